@@ -1,0 +1,64 @@
+"""The error that users see, and the checks on single values that raise it."""
+
+import difflib
+import math
+from collections.abc import Iterable, Sequence
+from numbers import Real
+
+
+class InputError(ValueError):
+    """A setting, file or argument cannot be used. The message is one line and names the cause."""
+
+
+def shown(value: object) -> str:
+    """A user's value as it appears in a message: on one line, and short."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A 'did you mean' clause for a dotted name, or nothing when no known name is close."""
+    by_spelling = {spelling: name for name in known for spelling in (name, name.rpartition(".")[2])}
+    for attempt in (word, word.rpartition(".")[2]):
+        if close := difflib.get_close_matches(attempt, by_spelling, n=1, cutoff=0.7):
+            return f"; did you mean {by_spelling[close[0]]}?"
+    return ""
+
+
+def canonical(value: float) -> float:
+    """The number at 12 significant digits, so that 0.3 and 0.1 + 0.2 are one setting."""
+    return float(f"{value:.12g}") + 0.0
+
+
+def number(name: str, value: object, least: float, most: float) -> float:
+    """A number within closed limits. Text counts, since YAML reads ``.5e3`` as text."""
+    try:
+        parsed = float(value) if isinstance(value, Real | str) and not isinstance(value, bool) else math.nan
+    except (ValueError, OverflowError):
+        parsed = math.nan
+    if math.isnan(parsed):
+        raise InputError(f"{name} must be a number, got {shown(value)}")
+    if parsed < least:
+        raise InputError(f"{name} must be at least {least:.12g}, got {shown(value)}")
+    if parsed > most:
+        raise InputError(f"{name} must be at most {most:.12g}, got {shown(value)}")
+    return parsed
+
+
+def whole(name: str, value: object, least: int, most: int) -> int:
+    parsed = number(name, value, least, most)
+    if not parsed.is_integer():
+        raise InputError(f"{name} must be a whole number, got {shown(value)}")
+    return int(parsed)
+
+
+def flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, got {shown(value)}")
+    return value
+
+
+def choice(name: str, value: object, options: Sequence[str]) -> str:
+    if not isinstance(value, str) or value not in options:
+        raise InputError(f"{name} must be {' or '.join(options)}, got {shown(value)}")
+    return value

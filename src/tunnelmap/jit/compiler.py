@@ -1,0 +1,92 @@
+"""Compiles kernels on first use, and keeps them on disk.
+
+Numba's own cache misses edits to a callee in another file, and processes that compile at once can
+corrupt its index. So each specialisation gets a folder of its own, named by a hash of every source
+it can draw on, and is compiled under a lock.
+"""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from filelock import FileLock
+from numba.core.codegen import get_host_cpu_features
+
+from tunnelmap.jit import lowering  # noqa: F401  (registers the lane operations)
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_PACKAGE = Path(__file__).parents[1]
+_SHARED_SOURCES = ("jit", "networks")
+
+
+def inline(function: Function) -> Function:
+    """A part of a kernel: compiled into its callers, and not callable from Python."""
+    options = {"error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(Function, numba.njit(**options)(function))
+
+
+def kernel(variant: Callable[..., Hashable] = lambda *_: None) -> Callable[[Function], Function]:
+    """A compiled entry point. Calls with the same `variant(*args)` must have the same argument types."""
+
+    def decorate(function: Function) -> Function:
+        compiled: dict[Hashable, Callable[..., Any]] = {}
+
+        @functools.wraps(function)
+        def call(*args: Any) -> Any:
+            key = variant(*args)
+            if key not in compiled:
+                compiled[key] = _compile(function, tuple(numba.typeof(arg) for arg in args))
+            return compiled[key](*args)
+
+        return cast(Function, call)
+
+    return decorate
+
+
+def float32_lanes() -> int:
+    """One register's worth with AVX-512 or AVX. LLVM splits 8 lanes in two where registers are narrower."""
+    features = numba.config.CPU_FEATURES
+    return 16 if "+avx512f" in (get_host_cpu_features() if features is None else features) else 8
+
+
+def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    folders = (*_SHARED_SOURCES, function.__module__.split(".")[1])
+    sources = tuple(_PACKAGE / folder for folder in folders)
+    identity = f"{source_digest(sources)} {function.__module__} {signature} {numba.__version__} {sys.version}"
+    folder = cache_root() / f"{function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock"):
+        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            return cast(Callable[..., Any], numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function))
+        finally:
+            numba.config.CACHE_DIR = previous
+
+
+@functools.cache
+def source_digest(folders: tuple[Path, ...]) -> str:
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def cache_root() -> Path:
+    """Where kernels are kept: a temporary folder when the usual one cannot be written."""
+    try:
+        root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
+        root.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=root).close()
+    except (OSError, RuntimeError):
+        root = Path(tempfile.mkdtemp(prefix="tunnelmap-kernels-"))
+        atexit.register(shutil.rmtree, root, ignore_errors=True)
+    return root

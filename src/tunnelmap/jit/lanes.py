@@ -1,0 +1,126 @@
+"""Explicit SIMD values for Numba kernels.
+
+A `Lanes` value is a scalar, vector or matrix whose every entry is one SIMD vector. Code that reads
+as if it handled one network, or one box, therefore handles one in each lane, and no operation mixes
+lanes. Shapes are part of the Numba type, so all loops over them are unrolled into registers.
+Operators broadcast as in NumPy. The functions here run in compiled code only; `lowering` has their
+translation to LLVM.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+ROW = 16
+_CACHE_LINE = 64
+
+
+class Lanes(Protocol):
+    def __add__(self, other: Operand, /) -> Lanes: ...
+    def __radd__(self, other: float, /) -> Lanes: ...
+    def __sub__(self, other: Operand, /) -> Lanes: ...
+    def __rsub__(self, other: float, /) -> Lanes: ...
+    def __mul__(self, other: Operand, /) -> Lanes: ...
+    def __rmul__(self, other: float, /) -> Lanes: ...
+    def __truediv__(self, other: Operand, /) -> Lanes: ...
+    def __rtruediv__(self, other: float, /) -> Lanes: ...
+    def __lt__(self, other: Operand, /) -> Lanes: ...
+    def __le__(self, other: Operand, /) -> Lanes: ...
+    def __gt__(self, other: Operand, /) -> Lanes: ...
+    def __ge__(self, other: Operand, /) -> Lanes: ...
+    def __and__(self, other: Lanes, /) -> Lanes: ...
+    def __neg__(self) -> Lanes: ...
+    def __abs__(self) -> Lanes: ...
+
+
+Operand: TypeAlias = Lanes | float
+
+
+class Slots(Protocol):
+    """A pointer to consecutive `Lanes` values. Indices are not checked; adding moves the pointer."""
+
+    def __getitem__(self, index: int, /) -> Lanes: ...
+    def __setitem__(self, index: int, value: Operand, /) -> None: ...
+    def __add__(self, offset: int, /) -> Slots: ...
+
+
+class LaneArray:
+    """An array of shape (slots, *shape, lanes), which a kernel receives as `Slots`."""
+
+    def __init__(self, array: NDArray[Any]) -> None:
+        if not array.flags.c_contiguous:
+            raise ValueError("a LaneArray must be contiguous")
+        self.array = array
+        self.address = array.ctypes.data
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Zeros that start on a cache line, so that no vector straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + _CACHE_LINE, np.uint8)
+    start = -raw.ctypes.data % _CACHE_LINE
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _compiled_only() -> Any:
+    raise TypeError("lane operations run in compiled kernels only")
+
+
+def slots(array: NDArray[Any]) -> Slots:
+    """A contiguous array as scalar slots of `ROW` lanes. The caller keeps the array alive."""
+    return _compiled_only()
+
+
+def copy_to_lane(target: Slots, lane: int, array: NDArray[Any], first: int) -> None:
+    """Fill one lane of `target[0]` from a contiguous array, starting at the flat index `first`."""
+    _compiled_only()
+
+
+def full_like(template: Lanes, value: float) -> Lanes:
+    return _compiled_only()
+
+
+def where(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:
+    return _compiled_only()
+
+
+def at_least(value: Lanes, floor: Operand) -> Lanes:
+    """The greater of the two; `value` when either is NaN."""
+    return _compiled_only()
+
+
+def at_most(value: Lanes, ceiling: Operand) -> Lanes:
+    """The lesser of the two; `value` when either is NaN."""
+    return _compiled_only()
+
+
+def sqrt(value: Lanes) -> Lanes:
+    return _compiled_only()
+
+
+def exponent(value: Lanes) -> Lanes:
+    """The whole number e with value = m 2^e and 1 ≤ m < 2, for a positive normal float64."""
+    return _compiled_only()
+
+
+def mantissa(value: Lanes) -> Lanes:
+    """The m of `exponent`."""
+    return _compiled_only()
+
+
+def column(vector: Lanes) -> Lanes:
+    """Shape (n,) as (n, 1): `column(u) * v` is an outer product, `column(u) * w` scales rows."""
+    return _compiled_only()
+
+
+def transpose(matrix: Lanes) -> Lanes:
+    return _compiled_only()
+
+
+def affine(matrix: Lanes, vector: Lanes, offset: Operand) -> Lanes:
+    """matrix · vector + offset, as one chain of multiply-adds a row."""
+    return _compiled_only()

@@ -1,0 +1,1 @@
+"""Architectures, initial weights, folding and the exchange format."""

@@ -1,0 +1,1 @@
+"""Proved bounds on a network, and the verdicts that follow from them."""

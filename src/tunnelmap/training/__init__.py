@@ -1,0 +1,1 @@
+"""The Lightning module and the engines that train an ensemble."""

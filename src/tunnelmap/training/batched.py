@@ -1,0 +1,90 @@
+"""The `torch` engine: the whole ensemble in plain batched PyTorch, on any device."""
+
+import math
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tunnelmap.networks.weights import NORM_EPS, NORM_MOMENTUM
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.order import batch_orders
+from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
+
+
+def train(ensemble: Ensemble, epochs: range) -> None:
+    cell, rows = ensemble.shape, ensemble.train_rows
+    steps_per_epoch = math.ceil(cell.points_per_epoch / cell.batch_size)
+    for epoch in epochs:
+        orders = batch_orders(ensemble.order_keys, epoch, cell.data.train_size)[:, : cell.points_per_epoch]
+        shuffled = rows.take_along_dim(torch.from_numpy(orders.astype("int64")).to(rows.device)[..., None], dim=1)
+        for step, batch in enumerate(shuffled.mT.contiguous().split(cell.batch_size, dim=2), epoch * steps_per_epoch + 1):
+            _adam_step(ensemble, _gradient(ensemble, batch), step)
+        if cell.train.protocol == "rollback":
+            _keep_best(ensemble)
+
+
+def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool) -> Tensor:
+    """Logits (networks, batch) of points (networks, dim, batch). Training updates the running statistics."""
+    layout, count = ensemble.shape.layout, len(ensemble)
+    parts = layout.split(weights)
+    running = layout.split(ensemble.weights.detach())
+    eps, delta = ensemble.eps[:, None], ensemble.delta[:, None]
+    # With units ahead of networks, batch norm's channels are in the order of the stored statistics.
+    h = torch.tanh(_product(parts.w_in[0], points.transpose(0, 1)) + parts.b_in[0, ..., None])
+    gains = parts.gain.unbind()
+    for layer, (w, b) in enumerate(zip(parts.w.unbind(), parts.b.unbind(), strict=True)):
+        z = _product(w, h)
+        if layout.batch_norm:
+            mean, variance = running.mean[layer].view(-1), running.variance[layer].view(-1)
+            z = z.reshape(1, layout.width * count, -1)
+            z = functional.batch_norm(
+                z, mean, variance, gains[layer].flatten(), b.flatten(), training, NORM_MOMENTUM, NORM_EPS
+            ).reshape(h.shape)
+        else:
+            z = z + b[..., None]
+        h = torch.addcmul(eps * h, delta, torch.tanh(z))
+    return (_product(parts.w_out[0], h) + parts.b_out[0, ..., None])[0]
+
+
+def _product(w: Tensor, h: Tensor) -> Tensor:
+    """Each network's matrix (rows, columns, networks) times its points (columns, networks, batch)."""
+    if w.shape[1] > 4:
+        return torch.bmm(w.permute(2, 0, 1), h.transpose(0, 1)).transpose(0, 1)
+    # For so few columns, a matrix product spends more on set-up than on arithmetic.
+    terms = zip(w[..., None].unbind(1), h.unbind(), strict=True)
+    total = torch.mul(*next(terms))
+    for weights, inputs in terms:
+        total = torch.addcmul(total, weights, inputs)
+    return total
+
+
+def _gradient(ensemble: Ensemble, batch: Tensor) -> Tensor:
+    # A copy, because autograd refuses views of a tensor whose running statistics change in place.
+    weights = ensemble.weights.detach().clone().requires_grad_()
+    with torch.enable_grad():
+        logits = _logits(ensemble, weights, batch[:, :-1], training=True)
+        losses = functional.binary_cross_entropy_with_logits(logits, batch[:, -1], reduction="none")
+        (gradient,) = torch.autograd.grad(losses.mean(dim=1).sum(), weights)
+    return gradient[: ensemble.shape.layout.trainable]
+
+
+@torch.no_grad()
+def _adam_step(ensemble: Ensemble, gradient: Tensor, step: int) -> None:
+    """`torch.optim.Adam`, but for a learning rate that differs between the networks."""
+    beta1, beta2 = ADAM_BETAS
+    first = ensemble.first_moments.lerp_(gradient, 1 - beta1)
+    second = ensemble.second_moments.mul_(beta2).addcmul_(gradient, gradient, value=1 - beta2)
+    scale = second.sqrt() / math.sqrt(1 - beta2**step) + ADAM_EPS
+    ensemble.weights[: len(gradient)] -= ensemble.lr / (1 - beta1**step) * first / scale
+
+
+@torch.no_grad()
+def _keep_best(ensemble: Ensemble) -> None:
+    rows = ensemble.test_rows.mT
+    logits = _logits(ensemble, ensemble.weights, rows[:, :-1], training=False)
+    correct = torch.where(rows[:, -1] > 0.5, logits >= 0, logits < 0).sum(dim=1)
+    improved = correct > ensemble.best_correct
+    ensemble.best_correct.copy_(torch.where(improved, correct, ensemble.best_correct))
+    ensemble.best_weights.copy_(torch.where(improved, ensemble.weights, ensemble.best_weights))
+    ensemble.weights.copy_(ensemble.best_weights)

@@ -1,0 +1,1 @@
+"""The fused CPU engine: one network in each vector lane."""
