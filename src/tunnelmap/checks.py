@@ -1,4 +1,4 @@
-"""The error that users see, and the checks on single values that raise it."""
+"""The errors that users see, and the checks on single values."""
 
 import difflib
 import math
@@ -8,6 +8,10 @@ from numbers import Real
 
 class InputError(ValueError):
     """A setting, file or argument cannot be used. The message is one line and names the cause."""
+
+
+class FaultError(RuntimeError):
+    """Work failed through no fault of its input."""
 
 
 def shown(value: object) -> str:

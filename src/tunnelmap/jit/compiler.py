@@ -31,7 +31,12 @@ _SHARED_SOURCES = ("jit", "networks")
 
 def inline(function: Function) -> Function:
     """A part of a kernel: compiled into its callers, and not callable from Python."""
-    options = {"error_model": "numpy", "forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    options = {
+        "error_model": "numpy",
+        "forceinline": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+    }
     return cast(Function, numba.njit(**options)(function))
 
 
@@ -68,7 +73,10 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
     with FileLock(folder / "lock"):
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return cast(Callable[..., Any], numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function))
+            return cast(
+                Callable[..., Any],
+                numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function),
+            )
         finally:
             numba.config.CACHE_DIR = previous
 
@@ -83,10 +91,13 @@ def source_digest(folders: tuple[Path, ...]) -> str:
 def cache_root() -> Path:
     """Where kernels are kept: a temporary folder when the usual one cannot be written."""
     try:
-        root = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
+        root = (
+            Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
+        )
         root.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=root).close()
     except (OSError, RuntimeError):
-        root = Path(tempfile.mkdtemp(prefix="tunnelmap-kernels-"))
-        atexit.register(shutil.rmtree, root, ignore_errors=True)
+        root = Path(tempfile.mkdtemp(prefix="tunnelmap-kernels-")) / "tunnelmap"
+        root.mkdir()
+        atexit.register(shutil.rmtree, root.parent, ignore_errors=True)
     return root

@@ -82,7 +82,9 @@ def _entries(context: Any, builder: Any, value: Any, kind: Any, target: LanesTyp
         indices = np.broadcast_to(np.arange(size).reshape(kind.shape if size > 1 else ()), target.shape)
         return [builder.extract_value(value, int(index)) for index in indices.flat]
     blank = ir.Constant(target.vector, ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, kind, target.element), cgutils.int32_t(0))
+    first = builder.insert_element(
+        blank, context.cast(builder, value, kind, target.element), cgutils.int32_t(0)
+    )
     mask = ir.Constant(ir.VectorType(cgutils.int32_t, target.count), None)
     return [builder.shuffle_vector(first, blank, mask)] * math.prod(target.shape)
 
@@ -107,7 +109,9 @@ def _define(function: Any, arity: int, result: Callable[..., Any]) -> None:
     type_callable(function)(lambda _: typer)
 
 
-def _elementwise(functions: tuple[Any, ...], arity: int, emit: Callable[..., Any], *, mask: bool = False) -> None:
+def _elementwise(
+    functions: tuple[Any, ...], arity: int, emit: Callable[..., Any], *, mask: bool = False
+) -> None:
     def result(*kinds: Any) -> LanesType | None:
         joint = _joint(kinds)
         return LanesType(types.boolean, joint.count, joint.shape) if joint and mask else joint
@@ -115,7 +119,9 @@ def _elementwise(functions: tuple[Any, ...], arity: int, emit: Callable[..., Any
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         joint = _joint(signature.args)
         assert joint is not None
-        operands = [_entries(context, builder, *pair, joint) for pair in zip(args, signature.args, strict=True)]
+        operands = [
+            _entries(context, builder, *pair, joint) for pair in zip(args, signature.args, strict=True)
+        ]
         return cgutils.pack_array(builder, [emit(builder, *entry) for entry in zip(*operands, strict=True)])
 
     for function in functions:
@@ -129,7 +135,9 @@ def _llvm_intrinsic(name: str) -> Callable[..., Any]:
     def emit(builder: Any, x: Any) -> Any:
         suffix = f"v{x.type.count}{x.type.element.intrinsic_name}"
         kind = ir.FunctionType(x.type, [x.type])
-        return builder.call(cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), [x])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, f"llvm.{name}.{suffix}"), [x]
+        )
 
     return emit
 
@@ -204,13 +212,16 @@ _define(operator.setitem, 3, _on_slots(lambda kind: types.none))
 def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     item = signature.args[0].item
     index = context.cast(builder, args[1], signature.args[1], types.intp)
-    return builder.gep(args[0], [builder.mul(index, index.type(math.prod(item.shape)))], source_etype=item.vector)
+    return builder.gep(
+        args[0], [builder.mul(index, index.type(math.prod(item.shape)))], source_etype=item.vector
+    )
 
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     item, start = signature.args[0].item, _advance(context, builder, signature, args)
     return [
-        builder.gep(start, [cgutils.intp_t(k)], source_etype=item.vector) for k in range(math.prod(item.shape))
+        builder.gep(start, [cgutils.intp_t(k)], source_etype=item.vector)
+        for k in range(math.prod(item.shape))
     ]
 
 

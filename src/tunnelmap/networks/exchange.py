@@ -99,5 +99,7 @@ def _parse(text: str, place: str) -> Any:
     try:
         return json.loads(text.lstrip("\ufeff"))
     except (ValueError, RecursionError) as error:
-        cause = f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too large"
+        cause = (
+            f"{error.msg}, column {error.colno}" if isinstance(error, json.JSONDecodeError) else "too large"
+        )
         raise InputError(f"{place}: not one JSON object on one line ({cause})") from None

@@ -38,6 +38,8 @@ def from_network(network: Network) -> ResNet:
     }
     # On the meta device the layers draw no initial weights, which leaves the user's random state alone.
     with torch.device("meta"):
-        module = ResNet(network.dim, network.width, network.depth, network.eps, network.delta, batch_norm=False)
+        module = ResNet(
+            network.dim, network.width, network.depth, network.eps, network.delta, batch_norm=False
+        )
     module.load_state_dict({k: torch.tensor(v, dtype=torch.float64) for k, v in state.items()}, assign=True)
     return module.eval()

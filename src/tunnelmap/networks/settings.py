@@ -54,7 +54,9 @@ class ModelSettings:
             return math.inf
         for digits in range(1, 12):
             alpha = float(f"{self.delta / self.eps:.{digits}g}")
-            if canonical(alpha * self.eps) == self.delta or (alpha and canonical(self.delta / alpha) == self.eps):
+            if canonical(alpha * self.eps) == self.delta or (
+                alpha and canonical(self.delta / alpha) == self.eps
+            ):
                 return alpha
         return canonical(self.delta / self.eps)
 
@@ -74,7 +76,9 @@ def channel_weights(given_eps: object, given_delta: object, given_alpha: object)
 
 def _with_ratio(eps: float | None, delta: float | None, alpha: float) -> tuple[float, float]:
     if eps is not None and delta is not None:
-        raise InputError("give at most two of model.eps, model.delta and model.alpha; model.alpha=null unsets it")
+        raise InputError(
+            "give at most two of model.eps, model.delta and model.alpha; model.alpha=null unsets it"
+        )
     if eps is not None and (eps, alpha) != (0, math.inf):
         pair = (eps, alpha * eps)
     elif delta is not None and (delta, alpha) != (0, 0):

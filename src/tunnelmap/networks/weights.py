@@ -51,7 +51,9 @@ class Layout:
         """Every part leads with an axis of layers."""
         n, depth = self.width, self.depth
         norm = (depth if self.batch_norm else 0, n)
-        return Weights((1, n, self.dim), (1, n), (depth, n, n), (depth, n), (1, 1, n), (1, 1), norm, norm, norm)
+        return Weights(
+            (1, n, self.dim), (1, n), (depth, n, n), (depth, n), (1, 1, n), (1, 1), norm, norm, norm
+        )
 
     @property
     def size(self) -> int:
@@ -78,7 +80,12 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     flat = np.zeros(layout.size)
     parts = layout.split(flat)
     outer = generator(seed, Stream.OUTER_LAYERS)
-    for part, fan_in in ((parts.w_in, dim), (parts.b_in, dim), (parts.w_out, model.width), (parts.b_out, model.width)):
+    for part, fan_in in (
+        (parts.w_in, dim),
+        (parts.b_in, dim),
+        (parts.w_out, model.width),
+        (parts.b_out, model.width),
+    ):
         part[:] = outer.uniform(-1, 1, part.shape) / math.sqrt(fan_in)
     parts.w[:] = generator(seed, Stream.BLOCKS).standard_normal(parts.w.shape) / math.sqrt(model.width)
     parts.gain[:] = parts.variance[:] = 1
@@ -94,7 +101,9 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, dim: int, box: float) 
     if model.batch_norm:
         with np.errstate(all="ignore"):
             # An overflowed variance would fold to weights of zero, and hide that training diverged.
-            scale = np.where(np.isfinite(parts.variance), parts.gain / np.sqrt(parts.variance + NORM_EPS), np.nan)
+            scale = np.where(
+                np.isfinite(parts.variance), parts.gain / np.sqrt(parts.variance + NORM_EPS), np.nan
+            )
             w, b = w * scale[..., None], b - parts.mean * scale
     return Network(
         eps=model.eps,

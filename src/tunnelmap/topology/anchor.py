@@ -25,7 +25,9 @@ def _precise_logit(network: Network, point: Floats) -> Any:
     intervals.prec = _BITS
 
     def affine(weights: Floats, bias: float, h: list[Any]) -> Any:
-        return sum((x * float(weight) for x, weight in zip(h, weights, strict=True)), intervals.mpf(float(bias)))
+        return sum(
+            (x * float(weight) for x, weight in zip(h, weights, strict=True)), intervals.mpf(float(bias))
+        )
 
     def tanh_of(z: Any) -> Any:
         if abs(z).b > 1e6:

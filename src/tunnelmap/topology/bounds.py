@@ -97,7 +97,9 @@ def _combine(z: Slots, weights: Floats, bias: float, units: _Units, terms: int) 
 
 
 @inline
-def _activate(h: Slots, z: Slots, eps: float, delta: float, terms: int, rounding: float) -> tuple[Lanes, Lanes, Lanes]:
+def _activate(
+    h: Slots, z: Slots, eps: float, delta: float, terms: int, rounding: float
+) -> tuple[Lanes, Lanes, Lanes]:
     """h ← εh + δ tanh z. Returns the coefficient of the new symbol, and the range of tanh z."""
     tanh_low, tanh_high = tanh(z[_LOW]), tanh(z[_HIGH])
     slope, offset, remainder = chord(z[_LOW], z[_HIGH], tanh_low, tanh_high)
@@ -119,7 +121,9 @@ def _activate(h: Slots, z: Slots, eps: float, delta: float, terms: int, rounding
 
 
 @inline
-def _layer(state: _Units, sums: _Units, w: Floats, b: Floats, eps: float, delta: float, terms: int, slopes: Slots) -> Lanes:
+def _layer(
+    state: _Units, sums: _Units, w: Floats, b: Floats, eps: float, delta: float, terms: int, slopes: Slots
+) -> Lanes:
     """h ← εh + δ tanh(w h + b). Widens the (least, greatest) pairs in `slopes`; returns the total magnitude."""
     width = len(w)
     for i in range(width):
@@ -153,7 +157,9 @@ def _start(state: _Units, units: int, centres: Floats, row: int, radius: float) 
 
 
 @kernel()
-def _bound(network: _Arrays, centres: Floats, radius: float, scratch: Floats, logits: Floats, slopes: Floats) -> None:
+def _bound(
+    network: _Arrays, centres: Floats, radius: float, scratch: Floats, logits: Floats, slopes: Floats
+) -> None:
     width, dim = network.w_in.shape
     _, units, stride, _ = scratch.shape
     # A layer's sums have fewer than `stride` terms, so rounding costs under (2 stride) 2^-53 of their magnitude.

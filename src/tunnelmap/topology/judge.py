@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tunnelmap.checks import InputError
+from tunnelmap.checks import FaultError, InputError
 from tunnelmap.networks.exchange import checked_box
 from tunnelmap.networks.network import Floats, Network
 from tunnelmap.theory.corners import has_no_critical_point
@@ -11,6 +11,7 @@ from tunnelmap.topology.anchor import is_inner
 from tunnelmap.topology.bounds import Enclosure
 from tunnelmap.topology.outcome import Outcome, Verdict
 
+DIVERGED = Verdict(outcome=Outcome.DIVERGED, method="finiteness")
 MAX_BOXES = 1_000_000
 _MAX_OPERATIONS = 2e10
 _CROSS_CHECK_BOXES = 400
@@ -18,7 +19,7 @@ _SLOPE_GRID_BOXES_LOG2 = 6
 _PRECEDENCE = (Outcome.UNFITTED, Outcome.TUNNEL, Outcome.UNDECIDED, Outcome.CLOSED)
 
 
-class ContradictionError(RuntimeError):
+class ContradictionError(FaultError):
     """Two proofs disagree, so one of them has a bug."""
 
 
@@ -31,11 +32,13 @@ def verdict(network: Network, *, box: float | None = None) -> Verdict:
         raise InputError(f"verdict takes a Network, got {type(network).__name__}; see Network.from_dict")
     box = checked_domain(network, box)
     if not all(np.isfinite(value).all() for value in vars(network).values()):
-        return Verdict(outcome=Outcome.DIVERGED, method="finiteness")
+        return DIVERGED
     enclosure = Enclosure(network)
     verdicts = [_judge(network, enclosure, anchor, box) for anchor in network.anchors]
     decisive = min(verdicts, key=lambda each: _PRECEDENCE.index(each.outcome))
-    return Verdict(outcome=decisive.outcome, method=decisive.method, boxes=sum(each.boxes for each in verdicts))
+    return Verdict(
+        outcome=decisive.outcome, method=decisive.method, boxes=sum(each.boxes for each in verdicts)
+    )
 
 
 def checked_domain(network: Network, box: float | None) -> float:

@@ -86,7 +86,9 @@ def _join(forest: _Forest, first: int, neighbours: Ids, members: Flags) -> None:
 
 
 @kernel()
-def _connect(inner: _Forest, first: int, neighbours: Ids, low: Floats, high: Floats, home: int) -> tuple[bool, bool, Ids]:
+def _connect(
+    inner: _Forest, first: int, neighbours: Ids, low: Floats, high: Floats, home: int
+) -> tuple[bool, bool, Ids]:
     """Add the level numbered from `first`, and cut the links to its outer boxes.
 
     Returns whether a tunnel is proved, whether closure is, and the unknown boxes joined to `home`.

@@ -17,8 +17,12 @@ def train(ensemble: Ensemble, epochs: range) -> None:
     steps_per_epoch = math.ceil(cell.points_per_epoch / cell.batch_size)
     for epoch in epochs:
         orders = batch_orders(ensemble.order_keys, epoch, cell.data.train_size)[:, : cell.points_per_epoch]
-        shuffled = rows.take_along_dim(torch.from_numpy(orders.astype("int64")).to(rows.device)[..., None], dim=1)
-        for step, batch in enumerate(shuffled.mT.contiguous().split(cell.batch_size, dim=2), epoch * steps_per_epoch + 1):
+        shuffled = rows.take_along_dim(
+            torch.from_numpy(orders.astype("int64")).to(rows.device)[..., None], dim=1
+        )
+        for step, batch in enumerate(
+            shuffled.mT.contiguous().split(cell.batch_size, dim=2), epoch * steps_per_epoch + 1
+        ):
             _adam_step(ensemble, _gradient(ensemble, batch), step)
         if cell.train.protocol == "rollback":
             _keep_best(ensemble)

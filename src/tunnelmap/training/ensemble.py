@@ -31,7 +31,9 @@ class Ensemble(nn.Module):
         self.shape = members[0].cell.shape
         if any(cell.shape != self.shape for cell in {member.cell for member in members}):
             raise ValueError("the networks of an ensemble must have the same shape")
-        weights = np.stack([initial_weights(cell.model, cell.data.dim, seed) for cell, seed in members], axis=1)
+        weights = np.stack(
+            [initial_weights(cell.model, cell.data.dim, seed) for cell, seed in members], axis=1
+        )
         seeds = {member.seed for member in members}
         samples: dict[int, Sample] = {seed: draw(self.shape.data, seed) for seed in seeds}
         keys = {seed: order_key(seed) for seed in seeds}

@@ -30,7 +30,12 @@ def train(ensemble: Ensemble, epochs: range) -> None:
             slots.array[:] = tensor[..., chosen]
         rows = ensemble.train_rows.numpy()[chosen], ensemble.test_rows.numpy()[chosen]
         with _subnormals_flushed():
-            train_pack(pack, Data(*rows, ensemble.order_keys[chosen], train_orders, test_orders), epochs.start, epochs.stop)
+            train_pack(
+                pack,
+                Data(*rows, ensemble.order_keys[chosen], train_orders, test_orders),
+                epochs.start,
+                epochs.stop,
+            )
         for slots, tensor in zip(pack.state, tensors, strict=True):
             tensor[..., chosen] = slots.array.reshape(*tensor.shape[:-1], LANES)
 

@@ -88,7 +88,11 @@ def _forward(pack: Pack, size: int) -> None:
     layers.forward_input(weights.w_in[0], weights.b_in[0], tape.points, tape.states, size)
     for layer in range(pack.schedule.depth):
         w, b = weights.w[layer], weights.b[layer]
-        inputs, shifted, tanhs = tape.states + layer * stride, tape.shifted + layer * stride, tape.tanhs + layer * stride
+        inputs, shifted, tanhs = (
+            tape.states + layer * stride,
+            tape.shifted + layer * stride,
+            tape.tanhs + layer * stride,
+        )
         if not pack.schedule.batch_norm:
             layers.forward_block(w, b, eps, delta, inputs, tanhs, inputs + stride, size)
             continue
@@ -98,7 +102,9 @@ def _forward(pack: Pack, size: int) -> None:
         precision = 1.0 / sqrt(variance + NORM_EPS)
         tape.means[layer], tape.precisions[layer] = mean, precision
         scale = weights.gain[layer] * precision
-        layers.forward_normed_block(scale, b - mean * scale, eps, delta, inputs, shifted, tanhs, inputs + stride, size)
+        layers.forward_normed_block(
+            scale, b - mean * scale, eps, delta, inputs, shifted, tanhs, inputs + stride, size
+        )
 
 
 @inline
@@ -111,15 +117,23 @@ def _backward(pack: Pack, size: int) -> None:
     )
     for layer in range(depth - 1, -1, -1):
         w = weights.w[layer]
-        inputs, shifted, tanhs = tape.states + layer * stride, tape.shifted + layer * stride, tape.tanhs + layer * stride
+        inputs, shifted, tanhs = (
+            tape.states + layer * stride,
+            tape.shifted + layer * stride,
+            tape.tanhs + layer * stride,
+        )
         if pack.schedule.batch_norm:
             gain, mean, precision = weights.gain[layer], tape.means[layer], tape.precisions[layer]
             gradients.w[layer], gradients.b[layer], gradients.gain[layer] = layers.backward_normed_block(
                 w, gain, mean, precision, eps, delta, inputs, shifted, tanhs, tape.upstream, size
             )
         else:
-            gradients.w[layer], gradients.b[layer] = layers.backward_block(w, eps, delta, inputs, tanhs, tape.upstream, size)
-    gradients.w_in[0], gradients.b_in[0] = layers.backward_input(weights.w_in[0], tape.points, tape.states, tape.upstream, size)
+            gradients.w[layer], gradients.b[layer] = layers.backward_block(
+                w, eps, delta, inputs, tanhs, tape.upstream, size
+            )
+    gradients.w_in[0], gradients.b_in[0] = layers.backward_input(
+        weights.w_in[0], tape.points, tape.states, tape.upstream, size
+    )
 
 
 @inline

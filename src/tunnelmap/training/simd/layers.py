@@ -33,7 +33,9 @@ def forward_input(w: Lanes, b: Lanes, points: Slots, outputs: Slots, size: int) 
 
 
 @inline
-def backward_input(w: Lanes, points: Slots, outputs: Slots, upstream: Slots, size: int) -> tuple[Lanes, Lanes]:
+def backward_input(
+    w: Lanes, points: Slots, outputs: Slots, upstream: Slots, size: int
+) -> tuple[Lanes, Lanes]:
     """The gradients of w and b."""
     dw, db = full_like(w, 0.0), full_like(upstream[0], 0.0)
     for point in range(size):
@@ -44,7 +46,9 @@ def backward_input(w: Lanes, points: Slots, outputs: Slots, upstream: Slots, siz
 
 
 @inline
-def backward_loss(w: Lanes, b: Lanes, inputs: Slots, labels: Slots, upstream: Slots, size: int) -> tuple[Lanes, Lanes]:
+def backward_loss(
+    w: Lanes, b: Lanes, inputs: Slots, labels: Slots, upstream: Slots, size: int
+) -> tuple[Lanes, Lanes]:
     """The output layer with mean binary cross-entropy, whose derivative is sigmoid(logit) − label."""
     dw, db = full_like(w, 0.0), full_like(b, 0.0)
     half_w, half_b, back = w * 0.5, b * 0.5, transpose(w) / size
@@ -58,7 +62,9 @@ def backward_loss(w: Lanes, b: Lanes, inputs: Slots, labels: Slots, upstream: Sl
 
 
 @inline
-def forward_block(w: Lanes, b: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, outputs: Slots, size: int) -> None:
+def forward_block(
+    w: Lanes, b: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, outputs: Slots, size: int
+) -> None:
     """h ← εh + δ tanh(wh + b)."""
     for point in range(size):
         h = inputs[point]
@@ -67,7 +73,9 @@ def forward_block(w: Lanes, b: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, t
 
 
 @inline
-def backward_block(w: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, upstream: Slots, size: int) -> tuple[Lanes, Lanes]:
+def backward_block(
+    w: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, upstream: Slots, size: int
+) -> tuple[Lanes, Lanes]:
     """The gradients of w and b. The factor δ is applied to the sums, outside the loop."""
     dw, db = full_like(w, 0.0), full_like(upstream[0], 0.0)
     back = transpose(w) * delta
@@ -99,7 +107,15 @@ def batch_statistics(w: Lanes, inputs: Slots, shifted: Slots, size: int) -> tupl
 
 @inline
 def forward_normed_block(
-    scale: Lanes, offset: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, shifted: Slots, tanhs: Slots, outputs: Slots, size: int
+    scale: Lanes,
+    offset: Lanes,
+    eps: Lanes,
+    delta: Lanes,
+    inputs: Slots,
+    shifted: Slots,
+    tanhs: Slots,
+    outputs: Slots,
+    size: int,
 ) -> None:
     """h ← εh + δ tanh(scale z + offset), for the z that `batch_statistics` stored."""
     for point in range(size):
@@ -109,8 +125,17 @@ def forward_normed_block(
 
 @inline
 def backward_normed_block(
-    w: Lanes, gain: Lanes, mean: Lanes, precision: Lanes, eps: Lanes, delta: Lanes,
-    inputs: Slots, shifted: Slots, tanhs: Slots, upstream: Slots, size: int,
+    w: Lanes,
+    gain: Lanes,
+    mean: Lanes,
+    precision: Lanes,
+    eps: Lanes,
+    delta: Lanes,
+    inputs: Slots,
+    shifted: Slots,
+    tanhs: Slots,
+    upstream: Slots,
+    size: int,
 ) -> tuple[Lanes, Lanes, Lanes]:
     """The gradients of w, b and the gain. `precision` is r = 1/√(variance + 1e-5); `tanhs` is spoilt.
 

@@ -1,0 +1,2 @@
+name: circle
+train_size: 1400

@@ -1,0 +1,3 @@
+from tunnelmap.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,102 @@
+"""The `tunnelmap` command."""
+
+import argparse
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import NoReturn
+
+from tunnelmap.checks import FaultError, InputError
+from tunnelmap.networks.exchange import checked_box, read_records
+from tunnelmap.networks.network import Network
+from tunnelmap.topology.judge import checked_domain, verdict
+
+_SWEEP_HELP = """examples:
+  tunnelmap sweep +grid=alpha
+  tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
+  tunnelmap sweep +grid=phase dry_run=true
+
+presets: smoke, alpha, depth, init, phase
+
+A list is an axis. The same command again resumes a study; more seeds or values extend it.
+Every setting is described in docs/settings.md."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see {self.prog} --help)")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="tunnelmap", description="Measure how often narrow ResNets fail through a tunnel.")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    sweep = commands.add_parser(
+        "sweep",
+        help="train and judge a grid of networks",
+        epilog=_SWEEP_HELP,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    sweep.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
+    sweep.set_defaults(run=_sweep)
+    judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
+    judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
+    judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
+    judge.set_defaults(run=_verdict)
+    bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
+    bench.add_argument("--quick", action="store_true", help="check that it runs, with figures of no worth")
+    bench.set_defaults(run=_bench)
+    return parser
+
+
+def _sweep(arguments: argparse.Namespace) -> None:
+    from tunnelmap.sweep.run import sweep
+
+    sweep(arguments.settings)
+
+
+def _verdict(arguments: argparse.Namespace) -> None:
+    box = None if arguments.box is None else checked_box("--box", arguments.box)
+    networks = []
+    for line, record in read_records(arguments.file):
+        try:
+            network = Network.from_dict(record)
+            networks.append((line, network, checked_domain(network, box)))
+        except InputError as error:
+            raise InputError(f"{arguments.file}, line {line}: {error}") from None
+    if not networks:
+        raise InputError(f"{arguments.file} holds no networks")
+    for line, network, domain in networks:
+        print(json.dumps({"line": line, **asdict(verdict(network, box=domain)), "box": domain}), flush=True)
+
+
+def _bench(arguments: argparse.Namespace) -> None:
+    from tunnelmap.bench.report import bench
+
+    bench(arguments.quick)
+
+
+def _interrupt(number: int, _: object) -> NoReturn:
+    raise KeyboardInterrupt(number)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a fault, 2 bad input, 128 + the signal when interrupted."""
+    signal.signal(signal.SIGTERM, _interrupt)
+    try:
+        arguments = _parser().parse_args(argv)
+        arguments.run(arguments)
+    except KeyboardInterrupt as interrupt:
+        print("\ninterrupted; a sweep resumes when you run the same command again", file=sys.stderr)
+        return 128 + (signal.SIGTERM if interrupt.args == (signal.SIGTERM,) else signal.SIGINT)
+    except BrokenPipeError:
+        # The reader has what it wanted, as `head` does. Python would complain again when it flushes.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (InputError, FaultError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    return 0

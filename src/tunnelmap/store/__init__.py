@@ -1,0 +1,1 @@
+"""The study folder: keys, shards, the tables derived from them, and loading."""

@@ -1,0 +1,78 @@
+"""A stored study, as users open it."""
+
+import os
+from functools import cached_property
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.networks.network import Network
+from tunnelmap.networks.weights import fold
+from tunnelmap.store import shards, tables
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import CELL_COLUMNS, cell_of
+
+
+class Study:
+    """The contents of a study folder at the time of `load`."""
+
+    def __init__(self, path: str | os.PathLike[str]) -> None:
+        self._folder = Folder(Path(path).expanduser().absolute())
+        self._table = tables.with_settings(self._folder.records(self._folder.manifest().get("box")))
+
+    @cached_property
+    def networks(self) -> pd.DataFrame:
+        """One row a network."""
+        return self._table.drop(columns=["shard", "row", "current"])
+
+    @cached_property
+    def cells(self) -> pd.DataFrame:
+        """One row a cell."""
+        return tables.cell_table(self._table)
+
+    def network(self, **columns: object) -> Network:
+        """The one network whose row has these values, as in `network(alpha=0.1, depth=10, seed=3)`."""
+        matches = self._table
+        for name, value in columns.items():
+            if name not in self.networks:
+                raise InputError(f"there is no column {name}{suggestion(name, self.networks.columns)}")
+            chosen = _equal(matches[name], value)
+            if not chosen.any():
+                raise InputError(
+                    f"no such network has {name}={shown(value)}; there is {_listed(matches[name])}"
+                )
+            matches = matches[chosen]
+        if matches.empty:
+            raise InputError(f"{self._folder.path} holds no networks")
+        if len(matches) > 1:
+            names = [*tables.varying(matches.drop_duplicates(list(CELL_COLUMNS))), "seed"]
+            differing = "; ".join(_listed(matches[name]) for name in names if matches[name].nunique() > 1)
+            raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
+        match = matches.iloc[0]
+        (row,) = shards.read(self._folder.shards / match["shard"]).slice(match["row"], 1).to_pylist()
+        cell = cell_of(row["cell"])
+        return fold(np.array(row["weights"], np.float32), cell.model, cell.data.dim, row["box"])
+
+    def __repr__(self) -> str:
+        return f"Study({str(self._folder.path)!r}, {len(self._table)} networks)"
+
+
+def load(path: str | os.PathLike[str]) -> Study:
+    """Open a study folder, finished or not."""
+    return Study(path)
+
+
+def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
+    if isinstance(value, Real) and column.dtype.kind == "f":
+        # Settings are stored at 12 digits, and α is derived from two of them.
+        exact = column.to_numpy() == float(value)
+        return exact if exact.any() else np.isclose(column, float(value), rtol=2e-11, atol=0)
+    return np.asarray(column.isin([value]))
+
+
+def _listed(column: "pd.Series[float]") -> str:
+    values = sorted(column.unique())
+    return f"{column.name} = {', '.join(map(str, values[:8]))}{', ...' if len(values) > 8 else ''}"

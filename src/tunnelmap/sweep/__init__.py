@@ -1,0 +1,1 @@
+"""The sweep command: Hydra, the plan, Ray Tune and W&B."""

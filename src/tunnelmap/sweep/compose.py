@@ -1,0 +1,135 @@
+"""Turns a command line into one plain dictionary, through Hydra."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+from typing import Any, cast
+
+from hydra import compose, initialize_config_dir
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Transformer
+from hydra.errors import HydraException
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from tunnelmap.checks import InputError, shown, suggestion
+
+MAX_AXIS = 10_000
+
+_PACKAGED = Path(__file__).parents[1] / "conf"
+# An editable install also copies conf/, but elsewhere, so a checkout reads its own.
+CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
+
+
+def composed(arguments: Sequence[str]) -> dict[str, Any]:
+    """The resolved configuration, holding exactly the settings of `conf/config.yaml`."""
+    with initialize_config_dir(str(CONF), version_base="1.3"):
+        known = set(leaves(_compose([])))
+        overrides, out, grid = [], None, "sweep"
+        for argument in _rejoined(arguments):
+            key, _, value = argument.lstrip("+").partition("=")
+            if key == "out" and "${" not in value and not value.startswith(("'", '"')):
+                # A path is text: Hydra's grammar would refuse most punctuation, and read 010 as a number.
+                out = value
+                continue
+            overrides.append(_override(argument, known))
+            grid = value if key == "grid" else grid
+        _check_groups(overrides)
+        config = _compose(overrides)
+    if "grid" in config:
+        raise InputError(
+            f"the preset {grid} must start with '# @package _global_', without a byte-order mark"
+        )
+    found = set(leaves(config))
+    for key in sorted(found - known):
+        raise _unknown(key, known)
+    for key in sorted(known - found):
+        raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
+    if out not in (None, "null"):
+        config["out"] = out
+    elif out == "null" or config["out"] is None:
+        config["out"] = f"runs/{grid}"
+    return config
+
+
+def leaves(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
+    for key, value in config.items():
+        if isinstance(value, dict) and not prefix:
+            yield from leaves(value, f"{key}.")
+        else:
+            yield f"{prefix}{key}"
+
+
+def _compose(overrides: list[str]) -> dict[str, Any]:
+    try:
+        return cast(
+            dict[str, Any],
+            OmegaConf.to_container(compose("config", overrides), resolve=True, throw_on_missing=True),
+        )
+    except (HydraException, OmegaConfBaseException, YAMLError, OSError, ValueError, RecursionError) as error:
+        cause = " ".join(str(error).split("\n\n")[0].split())
+        raise InputError(f"cannot compose the settings: {cause[:300]}") from None
+
+
+def _rejoined(arguments: Sequence[str]) -> list[str]:
+    """Undo the shell's splitting of an unquoted `[0.1, 1]`."""
+    joined: list[str] = []
+    for argument in arguments:
+        unclosed = joined and re.fullmatch(r"[^=]+=(\[[^\]]*|\w+\([^)]*|.*,)", joined[-1])
+        if unclosed and "=" not in argument:
+            joined[-1] += f" {argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
+def _override(argument: str, known: set[str]) -> str:
+    """The argument for Hydra, with its multirun forms (`a,b` and `range(…)`) rewritten as lists."""
+    try:
+        override = OverridesParser.create().parse_override(argument)
+    except (HydraException, RecursionError):
+        raise InputError(
+            f"cannot read {shown(argument)}; write key=value, and an axis as {shlex.quote('key=[1,2]')}"
+        ) from None
+    key = override.key_or_group
+    if key.startswith("hydra."):
+        return argument
+    if key not in {*known, "grid", "data"}:
+        raise _unknown(key, known | {"grid", "data"})
+    if override.is_delete():
+        return f"{key}=null"
+    if key in ("grid", "data"):
+        if not isinstance(override.value(), str):
+            raise InputError(f"{key} takes one name, got {shown(argument.partition('=')[2])}")
+        return f"{'+' * (key == 'grid')}{key}={override.get_value_element_as_str()}"
+    if not override.is_sweep_override():
+        return argument.lstrip("+")
+    if not (override.is_choice_sweep() or override.is_range_sweep()) or "shuffle(" in argument:
+        raise InputError(f"{key} needs a list of values, got {shown(argument.partition('=')[2])}")
+    try:
+        values = list(islice(override.sweep_iterator(Transformer.str), MAX_AXIS + 1))
+    except (HydraException, ValueError, ArithmeticError):
+        raise InputError(f"cannot list the values of {shown(argument)}") from None
+    if len(values) > MAX_AXIS:
+        raise InputError(f"{key} must have at most {MAX_AXIS:,} values")
+    return f"{key}=[{','.join(map(str, values))}]"
+
+
+def _check_groups(overrides: list[str]) -> None:
+    if any(override.startswith("hydra.searchpath") for override in overrides):
+        return
+    for override in overrides:
+        group, _, name = override.lstrip("+").partition("=")
+        if group in ("grid", "data"):
+            options = sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+            if name not in options:
+                raise InputError(
+                    f"{group} must be {' or '.join(options)}, got {shown(name)}{suggestion(name, options)}"
+                )
+
+
+def _unknown(key: str, known: set[str]) -> InputError:
+    return InputError(f"unknown setting {shown(key)}{suggestion(key, sorted(known))}")

@@ -1,0 +1,89 @@
+"""One W&B run that mirrors the study. Once it has started, no fault of W&B's stops the sweep."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tunnelmap.checks import InputError
+
+
+class Tracker:
+    def __init__(self, mode: str, out: Path, config: dict[str, Any]) -> None:
+        self._run: Any = None
+        if mode == "disabled":
+            return
+        # Left alone, W&B stages tables and keeps logs in the user's home, where a container loses them.
+        staging = str(out / "wandb" / "staging")
+        os.environ.update(
+            WANDB_DATA_DIR=staging,
+            WANDB_CACHE_DIR=staging,
+            WANDB_ERROR_REPORTING="false",
+            WANDB_MODE=mode,
+            WANDB_SILENT="true",
+        )
+        with self._guarded():
+            import wandb
+
+            options = wandb.Settings(
+                console="off",
+                x_disable_stats=True,
+                x_disable_meta=True,
+                disable_git=True,
+                x_save_requirements=False,
+            )
+            project = os.environ.get("WANDB_PROJECT", "tunnelmap")
+            try:
+                self._run = wandb.init(
+                    project=project, group=out.name, dir=out, config=config, settings=options
+                )
+            except wandb.Error as error:
+                if mode == "offline":
+                    raise
+                raise InputError(
+                    f"wandb.mode=online: {_first_line(error)} (set WANDB_API_KEY, or use wandb.mode=offline)"
+                ) from None
+
+    def log_cells(self, cells: pd.DataFrame) -> None:
+        if self._run is not None:
+            with self._guarded():
+                for row in cells.to_dict("records"):
+                    self._run.log(row)
+
+    def log_study(self, cells: pd.DataFrame, figures: Sequence[Path]) -> None:
+        if self._run is not None:
+            with self._guarded():
+                import wandb
+
+                self._run.log(
+                    {
+                        "cells": wandb.Table(dataframe=cells),
+                        **{path.stem: wandb.Image(str(path)) for path in figures},
+                    }
+                )
+
+    def finish(self, complete: bool) -> None:
+        if self._run is not None:
+            with self._guarded():
+                self._run.finish(exit_code=int(not complete))
+
+    @contextmanager
+    def _guarded(self) -> Iterator[None]:
+        try:
+            yield
+        except InputError:
+            raise
+        except Exception as error:
+            self._run = None
+            print(
+                f"warning: W&B failed, and the sweep goes on without it: {_first_line(error)}",
+                file=sys.stderr,
+            )
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__

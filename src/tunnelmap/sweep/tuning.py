@@ -1,0 +1,107 @@
+"""Schedules jobs as Ray Tune trials. Import this only inside `private_ray`."""
+
+import io
+from collections.abc import Callable, Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+from ray.tune.experiment import Trial
+from ray.tune.search import Searcher
+
+from tunnelmap.sweep.plan import Cost, Job
+from tunnelmap.topology.judge import ContradictionError
+
+_RETRIES = 2
+
+OnResult = Callable[[Job, bytes, Cost], None]
+
+
+class EnsembleTrial(tune.Trainable):
+    def step(self) -> dict[str, Any]:
+        # Imported in the worker alone, which spares the driver seconds of importing PyTorch.
+        from tunnelmap.sweep.trial import run_job
+
+        try:
+            return {"done": True, "result": run_job(self.config["job"])}
+        except ContradictionError as error:
+            return {"done": True, "result": error}
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        """Lets the next trial reuse the worker, which saves seconds of imports."""
+        self.config = new_config
+        return True
+
+
+class _Queue(Searcher):
+    """Hands out the jobs in order. Tune's grid search would copy the whole list for each."""
+
+    def __init__(self, jobs: Sequence[Job]) -> None:
+        super().__init__()
+        self._jobs = iter(jobs)
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        return {"job": next(self._jobs)}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        """Results do not steer the queue."""
+
+    def save(self, checkpoint_path: str) -> None:
+        """A sweep resumes from its shards, never from Tune's state."""
+        Path(checkpoint_path).touch()
+
+
+class _Collector(tune.Callback):
+    def __init__(self, on_result: OnResult) -> None:
+        self.on_result = on_result
+        self.fatal: Exception | None = None
+        self.faults: list[str] = []
+
+    def on_trial_result(
+        self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **_: Any
+    ) -> None:
+        # Taken out of the result, or Tune would keep every shard in memory.
+        outcome = result.pop("result")
+        try:
+            if isinstance(outcome, ContradictionError):
+                raise outcome
+            self.on_result(trial.config["job"], *outcome)
+        except Exception as error:
+            self.fatal = error
+            raise
+
+    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
+        self.faults.append(str(trial.get_error()).strip().splitlines()[-1])
+
+
+def run_trials(jobs: Sequence[Job], on_gpu: bool, scratch: Path, on_result: OnResult) -> list[str]:
+    """Calls `on_result` in this process as each job ends. Returns the causes of trials that kept failing."""
+    collector = _Collector(on_result)
+    tuner = tune.Tuner(
+        tune.with_resources(EnsembleTrial, {"cpu": 1, "gpu": int(on_gpu)}),
+        tune_config=tune.TuneConfig(
+            search_alg=_Queue(jobs),
+            num_samples=len(jobs),
+            reuse_actors=True,
+            trial_dirname_creator=lambda trial: str(trial.trial_id),
+        ),
+        run_config=tune.RunConfig(
+            name="gpu" if on_gpu else "cpu",
+            storage_path=str(scratch / "tune"),
+            callbacks=[collector],
+            failure_config=tune.FailureConfig(max_failures=_RETRIES),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    )
+    try:
+        # Tune prints a banner even at verbose=0.
+        with redirect_stdout(io.StringIO()):
+            tuner.fit()
+    except Exception:
+        if collector.fatal is None:
+            raise
+    if collector.fatal is not None:
+        raise collector.fatal
+    return collector.faults
