@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -70,10 +69,9 @@ class Folder:
         finally:
             lock.release()
 
-    def begin(self, box: float | None, record: dict[str, Any]) -> None:
-        """Note the box that the tables are to show, and the command that is about to add to the study."""
+    def set_box(self, box: float | None) -> None:
+        """Make this a study, whose tables show the verdicts in `box` (None: the data's own)."""
         self.write_json("study.json", {"format": FORMAT, "box": box})
-        self.write_json(f"commands/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json", record)
 
     def add_shard(self, content: bytes) -> None:
         self.write(f"shards/{shards.file_name(content)}", content)

@@ -4,6 +4,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain, repeat
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +101,9 @@ def plan(settings: SweepSettings, records: pd.DataFrame) -> Plan:
     for shape, parts in by_shape.items():
         engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
         size = _trial_size(settings, shape, sum(len(seeds) for _, seeds in parts))
-        for cut in _cut(parts, size):
+        # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
+        first = [min(size, _PACK)] * (settings.workers - len(jobs)) if engine == "simd" else []
+        for cut in _cut(parts, chain(first, repeat(size))):
             jobs.append(
                 Training(cut, engine, on_gpu, settings.box, each * sum(len(seeds) for _, seeds in cut))
             )
@@ -118,9 +121,9 @@ def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
     return max(1, min(fitting, _PACK * math.ceil(networks / trials / _PACK)))
 
 
-def _cut(parts: list[tuple[Cell, Seeds]], size: int) -> Iterator[tuple[tuple[Cell, Seeds], ...]]:
+def _cut(parts: list[tuple[Cell, Seeds]], sizes: Iterator[int]) -> Iterator[tuple[tuple[Cell, Seeds], ...]]:
     cut: list[tuple[Cell, Seeds]] = []
-    room = size
+    room = next(sizes)
     for cell, seeds in parts:
         while len(seeds):
             taken, seeds = seeds[:room], seeds[room:]
@@ -128,6 +131,6 @@ def _cut(parts: list[tuple[Cell, Seeds]], size: int) -> Iterator[tuple[tuple[Cel
             room -= len(taken)
             if room == 0:
                 yield tuple(cut)
-                cut, room = [], size
+                cut, room = [], next(sizes)
     if cut:
         yield tuple(cut)

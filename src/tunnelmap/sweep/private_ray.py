@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tunnelmap.checks import FaultError
 from tunnelmap.jit.compiler import cache_root
 
 _ENVIRONMENT = {
@@ -20,6 +21,9 @@ _ENVIRONMENT = {
     "RAY_AUTH_MODE": "token",
     # Otherwise, under `uv run`, Ray copies the working directory and builds an environment for each worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Tune's trials need workers with settings of their own, so any started ahead are thrown away.
+    "RAY_enable_worker_prestart": "0",
+    "RAY_prestart_worker_first_driver": "0",
     "TUNE_DISABLE_AUTO_INIT": "1",
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     # Tune's own handler makes an interrupted run look finished.
@@ -30,6 +34,9 @@ _ENVIRONMENT = {
     "OPENBLAS_NUM_THREADS": "1",
     "MKL_NUM_THREADS": "1",
 }
+# The API server asks cloud metadata addresses where it runs, even with the dashboard off.
+# The autoscaler and the log forwarder have nothing to do here, and slow the start.
+_UNWANTED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
 # Ray's least; results travel inline, and nothing else is stored.
 _OBJECT_STORE_BYTES = 80 * 2**20
 # Ray puts sockets some 70 characters below its folder, and a socket's path may have 103.
@@ -49,8 +56,12 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
     import ray
     from ray._private.node import Node
 
-    # The API server asks cloud metadata addresses where it runs, even with the dashboard off.
-    Node.start_api_server = lambda *args, **kwargs: None  # type: ignore[method-assign]
+    for service in _UNWANTED_SERVICES:
+        if not hasattr(Node, service):
+            raise FaultError(
+                f"Ray {ray.__version__} has no {service} to switch off; install the version in constraints.txt"
+            )
+        setattr(Node, service, lambda *args, **kwargs: None)
     parent = None if len(tempfile.gettempdir()) <= _MAX_TEMP_LENGTH else "/tmp"
     with (
         tempfile.TemporaryDirectory(prefix="tm-", dir=parent, ignore_cleanup_errors=True) as scratch,

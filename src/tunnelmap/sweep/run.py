@@ -8,7 +8,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from tunnelmap import machine
 from tunnelmap.checks import FaultError
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns
@@ -17,52 +16,49 @@ from tunnelmap.sweep import terminal
 from tunnelmap.sweep.compose import composed
 from tunnelmap.sweep.plan import Cost, Job, Plan, Training, plan
 from tunnelmap.sweep.private_ray import private_ray
+from tunnelmap.sweep.provenance import CommandRecord
 from tunnelmap.sweep.settings import SweepSettings, checked
 from tunnelmap.sweep.tally import Tally
 from tunnelmap.sweep.tracking import Tracker
 
 
-def sweep(arguments: Sequence[str]) -> list[Cost]:
-    """Run the sweep command. Returns the cost of each trial."""
+def sweep(arguments: Sequence[str]) -> None:
     config = composed(arguments)
     settings = checked(config)
     folder = Folder(settings.out)
     folder.check_usable()
     if settings.dry_run:
-        work = plan(settings, folder.records(settings.box))
+        work, _ = _survey(settings, folder)
         terminal.print_plan(settings, work)
         terminal.print_dry_run(settings, work)
-        return []
+        return
     # JSON has no infinity, and α may be one.
     config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
     with folder.locked():
-        records = folder.records(settings.box)
-        work = plan(settings, records)
-        tally = Tally(work, records, settings.box)
-        del records
-        tracker = Tracker(settings.wandb_mode, settings.out, config)
-        try:
-            record = {
-                "config": config,
-                "versions": machine.versions(),
-                "hardware": machine.hardware() | {"gpus": settings.gpus},
-            }
-            folder.begin(settings.box, record)
+        work, tally = _survey(settings, folder)
+        with Tracker(settings.wandb_mode, settings.out, config) as tracker:
+            folder.set_box(settings.box)
+            record = CommandRecord(folder, config, settings.gpus)
             terminal.print_plan(settings, work)
             tracker.log_cells(tally.complete())
             costs, faults = _execute(settings, work, folder, tally, tracker) if work.jobs else ([], [])
             cells, figures = _publish(folder)
             tracker.log_study(cells, figures)
-        finally:
-            tracker.finish(complete=tally.done == tally.total)
-    if tally.done < tally.total:
-        cause = f" ({faults[0]})" if faults else ""
-        raise FaultError(
-            f"{tally.total - tally.done:,} networks are missing because trials failed{cause}; the rest are stored in {folder.path}"
-        )
+            record.add_costs(costs, tally.done)
+            # Tune returns normally whatever became of its trials, so the shards say whether all is done.
+            if tally.done < tally.total:
+                raise FaultError(
+                    f"{tally.total - tally.done:,} networks are missing because trials kept failing "
+                    f"({faults[0] if faults else 'Ray gave no cause'}); the rest are stored in {folder.path}"
+                )
     terminal.print_rates(cells.merge(pd.DataFrame(map(cell_columns, settings.cells))))
     terminal.print_files(settings)
-    return costs
+
+
+def _survey(settings: SweepSettings, folder: Folder) -> tuple[Plan, Tally]:
+    records = folder.records(settings.box)
+    work = plan(settings, records)
+    return work, Tally(work, records, settings.box)
 
 
 def _execute(

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -66,10 +66,13 @@ class Tracker:
                     }
                 )
 
-    def finish(self, complete: bool) -> None:
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
         if self._run is not None:
             with self._guarded():
-                self._run.finish(exit_code=int(not complete))
+                self._run.finish(exit_code=int(failure is not None))
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """Schedules jobs as Ray Tune trials. Import this only inside `private_ray`."""
 
+import gc
 import io
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
@@ -19,18 +20,24 @@ OnResult = Callable[[Job, bytes, Cost], None]
 
 
 class EnsembleTrial(tune.Trainable):
-    def step(self) -> dict[str, Any]:
-        # Imported in the worker alone, which spares the driver seconds of importing PyTorch.
+    def setup(self, config: dict[str, Any]) -> None:
+        # PyTorch is imported in the workers alone. Its objects live for good, and collecting
+        # garbage among them would add a quarter to the time that takes.
+        gc.disable()
         from tunnelmap.sweep.trial import run_job
 
+        gc.freeze()
+        gc.enable()
+        self._run_job = run_job
+
+    def step(self) -> dict[str, Any]:
         try:
-            return {"done": True, "result": run_job(self.config["job"])}
+            return {"done": True, "result": self._run_job(self.config["job"])}
         except ContradictionError as error:
             return {"done": True, "result": error}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Lets the next trial reuse the worker, which saves seconds of imports."""
-        self.config = new_config
         return True
 
 

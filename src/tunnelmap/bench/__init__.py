@@ -1,0 +1,1 @@
+"""`tunnelmap bench`: the cost of a network, from the usual loop to a whole sweep."""

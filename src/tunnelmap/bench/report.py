@@ -1,0 +1,73 @@
+"""Runs the benchmark and prints it."""
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from tunnelmap import machine
+from tunnelmap.bench import timings
+from tunnelmap.checks import FaultError
+from tunnelmap.store.study import load
+
+
+def bench(quick: bool) -> None:
+    hardware, cell = machine.hardware(), timings.CELL
+    print(f"{hardware['processor']}, {hardware['cores']} cores")
+    print(
+        f"\nCPU time a network (depth {cell.model.depth}, batch norm, {cell.train.epochs} epochs)", flush=True
+    )
+    repeats, networks, few, full = (1, 16, 1, 1) if quick else (3, 256, 5, cell.train.epochs)
+    baseline = timings.one_network_loop(few, repeats)
+    _line("one-network PyTorch loop", f"{baseline * 1e3:,.1f} ms", f"scaled up from {few} epochs")
+    batched = timings.engine("torch", networks, few, repeats)
+    _line(
+        "torch engine",
+        f"{batched * 1e3:,.1f} ms",
+        f"{baseline / batched:,.0f} times the loop's speed; scaled likewise",
+    )
+    fused = timings.engine("simd", networks, full, repeats)
+    _line("simd engine", f"{fused * 1e3:,.1f} ms", f"{baseline / fused:,.0f} times the loop's speed")
+    if not quick:
+        # Compiles the verdicts, so that the sweep that counts finds every kernel cached.
+        _sweep("smoke")
+    _report_sweep("smoke" if quick else "alpha", fused)
+
+
+def _sweep(grid: str) -> dict[str, float]:
+    """Run a preset as users do, in a process of its own. Returns what it recorded of its cost."""
+    with tempfile.TemporaryDirectory() as out:
+        began = time.time()
+        command = [sys.executable, "-m", "tunnelmap", "sweep", f"+grid={grid}", f"out={out}"]
+        process = subprocess.run(command, capture_output=True, text=True)
+        if process.returncode:
+            raise FaultError(f"the sweep failed: {process.stderr.strip().rpartition(chr(10))[2]}")
+        (record,) = Path(out, "commands").glob("*.json")
+        cost, cells = json.loads(record.read_text())["cost"], load(out).cells
+    return {**cost, "undecided": cells["undecided"].sum(), "start_up": cost["first_result_at"] - began}
+
+
+def _report_sweep(grid: str, fused: float) -> None:
+    cost = _sweep(grid)
+    count, verdicts = cost["networks"], cost["verdict_cpu_seconds"]
+    rate, cores = count / cost["working_seconds"], machine.usable_cores()
+    print(f"\nThe {grid} preset: {count:,} networks on {cores} cores")
+    _line(
+        "verdict",
+        f"{verdicts / count * 1e3:.2f} ms",
+        f"{verdicts / cost['training_cpu_seconds']:.0%} of the training",
+    )
+    _line("undecided", f"{cost['undecided'] / count:.2%}")
+    _line(
+        "networks a second",
+        f"{rate:,.0f}",
+        f"{rate * fused / cores:.0%} of cores × the simd rate, start-up aside",
+    )
+    _line("start to first result", f"{cost['start_up']:.1f} s")
+    _line("peak memory of a worker", f"{cost['worker_peak_bytes'] / 1e6:,.0f} MB")
+
+
+def _line(label: str, figure: str, note: str = "") -> None:
+    print(f"  {label:26}{figure:>12}   {note}".rstrip(), flush=True)

@@ -1,0 +1,53 @@
+"""Each function returns the CPU seconds for one network of the default cell, on one core."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+import torch
+from torch.nn import functional
+
+from tunnelmap.data.circle import draw
+from tunnelmap.networks.module import ResNet
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.lightning import fit
+from tunnelmap.training.settings import Cell, Member
+
+CELL = Cell()
+
+
+def one_network_loop(epochs: int, repeats: int) -> float:
+    """The usual way: one module, `torch.optim.Adam`, and a Python loop over batches."""
+    model, rows = CELL.model, torch.from_numpy(draw(CELL.data, 0).train)
+    network = ResNet(CELL.data.dim, model.width, model.depth, model.eps, model.delta, model.batch_norm)
+    optimiser = torch.optim.Adam(network.parameters(), lr=CELL.train.lr)
+
+    def run() -> None:
+        for _ in range(epochs):
+            for batch in rows[torch.randperm(len(rows))].split(CELL.batch_size):
+                optimiser.zero_grad()
+                functional.binary_cross_entropy_with_logits(network(batch[:, :-1]), batch[:, -1]).backward()
+                optimiser.step()
+
+    return _median_seconds(run, repeats) * CELL.train.epochs / epochs
+
+
+def engine(name: str, networks: int, epochs: int, repeats: int) -> float:
+    """An ensemble through Lightning, each network with its own data and batch order."""
+    cell = replace(CELL, train=replace(CELL.train, epochs=epochs))
+    ensembles = [Ensemble([Member(cell, seed) for seed in range(networks)]) for _ in range(repeats + 1)]
+    return (
+        _median_seconds(lambda: fit(ensembles.pop(), name), repeats) / networks * CELL.train.epochs / epochs
+    )
+
+
+def _median_seconds(run: Callable[[], None], repeats: int) -> float:
+    torch.set_num_threads(1)
+    seconds = []
+    for _ in range(repeats + 1):
+        began = time.process_time()
+        run()
+        seconds.append(time.process_time() - began)
+    # The first run compiles, and fills caches.
+    return statistics.median(seconds[1:])
