@@ -79,19 +79,23 @@ def _bench(arguments: argparse.Namespace) -> None:
     bench(arguments.quick)
 
 
-def _interrupt(number: int, _: object) -> NoReturn:
-    raise KeyboardInterrupt(number)
-
-
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a fault, 2 bad input, 128 + the signal when interrupted."""
-    signal.signal(signal.SIGTERM, _interrupt)
+    interrupted_by: int = signal.SIGINT
+
+    def terminate(number: int, _: object) -> NoReturn:
+        # Noted here, because Ray replaces a KeyboardInterrupt that meets it with a bare one.
+        nonlocal interrupted_by
+        interrupted_by = number
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGTERM, terminate)
     try:
         arguments = _parser().parse_args(argv)
         arguments.run(arguments)
-    except KeyboardInterrupt as interrupt:
+    except KeyboardInterrupt:
         print("\ninterrupted; a sweep resumes when you run the same command again", file=sys.stderr)
-        return 128 + (signal.SIGTERM if interrupt.args == (signal.SIGTERM,) else signal.SIGINT)
+        return 128 + interrupted_by
     except BrokenPipeError:
         # The reader has what it wanted, as `head` does. Python would complain again when it flushes.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

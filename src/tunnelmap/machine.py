@@ -34,7 +34,7 @@ def usable_cores() -> int:
 
 
 def gpu_count() -> int:
-    """The GPUs that PyTorch can use. Without a driver this answers without importing PyTorch, which is slow."""
+    """The GPUs that PyTorch can use. Where there is no driver, PyTorch is not even imported."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:

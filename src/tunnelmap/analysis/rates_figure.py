@@ -26,7 +26,7 @@ _SYMBOLS = {"alpha": "α", "eps": "ε", "delta": "δ", "lr": "learning rate"}
 
 
 def rate_figures(cells: pd.DataFrame) -> Iterator[Figure]:
-    """One setting runs along x and one is coloured. Each combination of the rest has a row: nothing is pooled."""
+    """One setting runs along x, one is coloured, and each combination of the rest has a row."""
     axes = sorted(varying(cells), key=lambda name: (name != "alpha", -cells[name].nunique()))
     along, *others = axes or ["alpha"]
     coloured = next((name for name in others if cells[name].nunique() <= len(_MARKERS)), None)
@@ -44,7 +44,7 @@ def rate_figures(cells: pd.DataFrame) -> Iterator[Figure]:
                     ", ".join(_setting(*each) for each in zip(facets, values, strict=True)), fontsize=10
                 )
         if coloured:
-            entries = {line.get_label(): line for ax in figure.axes for line in ax.lines}
+            entries = {str(line.get_label()): line for ax in figure.axes for line in ax.lines}
             figure.legend(
                 entries.values(),
                 entries,

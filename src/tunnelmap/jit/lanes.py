@@ -10,7 +10,7 @@ translation to LLVM.
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NoReturn, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -66,13 +66,13 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     return raw[start : start + size].view(dtype).reshape(shape)
 
 
-def _compiled_only() -> Any:
+def _compiled_only() -> NoReturn:
     raise TypeError("lane operations run in compiled kernels only")
 
 
 def slots(array: NDArray[Any]) -> Slots:
     """A contiguous array as scalar slots of `ROW` lanes. The caller keeps the array alive."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def copy_to_lane(target: Slots, lane: int, array: NDArray[Any], first: int) -> None:
@@ -81,46 +81,46 @@ def copy_to_lane(target: Slots, lane: int, array: NDArray[Any], first: int) -> N
 
 
 def full_like(template: Lanes, value: float) -> Lanes:
-    return _compiled_only()
+    _compiled_only()
 
 
 def where(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:
-    return _compiled_only()
+    _compiled_only()
 
 
 def at_least(value: Lanes, floor: Operand) -> Lanes:
     """The greater of the two; `value` when either is NaN."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def at_most(value: Lanes, ceiling: Operand) -> Lanes:
     """The lesser of the two; `value` when either is NaN."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def sqrt(value: Lanes) -> Lanes:
-    return _compiled_only()
+    _compiled_only()
 
 
 def exponent(value: Lanes) -> Lanes:
     """The whole number e with value = m 2^e and 1 ≤ m < 2, for a positive normal float64."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def mantissa(value: Lanes) -> Lanes:
     """The m of `exponent`."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def column(vector: Lanes) -> Lanes:
     """Shape (n,) as (n, 1): `column(u) * v` is an outer product, `column(u) * w` scales rows."""
-    return _compiled_only()
+    _compiled_only()
 
 
 def transpose(matrix: Lanes) -> Lanes:
-    return _compiled_only()
+    _compiled_only()
 
 
 def affine(matrix: Lanes, vector: Lanes, offset: Operand) -> Lanes:
     """matrix · vector + offset, as one chain of multiply-adds a row."""
-    return _compiled_only()
+    _compiled_only()

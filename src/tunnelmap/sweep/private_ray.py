@@ -58,9 +58,7 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
 
     for service in _UNWANTED_SERVICES:
         if not hasattr(Node, service):
-            raise FaultError(
-                f"Ray {ray.__version__} has no {service} to switch off; install the version in constraints.txt"
-            )
+            raise FaultError(f"Ray {ray.__version__} has no {service} to switch off; see constraints.txt")
         setattr(Node, service, lambda *args, **kwargs: None)
     parent = None if len(tempfile.gettempdir()) <= _MAX_TEMP_LENGTH else "/tmp"
     with (

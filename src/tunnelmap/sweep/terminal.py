@@ -24,7 +24,8 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     engines = sorted(
         {f"{job.engine} ({'GPU' if job.on_gpu else 'CPU'})" for job in plan.jobs if isinstance(job, Training)}
     )
-    line = f"{_counted(len(settings.cells), 'cell')} × {_counted(len(settings.seeds), 'seed')}: {wanted - missing:,} stored, {missing:,} to train"
+    line = f"{_counted(len(settings.cells), 'cell')} × {_counted(len(settings.seeds), 'seed')}: "
+    line += f"{wanted - missing:,} stored, {missing:,} to train"
     line += f" on {' and '.join(engines)}" if engines else ""
     line += f", {stale:,} to judge in the new box" if stale else ""
     print(line, flush=True)
@@ -37,9 +38,7 @@ def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
     print(_named(cells).assign(missing=cells["missing"]).to_string(index=False))
     workers = max(1, min(settings.gpus or settings.workers, len(plan.jobs)))
     expected = tqdm.format_interval(plan.seconds / workers)
-    print(
-        f"Expected time: roughly {expected} on {_counted(workers, 'worker')}, after start-up. Nothing was written."
-    )
+    print(f"Expected time: roughly {expected} on {_counted(workers, 'worker')}, after start-up")
 
 
 class Progress:
@@ -58,7 +57,7 @@ class Progress:
     def advance(self, job: Job, took: float, description: str) -> None:
         if self._bar.n == 0:
             # The start-up says nothing about the pace.
-            self._bar.start_t = time.time() - took
+            self._bar.start_t = self._bar.last_print_t = time.time() - took
         self._bar.set_description_str(description, refresh=False)
         self._bar.update(_ticks(job))
 

@@ -63,7 +63,6 @@ class _Collector(tune.Callback):
     def __init__(self, on_result: OnResult) -> None:
         self.on_result = on_result
         self.fatal: Exception | None = None
-        self.faults: list[str] = []
 
     def on_trial_result(
         self, iteration: int, trials: list[Trial], trial: Trial, result: dict[str, Any], **_: Any
@@ -77,9 +76,6 @@ class _Collector(tune.Callback):
         except Exception as error:
             self.fatal = error
             raise
-
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        self.faults.append(str(trial.get_error()).strip().splitlines()[-1])
 
 
 def run_trials(jobs: Sequence[Job], on_gpu: bool, scratch: Path, on_result: OnResult) -> list[str]:
@@ -105,10 +101,10 @@ def run_trials(jobs: Sequence[Job], on_gpu: bool, scratch: Path, on_result: OnRe
     try:
         # Tune prints a banner even at verbose=0.
         with redirect_stdout(io.StringIO()):
-            tuner.fit()
+            errors = tuner.fit().errors
     except Exception:
         if collector.fatal is None:
             raise
     if collector.fatal is not None:
         raise collector.fatal
-    return collector.faults
+    return [str(error).strip().rpartition("\n")[2] for error in errors]

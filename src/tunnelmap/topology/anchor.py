@@ -34,7 +34,9 @@ def _precise_logit(network: Network, point: Floats) -> Any:
             # exp would take ever longer; tanh is monotone, and beyond 1e3 it is ±1 to all these bits.
             near_one = 1 - intervals.mpf(2) ** -_BITS
             return intervals.mpf([near_one.a if z.a > 1e3 else -1, -near_one.a if z.b < -1e3 else 1])
-        return 1 - 2 / (intervals.exp(2 * z) + 1)
+        # mpmath truncates exp before it rounds outward, so its interval can miss by a last bit.
+        widening = 1 + intervals.mpf([-1, 1]) * intervals.mpf(2) ** (12 - _BITS)
+        return z if z == 0 else 1 - 2 / (intervals.exp(2 * z) * widening + 1)
 
     def layer(w: Floats, b: Floats, h: list[Any]) -> list[Any]:
         return [tanh_of(affine(row, bias, h)) for row, bias in zip(w, b, strict=True)]

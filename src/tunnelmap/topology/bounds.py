@@ -124,7 +124,7 @@ def _activate(
 def _layer(
     state: _Units, sums: _Units, w: Floats, b: Floats, eps: float, delta: float, terms: int, slopes: Slots
 ) -> Lanes:
-    """h ← εh + δ tanh(w h + b). Widens the (least, greatest) pairs in `slopes`; returns the total magnitude."""
+    """h ← εh + δ tanh(w h + b). Widens the (least, greatest) pairs in `slopes`; sums the magnitudes."""
     width = len(w)
     for i in range(width):
         _combine(_unit(sums, i), w[i], b[i], state, terms)
@@ -162,7 +162,7 @@ def _bound(
 ) -> None:
     width, dim = network.w_in.shape
     _, units, stride, _ = scratch.shape
-    # A layer's sums have fewer than `stride` terms, so rounding costs under (2 stride) 2^-53 of their magnitude.
+    # A layer's sums have under `stride` terms, and round by under 2 stride 2^-53 of their magnitude.
     rounding = (stride + 8) * 2.0**-51
     state, sums = _Units(slots(scratch[0]), stride, rounding), _Units(slots(scratch[1]), stride, rounding)
     for row in range(centres.shape[1] // ROW):

@@ -1,6 +1,6 @@
 """The `train` settings, and the cell: all the settings that affect a network's weights."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, canonical, choice, number, whole
@@ -35,9 +35,9 @@ class TrainSettings:
 
 @dataclass(frozen=True)
 class Cell:
-    model: ModelSettings = ModelSettings()
-    train: TrainSettings = TrainSettings()
-    data: DataSettings = DataSettings()
+    model: ModelSettings = field(default_factory=ModelSettings)
+    train: TrainSettings = field(default_factory=TrainSettings)
+    data: DataSettings = field(default_factory=DataSettings)
 
     @classmethod
     def checked(cls, model: ModelSettings, train: TrainSettings, data: DataSettings) -> Self:
@@ -67,7 +67,7 @@ class Cell:
 
     @property
     def shape(self) -> "Cell":
-        """What the networks of one ensemble share: the cell without the settings that each may have its own of."""
+        """What the networks of one ensemble must share: all but ε, δ, the initial scale and the rate."""
         model = replace(self.model, eps=1.0, delta=1.0, init_scale=1.0, init_scope="blocks")
         return Cell(model, replace(self.train, lr=0.01), self.data)
 

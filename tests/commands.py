@@ -1,0 +1,75 @@
+"""Ways to run a sweep."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from problems import ROOT
+
+import tunnelmap as tm
+from tunnelmap.store.folder import Folder
+from tunnelmap.sweep.compose import composed
+from tunnelmap.sweep.plan import plan
+from tunnelmap.sweep.settings import checked
+from tunnelmap.sweep.trial import run_job
+
+SWEEP = [sys.executable, "-m", "src.sweep"]
+
+
+def planned(out, arguments):
+    settings = checked(composed([*arguments.split(), f"out={out}"]))
+    return settings, plan(settings, Folder(out).records(settings.box))
+
+
+def sweep_here(out, arguments):
+    """A sweep's plan and trials, in this process and without Ray."""
+    settings, work = planned(out, arguments)
+    folder = Folder(out)
+    with folder.locked():
+        folder.set_box(settings.box)
+        for job in work.jobs:
+            folder.add_shard(run_job(job)[0])
+    return work, tm.load(out)
+
+
+def start(command, cwd=ROOT, **environment):
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return psutil.Popen(
+        command, cwd=cwd, env=os.environ | environment, text=True, start_new_session=True, **pipes
+    )
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+    assert process.returncode == status, err
+    return out, err
+
+
+def wait_until(condition, what):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.05)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    return False
+
+
+def wandb_records(study):
+    """The records of the study's newest W&B run."""
+    path = max(study.glob("wandb/offline-run-*/*.wandb"))
+    command = [Path(sys.executable).with_name("wandb"), "leet", "inspect", "--json", path]
+    out, _ = finish(start(command, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false"))
+    return [json.loads(line) for line in out.splitlines()]

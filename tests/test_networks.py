@@ -1,0 +1,112 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from problems import CASES, exact, random_network
+
+import tunnelmap as tm
+from tunnelmap.data.circle import draw
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.networks.settings import ModelSettings
+from tunnelmap.networks.weights import Layout, fold, initial_weights
+from tunnelmap.training.order import batch_orders, order_key
+
+
+def start(seed=0, **model):
+    settings = ModelSettings(**model)
+    return Layout.of(settings, 2).split(initial_weights(settings, 2, seed))
+
+
+def test_a_seeds_draws_are_pinned():
+    """Stored studies are extended on the promise that these never change."""
+    weights = initial_weights(ModelSettings(depth=1), 2, 7)[[0, 5, 6, 9, 12, 14]]
+    sample = draw(DataSettings(), 7)
+    assert weights.tolist() == pytest.approx(
+        [0.382037, 0.002444, 0.123828, 0.471559, 0.696962, -0.24628], abs=1e-6
+    )
+    assert [*sample.train[0], *sample.test[-1]] == pytest.approx(
+        [-0.46833, -0.472083, 0, 0.603058, 1.589414, 1], abs=1e-6
+    )
+    assert batch_orders(np.array([order_key(7)]), 3, 1400)[0, :5].tolist() == [1039, 998, 131, 1116, 436]
+
+
+def test_initial_weights_have_their_distributions():
+    parts = [start(seed, width=8) for seed in range(50)]
+    assert np.std([part.w for part in parts]) == pytest.approx(8**-0.5, rel=0.02)
+    assert abs(np.array([part.w for part in parts])).max() > 3 * 8**-0.5
+    assert abs(np.array([part.w_in for part in parts])).max() == pytest.approx(2**-0.5, rel=0.02)
+    assert abs(np.array([part.w_out for part in parts])).max() == pytest.approx(8**-0.5, rel=0.02)
+    assert not parts[0].b.any()
+
+
+def test_a_seed_is_the_same_draw_in_every_cell():
+    base, other = start(depth=3), start(depth=9, eps=0.1, batch_norm=False, init_scale=0.5)
+    assert np.array_equal(base.w / 2, other.w[:3])
+    assert np.array_equal(base.w_out, other.w_out)
+
+
+def test_init_scope_all_scales_every_parameter_but_no_statistic():
+    base, scaled = start(), start(init_scale=0.25, init_scope="all")
+    for name in base._fields:
+        assert np.array_equal(
+            getattr(scaled, name), getattr(base, name) * (1 if name == "variance" else 0.25)
+        )
+
+
+def test_an_overflowed_variance_has_diverged():
+    weights = initial_weights(ModelSettings(), 2, 0)
+    weights[-1] = np.inf
+    assert tm.verdict(fold(weights, ModelSettings(), 2, 2.5)).outcome == "diverged"
+
+
+def test_circle_is_a_standardised_disc_in_a_ring():
+    train, test = draw(DataSettings(), 0)
+    rows = np.vstack([train, test])
+    assert (len(train), len(test), rows[:, 2].sum()) == (1400, 600, 1000)
+    assert [*rows[:, :2].mean(axis=0), *rows[:, :2].std(axis=0)] == pytest.approx([0, 0, 1, 1], abs=1e-5)
+    radii = np.hypot(rows[:, 0], rows[:, 1]) / 2.38
+    assert np.quantile(radii[rows[:, 2] == 0], [0.25, 1]) == pytest.approx([0.2, 0.4], abs=0.03)
+    assert np.quantile(radii[rows[:, 2] == 1], [0, 0.5, 1]) == pytest.approx([0.5, 0.79, 1], abs=0.04)
+
+
+def test_numpy_and_torch_compute_the_formula():
+    net, points = random_network(0, width=3, eps=0.7, delta=1.2), torch.tensor([[0.5, -1.0], [2.0, 0.25]])
+    expected = [float(exact(net, point)[0]) for point in points.tolist()]
+    state = torch.get_rng_state()
+    assert net.to_torch()(points).tolist() == pytest.approx(expected, abs=1e-13)
+    assert torch.equal(state, torch.get_rng_state())
+    assert net.logit(points).tolist() == pytest.approx(expected, abs=1e-13)
+
+
+@pytest.mark.parametrize("depth", [0, 3])
+def test_the_exchange_format_round_trips_exactly(depth):
+    net = random_network(0, depth=depth)
+    again = tm.Network.from_dict(json.loads(json.dumps(net.to_dict())))
+    assert all(np.array_equal(value, getattr(again, name)) for name, value in vars(net).items())
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"format": 2}, "format is 2"),
+        ({"format": True}, "format is True"),
+        ({"block": "canonical"}, "block is 'canonical'"),
+        ({"activation": "relu"}, "activation is 'relu'"),
+        ({"input_layer": False}, "input_layer is False"),
+        ({"box": 0}, "box must be at least"),
+        ({"box": [1, 2]}, "box must be a number"),
+        ({"anchors": []}, "anchors must be 1 to"),
+        ({"anchors": [0, 0]}, "anchors must be numbers of shape count × 2"),
+        ({"w": [[[1, 2], [3]]]}, "w must be numbers of shape depth × 2 × 2"),
+        ({"b_in": [1, 2, 3]}, "b_in must be numbers of shape 2"),
+        ({"b_in": [1, None]}, "b_in must be"),
+        ({"b_in": [1, "2"]}, "b_in must be"),
+        ({"eps": True}, "eps must be a number"),
+        ({"w_in": []}, "w_in must be"),
+        ({"w_in": [[1] * 5] * 2}, "input dimension must be at most 4"),
+    ],
+)
+def test_a_network_that_could_be_misread_is_refused(change, message):
+    with pytest.raises(tm.InputError, match=message):
+        tm.Network.from_dict(CASES[0] | change)

@@ -1,0 +1,135 @@
+"""The real command, on a real Ray."""
+
+import json
+import os
+import signal
+import sys
+from types import SimpleNamespace
+
+import pandas as pd
+import pytest
+import torch
+from commands import SWEEP, finish, is_alive, start, sweep_here, wait_until, wandb_records
+
+import tunnelmap as tm
+
+
+@pytest.fixture(scope="module")
+def smoke(tmp_path_factory):
+    """Run inside what looks like a Slurm job, and into a folder with an awkward name."""
+    folder = tmp_path_factory.mktemp("smoke") / "α = 1, (new)"
+    slurm = {"SLURM_NTASKS": "4", "SLURM_JOB_NAME": "job", "SLURM_PROCID": "2", "SLURM_JOB_ID": "7"}
+    out, err = finish(start([*SWEEP, "+grid=smoke", f"out={folder}"], **slurm))
+    return SimpleNamespace(folder=folder, out=out, err=err, wandb=wandb_records(folder))
+
+
+def test_the_tables_are_those_of_the_trials_run_by_hand(smoke, tmp_path):
+    _, expected = sweep_here(tmp_path, "+grid=smoke cluster.workers=1")
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(smoke.folder / "networks.parquet"), expected.networks, check_exact=True
+    )
+    pd.testing.assert_frame_equal(pd.read_csv(smoke.folder / "cells.csv"), expected.cells)
+    assert (smoke.folder / "figures" / "rates.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_the_command_is_recorded(smoke):
+    record = json.loads(min(smoke.folder.glob("commands/*.json")).read_text())
+    assert record["config"]["model"]["alpha"] == [0.01, 1, 100]
+    assert record["versions"]["torch"] == torch.__version__
+    assert record["hardware"]["cores"] >= 1
+    assert record["cost"]["networks"] == 48
+
+
+def test_the_terminal_shows_progress_rates_and_files_and_nothing_else(smoke):
+    first_words = [line.split()[0] for line in smoke.out.splitlines() if line]
+    assert first_words == ["3", "alpha", "0.01", "1", "100", "Cells", "Networks", "Figure", "W&B"]
+    assert all(line.endswith(" left") for line in map(str.strip, smoke.err.splitlines()) if line)
+    assert "48 of 48 networks" in smoke.err
+
+
+def test_one_wandb_run_mirrors_the_study(smoke):
+    (run,) = (record["run"] for record in smoke.wandb if record["type"] == "run")
+    assert run["config"]["update"]["model"]["alpha"] == [0.01, 1, 100]
+    *steps, last = (record["history"]["item"] for record in smoke.wandb if record["type"] == "history")
+    columns = ["alpha", "tunnel_rate", "expressivity"]
+    assert (
+        sorted([step[name] for name in columns] for step in steps)
+        == tm.load(smoke.folder).cells[columns].values.tolist()
+    )
+    files = min(smoke.folder.glob("wandb/offline-run-*")) / "files"
+    assert len(json.loads((files / last["cells.path"]).read_text())["data"]) == 3
+    assert (files / last["rates.path"]).read_bytes() == (smoke.folder / "figures" / "rates.png").read_bytes()
+
+
+def test_the_same_command_again_trains_nothing(smoke):
+    shards = sorted(smoke.folder.glob("shards/*"))
+    out, _ = finish(start([*SWEEP, "+grid=smoke", f"out={smoke.folder}", "wandb.mode=disabled"]))
+    assert "48 stored, 0 to train" in out
+    assert sorted(smoke.folder.glob("shards/*")) == shards
+
+
+def test_interrupted_sweeps_end_in_the_table_of_an_undisturbed_one(tmp_path):
+    arguments = "model.alpha=[0.1,1] seeds=400 cluster.workers=2"
+    folder = tmp_path / "disturbed"
+
+    def start_and_await_a_shard():
+        stored = len(list(folder.glob("shards/*.parquet")))
+        process = start([*SWEEP, *arguments.split(), f"out={folder}"])
+        wait_until(
+            lambda: len(list(folder.glob("shards/*.parquet"))) > stored or process.poll() is not None,
+            "a shard",
+        )
+        return process, process.children(recursive=True)
+
+    # Ctrl-C reaches the terminal's whole process group.
+    for send, number, status in [
+        (os.killpg, signal.SIGINT, 130),
+        (os.kill, signal.SIGTERM, 143),
+        (os.kill, signal.SIGKILL, -9),
+    ]:
+        process, children = start_and_await_a_shard()
+        send(process.pid, number)
+        _, err = finish(process, status)
+        assert "Traceback" not in err
+        wait_until(lambda children=children: not any(map(is_alive, children)), "Ray's processes to end")
+        assert 0 < len(tm.load(folder).networks) < 800
+
+    process, children = start_and_await_a_shard()
+    max(filter(is_alive, children), key=lambda child: child.memory_info().rss).kill()
+    finish(process)
+    _, undisturbed = sweep_here(tmp_path / "undisturbed", arguments)
+    pd.testing.assert_frame_equal(
+        pd.read_parquet(folder / "networks.parquet"), undisturbed.networks, check_exact=True
+    )
+    assert sum(len(pd.read_parquet(shard)) for shard in folder.glob("shards/*.parquet")) == 800
+
+
+def test_a_trial_that_keeps_failing_is_reported_and_costs_no_other(tmp_path):
+    script = f"""
+import dataclasses, sys
+from tunnelmap.cli import main
+from tunnelmap.sweep import run
+
+def spoilt(*arguments, plan=run.plan):
+    work = plan(*arguments)
+    work.jobs[0] = dataclasses.replace(work.jobs[0], engine="broken")
+    return work
+
+run.plan = spoilt
+sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=2", "wandb.mode=disabled", {f"out={tmp_path}"!r}]))"""
+    _, err = finish(start([sys.executable, "-c", script]), status=1)
+    assert "16 networks are missing because trials kept failing (KeyError: 'broken')" in err.splitlines()[-1]
+    assert len(pd.read_parquet(tmp_path / "networks.parquet")) == 32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_sweep_on_a_gpu(tmp_path):
+    out, _ = finish(start([*SWEEP, "+grid=smoke", "device=cuda", f"out={tmp_path}"]))
+    assert "torch (GPU)" in out
+    assert tm.load(tmp_path).networks["test_accuracy"].mean() > 0.7
+
+
+def test_the_benchmark_runs():
+    out, _ = finish(start([sys.executable, "-m", "tunnelmap", "bench", "--quick"]))
+    for label in ("one-network PyTorch loop", "torch engine", "simd engine", "verdict", "networks a second"):
+        assert label in out
