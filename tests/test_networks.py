@@ -1,3 +1,4 @@
+import dataclasses
 import json
 
 import numpy as np
@@ -77,6 +78,14 @@ def test_numpy_and_torch_compute_the_formula():
     assert net.to_torch()(points).tolist() == pytest.approx(expected, abs=1e-13)
     assert torch.equal(state, torch.get_rng_state())
     assert net.logit(points).tolist() == pytest.approx(expected, abs=1e-13)
+
+
+def test_a_network_made_by_hand_is_checked_too():
+    net = random_network(0)
+    edited = dataclasses.replace(net, b_out=-99, w=np.asfortranarray(net.w, np.float32))
+    assert tm.verdict(edited).outcome == "tunnel"
+    with pytest.raises(tm.InputError, match="b must be numbers of shape 3 × 2"):
+        dataclasses.replace(net, b=net.b[:1])
 
 
 @pytest.mark.parametrize("depth", [0, 3])

@@ -16,7 +16,7 @@ class FaultError(RuntimeError):
 
 def shown(value: object) -> str:
     """A user's value as it appears in a message: on one line, and short."""
-    text = repr(value)
+    text = " ".join(repr(value).splitlines())
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

@@ -3,6 +3,7 @@
 import io
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,25 +59,31 @@ def checked_fields(record: object) -> dict[str, Any]:
 
 
 def _array(record: dict[str, Any], key: str, shape: tuple[int | str, ...]) -> NDArray[np.float64]:
-    """The numbers under a key. A name in `shape` stands for any size."""
+    """The numbers under a key, as a new contiguous array. A name in `shape` stands for any size."""
     if key not in record:
         raise InputError(f"the key {key} is missing")
+    array = _numbers(record[key])
+    if array is not None:
+        if array.shape == (0,) and len(shape) > 1 and all(isinstance(size, int) for size in shape[1:]):
+            array = array.reshape(0, *map(int, shape[1:]))
+        fits = all(
+            isinstance(size, str) or size == found for size, found in zip(shape, array.shape, strict=False)
+        )
+        if fits and array.ndim == len(shape) and 0 not in array.shape[1:]:
+            return array
     wanted = f"numbers of shape {' × '.join(map(str, shape))}" if shape else "a number"
-    error = InputError(f"{key} must be {wanted}, got {shown(record[key])}")
-    try:
-        entries = np.array(record[key], dtype=object)
-        array = entries.astype(np.float64)
-    except (TypeError, ValueError, OverflowError):
-        raise error from None
-    if array.shape == (0,) and len(shape) > 1 and all(isinstance(size, int) for size in shape[1:]):
-        array = array.reshape(0, *map(int, shape[1:]))
-    if array.ndim != len(shape) or 0 in array.shape[1:]:
-        raise error
-    if any(isinstance(size, int) and size != found for size, found in zip(shape, array.shape, strict=True)):
-        raise error
-    if any(isinstance(entry, bool | str | None) for entry in entries.flat):
-        raise error
-    return np.ascontiguousarray(array).reshape(array.shape)
+    raise InputError(f"{key} must be {wanted}, got {shown(record[key])}")
+
+
+def _numbers(value: object) -> NDArray[np.float64] | None:
+    """None for ragged lists, and for the text, null and true that NumPy would take for numbers."""
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind == "f"
+        if is_numeric or not any(
+            isinstance(x, bool | str | None) for x in np.array(value, dtype=object).flat
+        ):
+            return np.array(value, dtype=np.float64, order="C")
+    return None
 
 
 def read_records(path: Path) -> Iterator[tuple[int, Any]]:

@@ -36,6 +36,10 @@ class Network:
     box: float
     anchors: Floats
 
+    def __post_init__(self) -> None:
+        # The kernels trust these shapes and types, however the network was made.
+        vars(self).update(exchange.checked_fields(vars(self)))
+
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Network:
         """Read one object of the exchange format."""

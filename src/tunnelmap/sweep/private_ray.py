@@ -11,8 +11,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
+
 from tunnelmap.checks import FaultError
 from tunnelmap.jit.compiler import cache_root
+from tunnelmap.sweep.janitor import janitor
 
 _ENVIRONMENT = {
     # Otherwise Ray finds its address by connecting to a public DNS server, and listens on every interface.
@@ -61,10 +64,13 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
             raise FaultError(f"Ray {ray.__version__} has no {service} to switch off; see constraints.txt")
         setattr(Node, service, lambda *args, **kwargs: None)
     parent = None if len(tempfile.gettempdir()) <= _MAX_TEMP_LENGTH else "/tmp"
-    with (
-        tempfile.TemporaryDirectory(prefix="tm-", dir=parent, ignore_cleanup_errors=True) as scratch,
-        warnings.catch_warnings(),
-    ):
+    scratch = Path(tempfile.mkdtemp(prefix="tm-", dir=parent))
+    with janitor(scratch) as hand_over, warnings.catch_warnings():
+        others = set(psutil.Process().children(recursive=True))
+
+        def started() -> set[psutil.Process]:
+            return set(psutil.Process().children(recursive=True)) - others
+
         warnings.filterwarnings("ignore", module="ray")
         on_terminate = signal.getsignal(signal.SIGTERM)
         try:
@@ -76,9 +82,13 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
                 object_store_memory=_OBJECT_STORE_BYTES,
                 logging_level=logging.CRITICAL,
                 log_to_driver=False,
-                _temp_dir=scratch,
+                # Ray opens its folder to all users, so that goes inside a private one.
+                _temp_dir=str(scratch / "r"),
             )
             signal.signal(signal.SIGTERM, on_terminate)
-            yield Path(scratch)
+            hand_over(started())
+            yield scratch
         finally:
+            # Again, for an interrupt that came while Ray was starting.
+            hand_over(started())
             ray.shutdown()

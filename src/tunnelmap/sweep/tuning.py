@@ -14,7 +14,7 @@ from ray.tune.search import Searcher
 from tunnelmap.sweep.plan import Cost, Job
 from tunnelmap.topology.judge import ContradictionError
 
-_RETRIES = 2
+_ATTEMPTS = 3
 
 OnResult = Callable[[Job, bytes, Cost], None]
 
@@ -44,12 +44,13 @@ class EnsembleTrial(tune.Trainable):
 class _Queue(Searcher):
     """Hands out the jobs in order. Tune's grid search would copy the whole list for each."""
 
-    def __init__(self, jobs: Sequence[Job]) -> None:
+    def __init__(self, jobs: dict[int, Job]) -> None:
         super().__init__()
-        self._jobs = iter(jobs)
+        self._jobs = iter(list(jobs.items()))
 
     def suggest(self, trial_id: str) -> dict[str, Any]:
-        return {"job": next(self._jobs)}
+        number, job = next(self._jobs)
+        return {"number": number, "job": job}
 
     def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
         """Results do not steer the queue."""
@@ -60,7 +61,8 @@ class _Queue(Searcher):
 
 
 class _Collector(tune.Callback):
-    def __init__(self, on_result: OnResult) -> None:
+    def __init__(self, jobs: Sequence[Job], on_result: OnResult) -> None:
+        self.unfinished = dict(enumerate(jobs))
         self.on_result = on_result
         self.fatal: Exception | None = None
 
@@ -72,7 +74,7 @@ class _Collector(tune.Callback):
         try:
             if isinstance(outcome, ContradictionError):
                 raise outcome
-            self.on_result(trial.config["job"], *outcome)
+            self.on_result(self.unfinished.pop(trial.config["number"]), *outcome)
         except Exception as error:
             self.fatal = error
             raise
@@ -80,20 +82,28 @@ class _Collector(tune.Callback):
 
 def run_trials(jobs: Sequence[Job], on_gpu: bool, scratch: Path, on_result: OnResult) -> list[str]:
     """Calls `on_result` in this process as each job ends. Returns the causes of trials that kept failing."""
-    collector = _Collector(on_result)
+    collector = _Collector(jobs, on_result)
+    # Tune's own retries miss a worker that dies between two trials, so whatever is left runs again.
+    for attempt in range(_ATTEMPTS):
+        faults = _tune(collector, on_gpu, scratch, f"{'gpu' if on_gpu else 'cpu'}-{attempt}")
+        if not collector.unfinished:
+            return []
+    return faults
+
+
+def _tune(collector: _Collector, on_gpu: bool, scratch: Path, name: str) -> list[str]:
     tuner = tune.Tuner(
         tune.with_resources(EnsembleTrial, {"cpu": 1, "gpu": int(on_gpu)}),
         tune_config=tune.TuneConfig(
-            search_alg=_Queue(jobs),
-            num_samples=len(jobs),
+            search_alg=_Queue(collector.unfinished),
+            num_samples=len(collector.unfinished),
             reuse_actors=True,
             trial_dirname_creator=lambda trial: str(trial.trial_id),
         ),
         run_config=tune.RunConfig(
-            name="gpu" if on_gpu else "cpu",
+            name=name,
             storage_path=str(scratch / "tune"),
             callbacks=[collector],
-            failure_config=tune.FailureConfig(max_failures=_RETRIES),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             verbose=0,
         ),
@@ -107,4 +117,4 @@ def run_trials(jobs: Sequence[Job], on_gpu: bool, scratch: Path, on_result: OnRe
             raise
     if collector.fatal is not None:
         raise collector.fatal
-    return [str(error).strip().rpartition("\n")[2] for error in errors]
+    return [str(error).strip().rpartition("\n")[2][:200] for error in errors]
