@@ -122,6 +122,31 @@ sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=2", "wandb.mode=disabled
     assert len(pd.read_parquet(tmp_path / "networks.parquet")) == 32
 
 
+def test_a_worker_that_starts_late_still_gets_to_work(tmp_path):
+    script = f"""
+import os, pathlib, time
+from tunnelmap.sweep.private_ray import private_ray
+
+folder = pathlib.Path({str(tmp_path)!r})
+with private_ray(2, 0) as scratch:
+    from tunnelmap.sweep import tuning
+
+    class Staggered(tuning.EnsembleTrial):
+        def setup(self, config):
+            while config["number"] == 1 and not (folder / "5").exists():
+                time.sleep(0.05)
+
+        def _run_job(self, job):
+            (folder / str(job)).touch()
+            return os.getpid(), None
+
+    tuning.EnsembleTrial, workers = Staggered, []
+    tuning.run_trials(range(6), False, scratch, lambda job, worker, _: workers.append(worker))
+print(len(workers), len(set(workers)))"""
+    out, _ = finish(start([sys.executable, "-c", script]))
+    assert out.split() == ["6", "2"]
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_sweep_on_a_gpu(tmp_path):
     out, _ = finish(start([*SWEEP, "+grid=smoke", "device=cuda", f"out={tmp_path}"]))

@@ -53,7 +53,7 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
         raise RuntimeError("Ray was imported before it could be confined to loopback")
     # The token is this run's own, so that Ray writes none into the user's home.
     os.environ.update(
-        _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32), TUNE_MAX_PENDING_TRIALS_PG=str(cpus)
+        _ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32), TUNE_MAX_PENDING_TRIALS_PG=str(2 * cpus)
     )
     os.environ["NUMBA_CACHE_DIR"] = str(cache_root().parent)
     import ray

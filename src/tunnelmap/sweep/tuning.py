@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
@@ -39,6 +40,23 @@ class EnsembleTrial(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Lets the next trial reuse the worker, which saves seconds of imports."""
         return True
+
+
+_reuse_any_actor = TuneController._maybe_reuse_cached_actor
+
+
+def _reuse_unless_starting(controller: TuneController, trial: Trial) -> bool:
+    """Tune gives a free worker the trial of one that is still starting, and kills that one.
+
+    Starting takes longer than a trial, so a worker that is late once would never get to work.
+    """
+    launched = controller._actor_manager._live_actors_to_ray_actors_resources
+    if controller._trial_to_actor.get(trial) in launched and trial not in controller._resetting_trials:
+        return False
+    return _reuse_any_actor(controller, trial)
+
+
+TuneController._maybe_reuse_cached_actor = _reuse_unless_starting  # type: ignore[method-assign, assignment]
 
 
 class _Queue(Searcher):
