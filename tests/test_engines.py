@@ -101,6 +101,12 @@ def test_a_wrong_simd_gradient_is_caught_though_the_right_kernel_is_cached(tmp_p
     assert "weights differ" in check().stderr
 
 
+@pytest.mark.parametrize("lanes", [8, 16])
+def test_both_vector_widths_match_the_reference(monkeypatch, lanes):
+    monkeypatch.setattr("tunnelmap.training.simd.engine.LANES", lanes)
+    assert_matches_reference("simd", members(protocol="rollback"))
+
+
 def test_simd_is_the_same_bit_for_bit_in_any_lane_and_company():
     group = [Member(cell, seed) for cell, _ in members(epochs=20) for seed in range(9)]
     together = trained(group)

@@ -49,7 +49,7 @@ def rate_figures(cells: pd.DataFrame) -> Iterator[Figure]:
                 entries.values(),
                 entries,
                 loc="outside lower center",
-                ncols=min(4, len(entries)),
+                ncols=len(entries) if len(entries) <= 5 else 4,
                 frameon=False,
             )
         paging = f" (rows {start + 1} to {start + len(page)} of {total})" if total > len(page) else ""
