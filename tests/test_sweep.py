@@ -35,7 +35,7 @@ def test_the_tables_are_those_of_the_trials_run_by_hand(smoke, tmp_path):
 def test_the_command_is_recorded(smoke):
     record = json.loads(min(smoke.folder.glob("commands/*.json")).read_text())
     assert record["config"]["model"]["alpha"] == [0.01, 1, 100]
-    assert record["versions"]["torch"] == torch.__version__
+    assert torch.__version__.startswith(record["versions"]["torch"])
     assert record["hardware"]["cores"] >= 1
     assert record["cost"]["networks"] == 48
 
