@@ -47,7 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
     judge.set_defaults(run=_verdict)
     bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
-    bench.add_argument("--quick", action="store_true", help="check that it runs, with figures of no worth")
+    bench.add_argument("--quick", action="store_true", help="only check that it runs; too short to measure")
     bench.set_defaults(run=_bench)
     return parser
 

@@ -30,7 +30,7 @@ class Folder:
     def manifest(self) -> dict[str, Any]:
         try:
             manifest = json.loads(self.manifest_path.read_bytes())
-            version, _ = manifest["format"], manifest.get("box")
+            version = manifest["format"]
         except (FileNotFoundError, NotADirectoryError):
             raise InputError(f"{self.path} is not a study: it has no study.json") from None
         except (ValueError, KeyError, TypeError):

@@ -20,7 +20,7 @@ from tunnelmap.checks import InputError, shown, suggestion
 MAX_AXIS = 10_000
 
 _PACKAGED = Path(__file__).parents[1] / "conf"
-# An editable install also copies conf/, but elsewhere, so a checkout reads its own.
+# The wheel carries conf/ inside the package; a checkout has it at the top.
 CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
 
 
