@@ -5,10 +5,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tunnelmap.checks import InputError
+from tunnelmap.networks.network import Network
+from tunnelmap.networks.weights import fold
+from tunnelmap.store.keys import cell_of
 
 SCHEMA = pa.schema(
     [
@@ -35,6 +39,12 @@ def encode(rows: Sequence[dict[str, Any]]) -> bytes:
 
 def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
     return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
+
+
+def network_of(row: dict[str, Any], box: float | None) -> Network:
+    """The network that a row's weights stand for, in `box` (None: its data's own)."""
+    cell = cell_of(row["cell"])
+    return fold(np.asarray(row["weights"], np.float32), cell.model, cell.data.dim, box or cell.data.box)
 
 
 def file_name(content: bytes) -> str:

@@ -10,10 +10,9 @@ import pandas as pd
 
 from tunnelmap.checks import InputError, shown, suggestion
 from tunnelmap.networks.network import Network
-from tunnelmap.networks.weights import fold
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import CELL_COLUMNS, cell_of
+from tunnelmap.store.keys import CELL_COLUMNS
 
 
 class Study:
@@ -53,8 +52,7 @@ class Study:
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
         match = matches.iloc[0]
         (row,) = shards.read(self._folder.shards / match["shard"]).slice(match["row"], 1).to_pylist()
-        cell = cell_of(row["cell"])
-        return fold(np.array(row["weights"], np.float32), cell.model, cell.data.dim, row["box"])
+        return shards.network_of(row, row["box"])
 
     def __repr__(self) -> str:
         return f"Study({str(self._folder.path)!r}, {len(self._table)} networks)"

@@ -58,10 +58,8 @@ def varying(cells: pd.DataFrame) -> list[str]:
     """The settings that tell these cells apart. α stands for ε and δ wherever it is enough."""
     names = [name for name in CELL_COLUMNS if name not in ("eps", "delta") and cells[name].nunique() > 1]
     if "alpha" in names:
-        for extra in (
-            [],
-            *([name] for name in sorted(("eps", "delta"), key=lambda name: cells[name].nunique())),
-        ):
-            if not cells.duplicated([*names, *extra]).any():
-                return [*names, *extra]
+        fewer, more = sorted(("eps", "delta"), key=lambda name: cells[name].nunique())
+        for enough in (names, [*names, fewer], [*names, more]):
+            if not cells.duplicated(enough).any():
+                return enough
     return [*names, *(name for name in ("eps", "delta") if cells[name].nunique() > 1)]

@@ -1,7 +1,6 @@
 """Turns a command line into one plain dictionary, through Hydra."""
 
 import re
-import shlex
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from pathlib import Path
@@ -44,9 +43,10 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
             f"the preset {grid} must start with '# @package _global_', without a byte-order mark"
         )
     found = set(leaves(config))
-    for key in sorted(found - known):
-        raise _unknown(key, known)
-    for key in sorted(known - found):
+    if found - known:
+        raise _unknown(min(found - known), known)
+    if known - found:
+        key = min(known - found)
         raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
     if out not in (None, "null"):
         config["out"] = out
@@ -92,7 +92,7 @@ def _override(argument: str, known: set[str]) -> str:
         override = OverridesParser.create().parse_override(argument)
     except (HydraException, RecursionError):
         raise InputError(
-            f"cannot read {shown(argument)}; write key=value, and an axis as {shlex.quote('key=[1,2]')}"
+            f"cannot read {shown(argument)}; write key=value, and an axis as 'key=[1,2]'"
         ) from None
     key = override.key_or_group
     if key.startswith("hydra."):

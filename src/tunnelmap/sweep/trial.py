@@ -10,7 +10,7 @@ from tunnelmap import machine
 from tunnelmap.networks.network import Network
 from tunnelmap.networks.weights import fold
 from tunnelmap.store import shards
-from tunnelmap.store.keys import cell_key, cell_of
+from tunnelmap.store.keys import cell_key
 from tunnelmap.sweep.plan import Cost, Job, Rejudging, Training
 from tunnelmap.topology.judge import DIVERGED, verdict
 from tunnelmap.training.ensemble import Ensemble
@@ -66,7 +66,6 @@ def _score(network: Network, rows: NDArray[np.float32]) -> tuple[float, float]:
 
 
 def _judge(row: Row, box: float | None) -> None:
-    cell = cell_of(row["cell"])
-    network = fold(np.asarray(row["weights"], np.float32), cell.model, cell.data.dim, box or cell.data.box)
+    network = shards.network_of(row, box)
     result = verdict(network) if np.isfinite([row["train_loss"], row["test_loss"]]).all() else DIVERGED
     row.update(box=network.box, outcome=result.outcome.value, method=result.method, boxes=result.boxes)
