@@ -1,7 +1,7 @@
 # Any setting of model, train or data may be a list, which makes it an axis. See docs/settings.md.
 defaults:
-  - data: circle
   - _self_
+  - data: circle
 
 model:
   eps: null
@@ -14,13 +14,25 @@ model:
   init_scope: blocks
   block: outer
   activation: tanh
+  inner_width: null
+  input_layer: true
+  init_weights: null
 
 train:
   epochs: 300
   batch_size: 128
   lr: 0.01
   protocol: plain
+  optimizer: adam
   engine: auto
+  track_every: null
+
+data:
+  dim: null
+  path: null
+  label: null
+  inner: null
+  anchors: null
 
 verdict:
   box: null

@@ -23,7 +23,7 @@ SWEEP = [sys.executable, "-m", "src.sweep"]
 
 def planned(out, arguments):
     settings = checked(composed([*arguments.split(), f"out={out}"]))
-    return settings, plan(settings, Folder(out).records(settings.box))
+    return settings, plan(settings, Folder(out), Folder(out).records(settings.box))
 
 
 def sweep_here(out, arguments):
@@ -31,7 +31,7 @@ def sweep_here(out, arguments):
     settings, work = planned(out, arguments)
     folder = Folder(out)
     with folder.locked():
-        folder.set_box(settings.box)
+        folder.prepare(settings.box, settings.cells)
         for job in work.jobs:
             folder.add_shard(run_job(job)[0])
     return work, tm.load(out)

@@ -1,3 +1,6 @@
+import os
+
+import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -12,6 +15,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+matplotlib.use("Agg")
+# Two test processes share the cores, and idle threads would spin.
+os.environ["OMP_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

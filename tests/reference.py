@@ -1,12 +1,13 @@
-"""The definition that the engines are held to: a float64 module, and `torch.optim.Adam`."""
+"""The definition that the engines are held to: a float64 module, and PyTorch's own optimisers."""
 
 import copy
+import pkgutil
 
 import numpy as np
 import torch
 from torch import nn
+from torch.nn import functional
 
-from tunnelmap.data.circle import draw
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.networks.settings import ModelSettings
 from tunnelmap.networks.weights import fold, initial_weights
@@ -17,69 +18,77 @@ from tunnelmap.training.settings import Cell, Member, TrainSettings
 
 
 class Reference(nn.Module):
-    def __init__(self, model):
+    def __init__(self, model, dim):
         super().__init__()
-        n, self.model = model.width, model
-        self.first, self.last = nn.Linear(2, n), nn.Linear(n, 1)
-        self.linears = nn.ModuleList(nn.Linear(n, n, bias=not model.batch_norm) for _ in range(model.depth))
+        n, m, name, self.model = model.width, model.inner_width or model.width, model.activation, model
+        self.act = pkgutil.resolve_name(name) if "." in name else getattr(functional, name, torch.abs)
+        self.first = nn.Linear(dim, n) if model.input_layer else nn.ZeroPad1d((0, n - dim))
+        self.last = nn.Linear(n, 1)
+        self.linears = nn.ModuleList(nn.Linear(n, m, bias=not model.batch_norm) for _ in range(model.depth))
         self.norms = nn.ModuleList(
-            nn.BatchNorm1d(n) if model.batch_norm else nn.Identity() for _ in range(model.depth)
+            nn.BatchNorm1d(m) if model.batch_norm else nn.Identity() for _ in range(model.depth)
+        )
+        self.tildes = nn.ModuleList(
+            nn.Linear(m, n) if model.inner_width else nn.Identity() for _ in range(model.depth)
         )
 
     def forward(self, x):
-        h = self.first(x).tanh()
-        for linear, norm in zip(self.linears, self.norms, strict=True):
-            h = self.model.eps * h + self.model.delta * norm(linear(h)).tanh()
+        h = self.act(self.first(x)) if self.model.input_layer else self.first(x)
+        for linear, norm, tilde in zip(self.linears, self.norms, self.tildes, strict=True):
+            h = self.model.eps * h + self.model.delta * tilde(self.act(norm(linear(h))))
         return self.last(h)[:, 0]
 
     def stored_order(self):
-        normed = self.model.batch_norm
+        def parts(layers, *names):
+            return [getattr(layer, name) for name in names for layer in layers if hasattr(layer, name)]
+
         return [
             *self.first.parameters(),
-            *(linear.weight for linear in self.linears),
-            *(layer.bias for layer in (self.norms if normed else self.linears)),
+            *parts(self.linears, "weight"),
+            *parts(self.norms if self.model.batch_norm else self.linears, "bias"),
             *self.last.parameters(),
-            *(
-                getattr(norm, name)
-                for name in ("weight", "running_mean", "running_var")
-                for norm in self.norms
-                if normed
-            ),
+            *parts(self.tildes, "weight", "bias"),
+            *parts(self.norms, "weight", "running_mean", "running_var"),
         ]
 
 
 def train_reference(cell, seed):
     """The trained module, and Adam's first moments, which unlike its steps show a gradient's scale."""
-    net = Reference(cell.model).double()
-    start = torch.from_numpy(initial_weights(cell.model, 2, seed)).double()
+    net = Reference(cell.model, cell.data.dim).double()
+    start = torch.from_numpy(initial_weights(cell.model, cell.data.dim, seed)).double()
     nn.utils.vector_to_parameters(start, net.stored_order())
-    train, test = (torch.from_numpy(rows).double() for rows in draw(cell.data, seed))
-    adam, best = torch.optim.Adam(net.parameters(), lr=cell.train.lr), (-1, None)
+    train, test = (torch.from_numpy(rows).double() for rows in cell.data.draw(seed))
+    is_regression = cell.data.name == "parabola"
+    loss = nn.MSELoss() if is_regression else nn.BCEWithLogitsLoss()
+    kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[cell.train.optimizer]
+    optimiser, best = kind(net.parameters(), lr=cell.train.lr), (-np.inf, None)
     for epoch in range(cell.train.epochs):
         (order,) = batch_orders(np.array([order_key(seed)]), epoch, len(train))
         for batch in train[order.astype(int)].split(cell.train.batch_size):
             if len(batch) > 1 or not cell.model.batch_norm:
-                adam.zero_grad()
-                nn.BCEWithLogitsLoss()(net.train()(batch[:, :2]), batch[:, 2]).backward()
-                adam.step()
+                optimiser.zero_grad()
+                loss(net.train()(batch[:, :-1]), batch[:, -1]).backward()
+                optimiser.step()
         if cell.train.protocol == "rollback":
-            correct = int(((net.eval()(test[:, :2]) >= 0) == test[:, 2]).sum())
-            best = (correct, copy.deepcopy(net.state_dict())) if correct > best[0] else best
+            outputs = net.eval()(test[:, :-1]).detach()
+            score = -loss(outputs, test[:, -1]) if is_regression else ((outputs >= 0) == test[:, -1]).sum()
+            best = (score, copy.deepcopy(net.state_dict())) if score > best[0] else best
             net.load_state_dict(best[1])
-    moments = [adam.state[tensor]["exp_avg"] for tensor in net.stored_order() if tensor.requires_grad]
+    trained = [tensor for tensor in net.stored_order() if tensor.requires_grad]
+    moments = [optimiser.state[tensor].get("exp_avg", torch.zeros_like(tensor)) for tensor in trained]
     return net.eval(), nn.utils.parameters_to_vector(moments)
 
 
-def members(width=2, depth=3, batch_norm=True, train_size=150, **train):
+def members(width=2, depth=3, batch_norm=True, train_size=150, model=None, data=None, rate=1, **train):
     """Networks that differ in everything that lanes may differ in."""
     train = {"epochs": 2, "batch_size": 64} | train
     lanes = [(1, 1, 0.01, 1), (1, 0.1, 0.003, 2), (0.5, 1, 0.02, 0.5), (0, 1, 0.01, 1)]
     return [
         Member(
             Cell(
-                ModelSettings(eps, delta, depth, width, batch_norm, scale),
-                TrainSettings(lr=lr, **train),
-                DataSettings(train_size=train_size),
+                ModelSettings(eps, delta, depth, width, batch_norm, scale, **model or {}),
+                TrainSettings(lr=rate * lr, **train),
+                DataSettings(train_size=train_size, **data or {}),
             ),
             seed,
         )
@@ -103,8 +112,8 @@ def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
             atol=5 * tolerance * scale,
             err_msg="moments differ",
         )
-        points = draw(cell.data, seed).test[:, :2]
+        points = cell.data.draw(seed).test[:, :-1]
         logits = net(torch.from_numpy(points).double()).detach()
         np.testing.assert_allclose(
-            fold(weights.numpy(), cell.model, 2, 2.5).logit(points), logits, atol=10 * tolerance
+            fold(weights.numpy(), cell.model, cell.data.frame()).logit(points), logits, atol=10 * tolerance
         )

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from problems import changed, exact, random_network
 
 from tunnelmap.topology.bounds import Enclosure
+from tunnelmap.topology.values import logits_at
 
 networks = st.builds(
     random_network,
@@ -17,6 +18,10 @@ networks = st.builds(
     scale=st.sampled_from([1e-3, 1, 3, 30, 1e8]),
     eps=st.sampled_from([0, 0.01, 1, 20, -0.7]),
     delta=st.sampled_from([0, 0.01, 1, 20, -1.3]),
+    inner=st.sampled_from([0, 0, 1, 3]),
+    input_layer=st.booleans(),
+    # One of each family: the others differ only in what test_activations covers.
+    activation=st.sampled_from(["tanh", "tanh", "softplus", "relu"]),
 )
 
 
@@ -27,7 +32,7 @@ def test_logits_and_slopes_lie_within_their_bounds(net, radius, seed):
     centres = random.integers(-2560, 2560, (3, net.dim)) / 1024
     enclosure = Enclosure(net)
     lows, highs = enclosure.logits(centres, radius)
-    least, greatest = enclosure.slopes(centres, radius)
+    least, greatest = (side[1:, : net.w.shape[1]] for side in enclosure.slopes(centres, radius))
     offsets = [*itertools.product((-1, 1), repeat=net.dim), *random.integers(-64, 64, (4, net.dim)) / 64]
     for centre, low, high in zip(centres, lows.tolist(), highs.tolist(), strict=True):
         for offset in offsets:
@@ -84,6 +89,13 @@ def test_overflow_gives_no_information(fields):
     least, greatest = enclosure.slopes(np.zeros((1, 2)), 0.1)
     assert (least == 0).all()
     assert (greatest == 1).all()
+
+
+@given(networks.filter(lambda net: net.activation != "softplus" and abs(net.w).max(initial=0) < 10))
+def test_the_fast_evaluation_is_the_networks_logit(net):
+    points = np.random.default_rng(0).uniform(-2, 2, (37, net.dim))
+    low, high = Enclosure(net).logits(points, 0)
+    assert (abs(logits_at(net, points) - net.logit(points)) <= high - low).all()
 
 
 def test_a_box_is_bounded_alike_in_any_lane():

@@ -49,6 +49,15 @@ def test_a_bad_line_is_named_before_any_verdict(tmp_path, refused, second, messa
     assert message in refused("verdict", "bad.jsonl")
 
 
+def test_the_level_option_and_the_barrier(tmp_path, capsys):
+    path = tmp_path / "well.jsonl"
+    path.write_text(json.dumps(well(2, 1).to_dict()))
+    rows = [judged(capsys, path, "--level", level)[0] for level in (-2, 0, 2)]
+    assert [row["outcome"] for row in rows] == ["unfitted", "closed", "tunnel"]
+    assert rows[0]["barrier"] is None
+    assert rows[1]["barrier"][0] <= rim() - 1 <= rows[1]["barrier"][1]
+
+
 def test_bad_arguments(tmp_path, refused):
     (tmp_path / "empty.jsonl").touch()
     assert "holds no networks" in refused("verdict", "empty.jsonl")
@@ -77,7 +86,7 @@ with contextlib.suppress(SystemExit):
     main(["sweep", "--help"])"""
     )
     assert "numba" in modules
-    assert not modules & {"ray", "pytorch_lightning", "torch", "hydra", "wandb"}
+    assert not modules & {"ray", "pytorch_lightning", "torch", "hydra", "wandb", "matplotlib"}
 
 
 def test_engines_import_without_ray_hydra_and_wandb():

@@ -56,6 +56,36 @@ def test_batches_that_do_not_divide_the_data(engine, batch_norm, train_size, bat
     )
 
 
+CANONICAL = {"block": "canonical", "inner_width": 3}
+PARABOLA = {"name": "parabola", "dim": 1}
+
+
+@each_engine
+@each_norm
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": CANONICAL},
+        {"model": CANONICAL | {"input_layer": False}, "protocol": "rollback", "epochs": 4},
+        {"model": CANONICAL, "optimizer": "sgd", "rate": 10},
+        {"model": {"input_layer": False}, "width": 3},
+        {"model": {"activation": "softplus"}},
+        {"model": {"activation": "relu"}, "optimizer": "sgd", "rate": 10},
+        {"data": {"name": "ball", "dim": 4}},
+        {"data": PARABOLA, "width": 1, "optimizer": "sgd", "model": {"input_layer": False}},
+        {"data": PARABOLA, "width": 1, "optimizer": "sgd", "protocol": "rollback", "epochs": 6, "rate": 20},
+    ],
+    ids=str,
+)
+def test_other_models_losses_and_optimisers_match_the_reference(engine, batch_norm, options):
+    assert_matches_reference(engine, members(batch_norm=batch_norm, **options))
+
+
+@pytest.mark.parametrize("activation", ["sigmoid", "leaky_relu", "abs", "own_activations.swish"])
+def test_the_torch_engine_takes_any_activation(activation):
+    assert_matches_reference("torch", members(batch_norm=False, model={"activation": activation}))
+
+
 @each_engine
 def test_a_fit_longer_than_one_lightning_step_matches_the_reference(engine):
     assert_matches_reference(engine, members(depth=1, batch_norm=False, train_size=40, epochs=103))
@@ -111,6 +141,8 @@ def test_simd_is_the_same_bit_for_bit_in_any_lane_and_company():
     group = [Member(cell, seed) for cell, _ in members(epochs=20) for seed in range(9)]
     together = trained(group)
     assert np.array_equal(trained(group[::-1])[::-1], together)
+    by_seed = sorted(range(len(group)), key=lambda index: group[index].seed)
+    assert np.array_equal(trained([group[index] for index in by_seed]), together[by_seed])
     assert np.array_equal(trained(group[21:22])[0], together[21])
 
 
@@ -133,6 +165,14 @@ def test_a_diverging_network_does_not_touch_its_neighbours(engine, batch_norm):
     )
     assert np.isfinite(mixed).all(axis=1).tolist() == [True, False, True, True]
     assert np.array_equal(mixed[[0, 2, 3]], trained(group, engine)[[0, 2, 3]])
+
+
+@each_engine
+def test_tracking_shows_the_weights_of_shorter_runs_and_changes_nothing(engine):
+    snapshots = fit(Ensemble(members(epochs=7)), engine, track_every=3)
+    assert list(snapshots) == [0, 3, 6, 7]
+    for epoch, weights in snapshots.items():
+        assert np.array_equal(weights, trained(members(epochs=epoch), engine))
 
 
 def test_no_epochs_leave_the_initial_weights():

@@ -14,7 +14,7 @@ from tunnelmap.sweep.settings import checked
 def cells_of(arguments):
     cells = pd.DataFrame(map(cell_columns, checked(composed(arguments.split())).cells)).assign(box=2.5)
     counts = np.random.default_rng(0).integers(1, 500, (len(cells), len(OUTCOMES)))
-    return cells.join(with_rates(pd.DataFrame(counts, columns=OUTCOMES)))
+    return cells.join(with_rates(pd.DataFrame(counts, columns=OUTCOMES).assign(sampled=0, certified=0)))
 
 
 @pytest.mark.parametrize(
@@ -30,6 +30,8 @@ def cells_of(arguments):
         ("model.alpha=1 model.eps=[1,2,30]", "ε"),
         ("model.depth=range(2,8) train.protocol=[plain,rollback]", "depth"),
         ("model.batch_norm=[true,false]", "batch norm"),
+        ("model.block=[outer,canonical] model.activation=[tanh,relu,abs]", "activation"),
+        ("data=ball data.dim=[2,3,4]", "dim"),
     ],
 )
 def test_each_cell_is_drawn_once_with_its_interval(arguments, label):
@@ -46,3 +48,9 @@ def test_each_cell_is_drawn_once_with_its_interval(arguments, label):
         )
         bars = [tuple(bar[:, 1]) for ax in axes for each in ax.collections for bar in each.get_segments()]
         assert sorted(bars) == sorted(zip(cells[f"{rate}_low"], cells[f"{rate}_high"], strict=True))
+
+
+def test_the_figure_says_when_verdicts_are_sampled():
+    cells = cells_of("model.alpha=[1,2]")
+    assert "sampled" not in next(rate_figures(cells)).get_suptitle()
+    assert "14 verdicts are sampled, not proved" in next(rate_figures(cells.assign(sampled=7))).get_suptitle()

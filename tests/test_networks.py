@@ -7,22 +7,21 @@ import torch
 from problems import CASES, exact, random_network
 
 import tunnelmap as tm
-from tunnelmap.data.circle import draw
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.networks.settings import ModelSettings
-from tunnelmap.networks.weights import Layout, fold, initial_weights
+from tunnelmap.networks.weights import fold, initial_weights
 from tunnelmap.training.order import batch_orders, order_key
 
 
 def start(seed=0, **model):
     settings = ModelSettings(**model)
-    return Layout.of(settings, 2).split(initial_weights(settings, 2, seed))
+    return settings.layout(2).split(initial_weights(settings, 2, seed))
 
 
 def test_a_seeds_draws_are_pinned():
     """Stored studies are extended on the promise that these never change."""
     weights = initial_weights(ModelSettings(depth=1), 2, 7)[[0, 5, 6, 9, 12, 14]]
-    sample = draw(DataSettings(), 7)
+    sample = DataSettings().draw(7)
     assert weights.tolist() == pytest.approx(
         [0.382037, 0.002444, 0.123828, 0.471559, 0.696962, -0.24628], abs=1e-6
     )
@@ -58,17 +57,7 @@ def test_init_scope_all_scales_every_parameter_but_no_statistic():
 def test_an_overflowed_variance_has_diverged():
     weights = initial_weights(ModelSettings(), 2, 0)
     weights[-1] = np.inf
-    assert tm.verdict(fold(weights, ModelSettings(), 2, 2.5)).outcome == "diverged"
-
-
-def test_circle_is_a_standardised_disc_in_a_ring():
-    train, test = draw(DataSettings(), 0)
-    rows = np.vstack([train, test])
-    assert (len(train), len(test), rows[:, 2].sum()) == (1400, 600, 1000)
-    assert [*rows[:, :2].mean(axis=0), *rows[:, :2].std(axis=0)] == pytest.approx([0, 0, 1, 1], abs=1e-5)
-    radii = np.hypot(rows[:, 0], rows[:, 1]) / 2.38
-    assert np.quantile(radii[rows[:, 2] == 0], [0.25, 1]) == pytest.approx([0.2, 0.4], abs=0.03)
-    assert np.quantile(radii[rows[:, 2] == 1], [0, 0.5, 1]) == pytest.approx([0.5, 0.79, 1], abs=0.04)
+    assert tm.verdict(fold(weights, ModelSettings(), DataSettings().frame())).outcome == "diverged"
 
 
 def test_numpy_and_torch_compute_the_formula():
@@ -88,9 +77,38 @@ def test_a_network_made_by_hand_is_checked_too():
         dataclasses.replace(net, b=net.b[:1])
 
 
-@pytest.mark.parametrize("depth", [0, 3])
-def test_the_exchange_format_round_trips_exactly(depth):
-    net = random_network(0, depth=depth)
+def test_canonical_weights_are_xavier_normal():
+    parts = [start(seed, block="canonical", inner_width=6, init_scale=3) for seed in range(50)]
+    assert np.std([[part.w, part.w_tilde.mT] for part in parts], axis=(0, 2, 3, 4)) == pytest.approx(
+        [1.5, 1.5], rel=0.03
+    )
+    assert abs(np.corrcoef(np.ravel([p.w for p in parts]), np.ravel([p.w_tilde for p in parts]))[0, 1]) < 0.05
+
+
+def test_weights_given_by_hand_replace_only_their_own_parts():
+    base, given = start(depth=1, init_scale=2), start(depth=1, init_scale=2, init_weights='{"b":[5,-5]}')
+    assert given.b.tolist() == [[5, -5]]
+    assert all(np.array_equal(x, getattr(given, name)) for name, x in base._asdict().items() if name != "b")
+
+
+def test_keys_of_format_2_are_notes_in_format_1():
+    notes = {"goal": "fame", "scale": "large", "data": "circle", "w_tilde": 1}
+    assert tm.Network.from_dict(CASES[0] | notes).to_dict() == tm.Network.from_dict(CASES[0]).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("options", "version"),
+    [
+        ({"depth": 0}, 1),
+        ({"inner": 3, "activation": "abs"}, 1),
+        ({"input_layer": False}, 2),
+        ({"goal": "saddle"}, 2),
+        ({"centre": [1, 2], "scale": [3, 4]}, 2),
+    ],
+)
+def test_the_exchange_format_round_trips_exactly(options, version):
+    net = random_network(0, **options)
+    assert net.to_dict()["format"] == version
     again = tm.Network.from_dict(json.loads(json.dumps(net.to_dict())))
     assert all(np.array_equal(value, getattr(again, name)) for name, value in vars(net).items())
 
@@ -98,10 +116,17 @@ def test_the_exchange_format_round_trips_exactly(depth):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format": 2}, "format is 2"),
+        ({"format": 3}, "format is 3"),
         ({"format": True}, "format is True"),
-        ({"block": "canonical"}, "block is 'canonical'"),
-        ({"activation": "relu"}, "activation is 'relu'"),
+        ({"block": "inner"}, "block is 'inner'"),
+        ({"block": "canonical"}, "the key w_tilde is missing"),
+        ({"activation": "gelu"}, "activation is 'gelu'"),
+        ({"activation": "torch.sin"}, "would run that code"),
+        ({"goal": "saddle"}, 'need "format": 2'),
+        ({"w_tilde": [], "b_tilde": []}, 'need "block": "canonical"'),
+        ({"format": 2, "goal": "ridge"}, "goal must be"),
+        ({"format": 2, "goal": "minimum"}, "needs input dimension 1"),
+        ({"format": 2, "scale": [1, 0]}, "scale must lie within"),
         ({"input_layer": False}, "input_layer is False"),
         ({"box": 0}, "box must be at least"),
         ({"box": [1, 2]}, "box must be a number"),
@@ -113,7 +138,7 @@ def test_the_exchange_format_round_trips_exactly(depth):
         ({"b_in": [1, "2"]}, "b_in must be"),
         ({"eps": True}, "eps must be a number"),
         ({"w_in": []}, "w_in must be"),
-        ({"w_in": [[1] * 5] * 2}, "input dimension must be at most 4"),
+        ({"w_in": [[1] * 9] * 2}, "input dimension must be at most 8"),
     ],
 )
 def test_a_network_that_could_be_misread_is_refused(change, message):

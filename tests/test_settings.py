@@ -100,7 +100,26 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("+model.dept=3", "did you mean model.depth?"),
         ("epochs=3", "did you mean train.epochs?"),
         ("+grid=alfa", "grid must be alpha or depth"),
-        ("data=spiral", "data must be circle"),
+        ("data=spiral", "data must be ball or circle"),
+        ("data=file", "needs data.path"),
+        ("data=file data.path=absent.csv", "cannot read absent.csv"),
+        ("data.path=points.csv", "data.path needs data=file"),
+        ("data.dim=3", "data.dim needs data=ball"),
+        ("data=ball data.dim=9", "data.dim must be at most 8"),
+        ("data=xor model.activation=[tanh,relu]", "on data=xor needs a smooth activation"),
+        ("model.activation=ReLU", "did you mean relu?"),
+        ("model.activation=nowhere.f", "cannot import the activation"),
+        ("model.inner_width=4", "needs model.block=canonical"),
+        ("model.input_layer=false model.width=1", "needs model.width of at least 2"),
+        ("model.init_weights={w:[1,2]}", "model.init_weights.w must be 10 × 2 × 2 finite numbers"),
+        ("model.init_weights={w_tilde:[1]}", "this model's parts are w_in"),
+        ("model.init_weights=[1,2]", "must be a mapping"),
+        ("model.init_weights=absent.json", "cannot read 'absent.json'"),
+        ("train.optimiser=sgd", "did you mean train.optimizer?"),
+        ("train.track_every=[1,2]", "cannot be an axis"),
+        ("train.track_every=1 train.epochs=1e4", "train.track_every must be at least 5"),
+        ("train.engine=simd model.block=canonical model.inner_width=17", "inner_width of at most 16"),
+        ("train.engine=simd model.activation=torch.sin", "needs a built-in activation"),
         ("model.depth=-1", "model.depth must be at least 1, got -1"),
         ("model.depth=[3,2.5]", "model.depth must be a whole number, got 2.5"),
         ("model.depth=true", "model.depth must be a number"),
@@ -141,6 +160,45 @@ def test_bad_settings_get_one_line_and_write_nothing(arguments, message, refused
     monkeypatch.setattr(machine, "gpu_count", lambda: 0)
     assert message in refused("sweep", *arguments.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_data_set_brings_its_defaults_and_the_command_line_overrides_them():
+    (cell,) = settings("data=parabola", "train.batch_size=20").cells
+    assert (cell.model.width, cell.model.input_layer, cell.model.batch_norm, cell.batch_size) == (
+        1,
+        False,
+        False,
+        20,
+    )
+    assert settings("data.name=xor").cells == settings("data=xor").cells
+    assert [cell.model.width for cell in settings("data=ball", "data.dim=[2,5]").cells] == [2, 5]
+
+
+def test_an_inner_width_counts_only_where_there_is_one():
+    cells = settings("model.block=[outer,canonical]", "model.inner_width=[1,5]").cells
+    assert [cell.model.inner_width for cell in cells] == [0, 1, 5]
+
+
+def test_weights_are_one_cell_however_they_are_given(tmp_path):
+    (tmp_path / "start (1).json").write_text('{"w": [[[-5.0]], [[5]]]}')
+    cells = [
+        settings("data=parabola", "model.depth=2", f"model.init_weights={given}").cells
+        for given in ("{w:[-5,5]}", tmp_path / "start (1).json")
+    ]
+    assert cells[0] == cells[1]
+    assert cells[0][0].model.init_weights == '{"w":[-5.0,5.0]}'
+
+
+def test_the_slower_engine_gets_one_line_of_notice(tmp_path, capsys):
+    arguments = [
+        "model.activation=[tanh,torch.sin,torch:cos]",
+        "dry_run=true",
+        "device=cpu",
+        f"out={tmp_path}",
+    ]
+    assert main(["sweep", *arguments]) == 0
+    (notice,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("note"))
+    assert "torch engine, since simd needs a built-in activation" in notice
 
 
 def test_a_users_own_preset(tmp_path, refused):

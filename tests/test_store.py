@@ -5,10 +5,10 @@ from dataclasses import fields
 import numpy as np
 import pandas as pd
 import pytest
+from commands import sweep_here
 from problems import FIXTURES
 
 import tunnelmap as tm
-from tunnelmap.data.circle import draw
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.networks.settings import ModelSettings
 from tunnelmap.store.folder import Folder
@@ -24,15 +24,45 @@ def folder(tmp_path):
 
 def test_a_study_of_format_1_opens_whole(folder):
     study = tm.load(folder)
-    pd.testing.assert_frame_equal(study.cells, pd.read_csv(folder / "cells.csv"))
+    cells = pd.read_csv(folder / "cells.csv")
+    pd.testing.assert_frame_equal(study.cells[cells.columns], cells)
     assert len(study.networks) == 12
     for row in study.networks.itertuples():
         net = study.network(alpha=row.alpha, batch_norm=row.batch_norm, seed=row.seed)
-        test = draw(DataSettings(), row.seed).test
+        test = DataSettings().draw(row.seed).test
         logits = net.logit(test[:, :2])
         assert tm.verdict(net).outcome == row.outcome
         assert np.mean((logits >= 0) == test[:, 2]) == row.test_accuracy
         assert np.mean(np.logaddexp(0, logits) - logits * test[:, 2]) == pytest.approx(row.test_loss)
+
+
+def test_a_sweep_fills_in_what_format_1_lacks_without_training(folder):
+    before, shards = tm.load(folder), set(folder.glob("shards/*"))
+    assert before.networks[["barrier_low", "corners"]].isna().all(axis=None)
+    config = json.loads(next(folder.glob("commands/*")).read_text())["config"]
+    work, after = sweep_here(
+        folder, f"model.depth={config['model']['depth']} train.epochs={config['train']['epochs']} seeds=2"
+    )
+    assert (work.missing.total(), work.stale.total()) == (0, 12)
+    assert after.networks[["barrier_low", "corners"]].notna().all(axis=None)
+    pd.testing.assert_frame_equal(after.cells, before.cells)
+    assert shards < set(folder.glob("shards/*"))
+
+
+def test_a_study_of_format_2_opens_whole():
+    folder = FIXTURES / "format-2"
+    study, stored = tm.load(folder), pd.read_parquet(folder / "networks.parquet")
+    pd.testing.assert_frame_equal(study.networks[stored.columns], stored)
+    assert set(stored["data"]) == {"file", "xor", "parabola"}
+    for row in stored.itertuples():
+        net = study.network(data=row.data, seed=row.seed)
+        assert tm.verdict(net).outcome == row.outcome
+        logits, targets = net.logit(net.data.points), net.data.targets
+        losses = (
+            (logits - targets) ** 2 if row.data == "parabola" else np.logaddexp(0, logits) - logits * targets
+        )
+        assert losses.mean() == pytest.approx(row.train_loss, rel=1e-4)
+    assert study.history(data="file", seed=0)["epoch"].tolist() == [0, 50, 100]
 
 
 def test_keys_are_pinned():
@@ -42,9 +72,9 @@ def test_keys_are_pinned():
     key = '{"data.train_size":99,"model.batch_norm":false,"model.delta":0.1,"train.epochs":5}'
     assert (cell_key(cell), cell_of(key), cell_key(Cell())) == (key, cell, "{}")
     assert [tuple(vars(group).values()) for group in vars(cell_of("{}")).values()] == [
-        (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh"),
-        (300, 128, 0.01, "plain"),
-        ("circle", 1400),
+        (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh", 0, True, ""),
+        (300, 128, 0.01, "plain", "adam"),
+        ("circle", 1400, 2, "", "", None),
     ]
 
 
@@ -56,7 +86,8 @@ def test_last_names_of_settings_are_unique_among_the_columns(folder):
 
 def test_rates_and_their_intervals():
     counts = pd.DataFrame([[81, 182, 30, 4, 3], [0, 20, 0, 0, 0], [0, 0, 5, 0, 0]], columns=OUTCOMES)
-    table = with_rates(counts)
+    table = with_rates(counts.assign(sampled=0, certified=[91, 20, 0]))
+    assert table["certified_share"][:2].tolist() == [0.5, 1]
     assert table["networks"].tolist() == [300, 20, 5]
     assert table["expressivity"].tolist() == [0.27, 0, 0]
     assert table["tunnel_rate"][:2].tolist() == [182 / 263, 1]
@@ -86,9 +117,9 @@ def test_a_network_is_found_by_any_spelling_of_its_numbers(folder):
 
 
 def test_a_newer_format_is_refused_and_left_alone(folder, refused):
-    (folder / "study.json").write_text(json.dumps({"format": 2}))
+    (folder / "study.json").write_text(json.dumps({"format": 99}))
     before = sorted(folder.rglob("*"))
-    assert "has format 2" in refused("sweep", f"out={folder}")
+    assert "has format 99" in refused("sweep", f"out={folder}")
     assert sorted(folder.rglob("*")) == before
 
 

@@ -1,5 +1,6 @@
 """The plan and the trials, run in this process without Ray."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from commands import planned, sweep_here
@@ -88,3 +89,86 @@ def test_no_narrow_network_without_a_skip_closes(tmp_path):
     _, study = sweep_here(tmp_path, "model.eps=0 model.depth=5 seeds=64")
     assert set(study.networks["method"]) <= {"certificate", "anchor"}
     assert study.cells["tunnel"][0] > 56
+    assert study.cells["certified_share"][0] == 1
+    assert set(study.networks["theorem_4_17"]) == {"certified"}
+
+
+def test_rows_hold_the_barrier_and_the_conditions_before_and_after_training(tmp_path):
+    _, study = sweep_here(tmp_path, "model.alpha=[0.01,0.1,1] train.epochs=[0,100] seeds=8")
+    rows = study.networks
+    for row in rows.itertuples():
+        net = study.network(alpha=row.alpha, epochs=row.epochs, seed=row.seed)
+        np.testing.assert_array_equal(
+            tm.verdict(net).barrier or (np.nan,) * 2, (row.barrier_low, row.barrier_high)
+        )
+        for name, each in tm.certificates(net).items():
+            assert [getattr(row, name + part) for part in ("", "_margin", "_block")] == [
+                each.status,
+                each.margin,
+                each.block,
+            ]
+    assert rows["barrier_low"].isna().equals(rows["outcome"] == "unfitted")
+    initial = rows[rows["epochs"] == 100].filter(like="initial_")
+    assert np.array_equal(initial, rows[rows["epochs"] == 0][initial.columns.str.removeprefix("initial_")])
+    assert set(rows["theorem_3_10"]) == {"certified", "not_certified"}
+
+
+def test_xor_has_a_saddle_with_a_skip_and_never_without(tmp_path):
+    _, study = sweep_here(tmp_path, "data=xor model.eps=[0,1] train.epochs=100 seeds=64")
+    assert study.cells["closed"].tolist() == [pytest.approx(52, abs=8), 0]
+    assert study.cells["undecided"].sum() <= 3
+    assert study.networks["saddle_logit"].notna().equals(study.networks["outcome"] == "closed")
+
+
+def test_the_parabola_is_fitted_with_a_minimum_only_with_a_skip(tmp_path):
+    _, study = sweep_here(
+        tmp_path, "data=parabola model.eps=[0,1] model.depth=2 model.init_weights={w:[-2,1]} seeds=8"
+    )
+    rows = study.networks.groupby("eps")
+    assert rows["outcome"].unique().map(list).tolist() == [["tunnel"], ["closed"]]
+    assert rows["critical_points"].min().tolist() == [0, pytest.approx(1.5, abs=0.5)]
+    assert rows["test_loss"].median()[1] < 0.01 < rows["test_loss"].min()[0]
+    assert study.networks["test_accuracy"].isna().all()
+
+
+def test_a_ball_in_three_dimensions_is_closed_by_width_4_and_not_by_width_3(tmp_path):
+    arguments = "data=ball model.width=[3,4] model.eps=0 model.depth=1 seeds=6"
+    _, study = sweep_here(tmp_path, f"{arguments} train.engine=torch train.epochs=60 train.lr=0.03")
+    assert study.cells[["tunnel", "undecided"]].values[0].tolist() == [6, 0]
+    assert study.cells["closed"][1] >= 4
+
+
+def test_tracking_adds_a_history_to_the_same_networks(tmp_path):
+    _, before = sweep_here(tmp_path, QUICK)
+    with pytest.raises(tm.InputError, match="not tracked"):
+        before.history(seed=0)
+    work, after = sweep_here(tmp_path, f"{QUICK} seeds=2 train.track_every=8")
+    assert work.missing.total() == 2
+    assert after.networks["track_every"].tolist() == [8, 8, 0, 0, 0]
+    pd.testing.assert_frame_equal(*(study.networks.drop(columns="track_every") for study in (before, after)))
+    assert (
+        planned(tmp_path, f"{QUICK} seeds=2 train.track_every=16")[1].jobs
+        == planned(tmp_path, QUICK)[1].jobs
+        == []
+    )
+    _, short = sweep_here(tmp_path / "short", f"{QUICK} train.epochs=[0,8,16,20] verdict.box=1")
+    history = sweep_here(tmp_path, f"{QUICK} verdict.box=1")[1].history(seed=1)
+    columns = ["outcome", "train_loss", "test_accuracy", "barrier_low"]
+    pd.testing.assert_frame_equal(
+        history[columns], short.networks.query("seed == 1")[columns].reset_index(drop=True)
+    )
+    assert history["epoch"].tolist() == [0, 8, 16, 20]
+
+
+def test_your_own_activation_is_sampled_and_may_not_change(tmp_path, monkeypatch):
+    arguments = "model.width=3 model.depth=1 train.epochs=30 seeds=4 train.engine=torch"
+    _, study = sweep_here(tmp_path, f"{arguments} model.activation=[tanh,own_activations.plain_tanh]")
+    own, proved = (rows.reset_index() for _, rows in study.networks.groupby("activation"))
+    assert study.cells["sampled"].tolist() == [4, 0]
+    assert (set(own["method"]), set(own["corners"])) == ({"sampled"}, {"not_applicable"})
+    assert own["outcome"].equals(proved["outcome"])
+    monkeypatch.setattr("tunnelmap.store.folder.fingerprint", lambda _: [0.0] * 24)
+    with pytest.raises(tm.InputError, match="has changed"):
+        planned(tmp_path, f"{arguments} model.activation=own_activations.plain_tanh")
+    with pytest.raises(tm.InputError, match="has changed"):
+        study.network(activation="own_activations.plain_tanh", seed=0)

@@ -5,6 +5,8 @@ import pytest
 from problems import CASES, changed, network, random_network, rim, well
 
 import tunnelmap as tm
+from tunnelmap.networks.network import domain_of
+from tunnelmap.theory.certificate import CONDITIONS, Certificate
 from tunnelmap.topology import judge, quadtree
 from tunnelmap.topology.bounds import Enclosure
 
@@ -104,15 +106,19 @@ def test_weights_that_are_not_finite_have_diverged(fields):
 
 def test_the_certificate_settles_what_the_quadtree_cannot():
     net = changed(random_network(0, eps=0), w_out=[1e-200, 1e-200], b_out=-1e-199)
-    assert quadtree.search(Enclosure(net), np.zeros(2), 2.5, 20_000)[0] == "undecided"
+    assert (
+        quadtree.search(quadtree.Quadtree(Enclosure(net), domain_of(net), np.zeros(2), 20_000), 0)
+        == "undecided"
+    )
     result = tm.verdict(net)
     assert (result.outcome, result.method) == ("tunnel", "certificate")
 
 
-def test_a_false_certificate_stops_loudly(monkeypatch):
-    monkeypatch.setattr(judge, "has_no_critical_point", lambda *_: True)
-    with pytest.raises(judge.ContradictionError):
-        tm.verdict(well(2, 0.5))
+@pytest.mark.parametrize("name", CONDITIONS)
+def test_a_false_certificate_stops_loudly(name):
+    certificates = tm.certificates(well(2, 0.5)) | {name: Certificate(status="certified")}
+    with pytest.raises(judge.ContradictionError, match=name):
+        judge.judge(well(2, 0.5), certificates)
 
 
 def test_bad_arguments_are_named():

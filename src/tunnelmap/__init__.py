@@ -1,9 +1,38 @@
 """Measures how often narrow ResNets fail through a tunnel. The names here are the public API."""
 
+from typing import TYPE_CHECKING, Any
+
 from tunnelmap.checks import InputError
 from tunnelmap.networks.network import Network
 from tunnelmap.store.study import Study, load
-from tunnelmap.topology.judge import verdict
+from tunnelmap.topology.level_sets import level_sets
 from tunnelmap.topology.outcome import Outcome, Verdict
+from tunnelmap.topology.queries import certificates, critical_points, verdict
 
-__all__ = ["InputError", "Network", "Outcome", "Study", "Verdict", "load", "verdict"]
+if TYPE_CHECKING:
+    from tunnelmap.analysis.plotting import animate, plot, plot_layers
+
+__all__ = [
+    "InputError",
+    "Network",
+    "Outcome",
+    "Study",
+    "Verdict",
+    "animate",
+    "certificates",
+    "critical_points",
+    "level_sets",
+    "load",
+    "plot",
+    "plot_layers",
+    "verdict",
+]
+
+
+def __getattr__(name: str) -> Any:
+    """The figures load on first use, since workers and most commands can do without Matplotlib."""
+    if name not in __all__:
+        raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
+    from tunnelmap.analysis import plotting
+
+    return getattr(plotting, name)

@@ -3,7 +3,11 @@
 import difflib
 import math
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from numbers import Real
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class InputError(ValueError):
@@ -18,6 +22,10 @@ def shown(value: object) -> str:
     """A user's value as it appears in a message: on one line, and short."""
     text = " ".join(repr(value).splitlines())
     return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -47,6 +55,17 @@ def number(name: str, value: object, least: float, most: float) -> float:
     if parsed > most:
         raise InputError(f"{name} must be at most {most:.12g}, got {shown(value)}")
     return parsed
+
+
+def numbers_in(value: object) -> NDArray[np.float64] | None:
+    """None for ragged lists, and for the text, null and true that NumPy would take for numbers."""
+    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
+        is_numeric = isinstance(value, float) or (isinstance(value, np.ndarray) and value.dtype.kind == "f")
+        if is_numeric or not any(
+            isinstance(x, bool | str | None) for x in np.array(value, dtype=object).flat
+        ):
+            return np.array(value, dtype=np.float64, order="C")
+    return None
 
 
 def whole(name: str, value: object, least: int, most: int) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import math
 import os
 import signal
 import sys
@@ -13,14 +14,17 @@ from typing import NoReturn
 from tunnelmap.checks import FaultError, InputError
 from tunnelmap.networks.exchange import checked_box, read_records
 from tunnelmap.networks.network import Network
-from tunnelmap.topology.judge import checked_domain, verdict
+from tunnelmap.topology.judge import check_judgeable
+from tunnelmap.topology.queries import checked_level, in_box, verdict
 
 _SWEEP_HELP = """examples:
   tunnelmap sweep +grid=alpha
   tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
+  tunnelmap sweep +grid=alpha data=file data.path=points.csv model.activation=relu
   tunnelmap sweep +grid=phase dry_run=true
 
 presets: smoke, alpha, depth, init, phase
+data: circle, xor, parabola, ball, file
 
 A list is an axis. The same command again resumes a study; more seeds or values extend it.
 Every setting is described in docs/settings.md."""
@@ -45,6 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
     judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
+    judge.add_argument("--level", default=0, help="the region is where the logit is below this (default: 0)")
     judge.set_defaults(run=_verdict)
     bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
     bench.add_argument("--quick", action="store_true", help="only check that it runs; too short to measure")
@@ -60,17 +65,21 @@ def _sweep(arguments: argparse.Namespace) -> None:
 
 def _verdict(arguments: argparse.Namespace) -> None:
     box = None if arguments.box is None else checked_box("--box", arguments.box)
-    networks = []
+    level, networks = checked_level("--level", arguments.level), []
     for line, record in read_records(arguments.file):
         try:
-            network = Network.from_dict(record)
-            networks.append((line, network, checked_domain(network, box)))
+            network = in_box(Network.from_dict(record), box)
+            check_judgeable(network)
+            networks.append((line, network))
         except InputError as error:
             raise InputError(f"{arguments.file}, line {line}: {error}") from None
     if not networks:
         raise InputError(f"{arguments.file} holds no networks")
-    for line, network, domain in networks:
-        print(json.dumps({"line": line, **asdict(verdict(network, box=domain)), "box": domain}), flush=True)
+    for line, network in networks:
+        result = asdict(verdict(network, level=level))
+        # JSON has no infinity, so a bound that says nothing is null.
+        barrier = result["barrier"] and [x if math.isfinite(x) else None for x in result["barrier"]]
+        print(json.dumps({"line": line, **result, "barrier": barrier, "box": network.box}), flush=True)
 
 
 def _bench(arguments: argparse.Namespace) -> None:

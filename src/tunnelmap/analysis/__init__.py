@@ -1,1 +1,1 @@
-"""Figures of a study."""
+"""Figures of a study, and of one network."""

@@ -11,11 +11,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
+from tunnelmap.analysis import style
 from tunnelmap.store.tables import RATES, varying
 
 MAX_PAGES = 8
 _ROWS_PER_PAGE = 7
-_OKABE_ITO = ("#0072B2", "#D55E00", "#009E73")
+_OKABE_ITO = (style.BLUE, style.VERMILION, style.GREEN)
 _MARKERS = "os^Dv<>P"
 _LABELS = {
     "alpha": "channel ratio α = δ/ε",
@@ -75,10 +76,8 @@ def _plot_rate(
             markersize=4,
             label=coloured and _setting(coloured, level),
         )
-    ax.set(xlabel=_LABELS.get(along, _name(along)), ylim=(-0.03, 1.03))
+    style.tidy(ax, xlabel=_LABELS.get(along, _name(along)), ylim=(-0.03, 1.03))
     ax.set_ylabel(_LABELS[rate], fontsize=9)
-    ax.grid(alpha=0.25)
-    ax.spines[["top", "right"]].set_visible(False)
 
 
 def _place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
@@ -108,13 +107,19 @@ def _place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
 
 def _caption(cells: pd.DataFrame) -> str:
     fixed = [name for name in ("data", "width", "depth", "epochs", "protocol") if cells[name].nunique() == 1]
+    # The paper's model goes without saying.
+    usual = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": ""}
+    fixed += [
+        name for name, value in usual.items() if cells[name].nunique() == 1 and cells[name].iloc[0] != value
+    ]
+    sampled = cells["sampled"].sum()
     least, most = cells["networks"].min(), cells["networks"].max()
     others = ", ".join(f"{cells[name].sum():,} {name}" for name in ("unfitted", "diverged", "undecided"))
     return (
         f"{', '.join(_setting(name, cells[name].iloc[0]) for name in fixed)}\n"
         f"{least if least == most else f'{least} to {most}'} networks a point, with 95% Wilson intervals; "
         f"of all {cells['networks'].sum():,}: {others}"
-    )
+    ) + (f"\n{sampled:,} verdicts are sampled, not proved" if sampled else "")
 
 
 def _setting(name: str, value: Any) -> str:
@@ -128,4 +133,6 @@ def _name(name: str) -> str:
 def _value(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "on" if value else "off"
-    return value if isinstance(value, str) else "∞" if value == np.inf else f"{value:g}"
+    if isinstance(value, str):
+        return style.literal(value) or "none"
+    return "∞" if value == np.inf else f"{value:g}"

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import torch
+from torch import nn
 from torch.nn import functional
 
-from tunnelmap.data.circle import draw
-from tunnelmap.networks.module import ResNet
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
 from tunnelmap.training.settings import Cell, Member
@@ -17,10 +16,26 @@ from tunnelmap.training.settings import Cell, Member
 CELL = Cell()
 
 
+class _UsualModule(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        n = CELL.model.width
+        self.input, self.output = nn.Linear(CELL.data.dim, n), nn.Linear(n, 1)
+        self.blocks = nn.ModuleList(
+            nn.Sequential(nn.Linear(n, n, bias=False), nn.BatchNorm1d(n)) for _ in range(CELL.model.depth)
+        )
+
+    def forward(self, points: torch.Tensor) -> torch.Tensor:
+        h = torch.tanh(self.input(points))
+        for block in self.blocks:
+            h = CELL.model.eps * h + CELL.model.delta * torch.tanh(block(h))
+        return torch.squeeze(self.output(h), -1)
+
+
 def one_network_loop(epochs: int, repeats: int) -> float:
     """The usual way: one module, `torch.optim.Adam`, and a Python loop over batches."""
-    model, rows = CELL.model, torch.from_numpy(draw(CELL.data, 0).train)
-    network = ResNet(CELL.data.dim, model.width, model.depth, model.eps, model.delta, model.batch_norm)
+    rows = torch.from_numpy(CELL.data.draw(0).train)
+    network = _UsualModule()
     optimiser = torch.optim.Adam(network.parameters(), lr=CELL.train.lr)
 
     def run() -> None:
@@ -42,7 +57,7 @@ def engine(name: str, networks: int, epochs: int, repeats: int) -> float:
     )
 
 
-def _median_seconds(run: Callable[[], None], repeats: int) -> float:
+def _median_seconds(run: Callable[[], object], repeats: int) -> float:
     torch.set_num_threads(1)
     seconds = []
     for _ in range(repeats + 1):

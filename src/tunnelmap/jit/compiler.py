@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import platformdirs
 from filelock import FileLock
 from numba.core.codegen import get_host_cpu_features
@@ -41,7 +42,10 @@ def inline(function: Function) -> Function:
 
 
 def kernel(variant: Callable[..., Hashable] = lambda *_: None) -> Callable[[Function], Function]:
-    """A compiled entry point. Calls with the same `variant(*args)` must have the same argument types."""
+    """A compiled entry point. Arrays must be C-contiguous.
+
+    Calls with the same `variant(*args)` must have the same argument types, which is not checked again.
+    """
 
     def decorate(function: Function) -> Function:
         compiled: dict[Hashable, Callable[..., Any]] = {}
@@ -51,6 +55,8 @@ def kernel(variant: Callable[..., Hashable] = lambda *_: None) -> Callable[[Func
             key = variant(*args)
             if key not in compiled:
                 compiled[key] = _compile(function, tuple(numba.typeof(arg) for arg in args))
+            if not all(arg.flags.c_contiguous for arg in args if type(arg) is np.ndarray):
+                raise ValueError(f"{function.__name__} needs contiguous arrays")
             return compiled[key](*args)
 
         return cast(Function, call)
@@ -73,10 +79,9 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
     with FileLock(folder / "lock"):
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
-            return cast(
-                Callable[..., Any],
-                numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function),
-            )
+            dispatcher = numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function)
+            # Past the dispatcher, which would take longer to type the arguments than many calls last.
+            return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
         finally:
             numba.config.CACHE_DIR = previous
 

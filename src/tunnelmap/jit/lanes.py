@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 ROW = 16
+GATHER_SLACK = 3
 _CACHE_LINE = 64
 
 
@@ -75,8 +76,21 @@ def slots(array: NDArray[Any]) -> Slots:
     _compiled_only()
 
 
-def copy_to_lane(target: Slots, lane: int, array: NDArray[Any], first: int) -> None:
-    """Fill one lane of `target[0]` from a contiguous array, starting at the flat index `first`."""
+def gather(template: Lanes, array: NDArray[np.float32], places: NDArray[np.uint32], first: int) -> Lanes:
+    """A vector like `template`, read for lane k from the flat index `places[k, first]` of `array` on.
+
+    Both arrays are contiguous. Up to `GATHER_SLACK` entries beyond each vector are read as well.
+    """
+    _compiled_only()
+
+
+def head(vector: Lanes) -> Lanes:
+    """All but the last entry."""
+    _compiled_only()
+
+
+def last(vector: Lanes) -> Lanes:
+    """The last entry, as a vector of one."""
     _compiled_only()
 
 

@@ -253,16 +253,55 @@ def _slots(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return builder.bitcast(data, signature.return_type.item.vector.as_pointer())
 
 
-_define(lanes.copy_to_lane, 4, _on_slots(lambda kind: types.none))
+_define(lanes.gather, 4, lambda template, *_: template)
+_define(lanes.head, 1, lambda vector: vector.reshaped((vector.shape[0] - 1,)))
+_define(lanes.last, 1, lambda vector: vector.reshaped((1,)))
 
 
-@lower_builtin(lanes.copy_to_lane, SlotsType, types.Integer, types.Array, types.Integer)
-def _copy_to_lane(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    (target, lane, array, first), item = args, signature.args[0].item
-    element = item.vector.element
-    source = builder.gep(context.make_array(signature.args[2])(context, builder, array).data, [first])
-    target = builder.gep(builder.bitcast(target, element.as_pointer()), [lane], source_etype=element)
-    for k in range(math.prod(item.shape)):
-        value = builder.load(builder.gep(source, [cgutils.intp_t(k)]), typ=element)
-        builder.store(value, builder.gep(target, [cgutils.intp_t(k * item.count)], source_etype=element))
-    return context.get_dummy_value()
+@lower_builtin(lanes.head, LanesType)
+def _head(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return cgutils.pack_array(builder, cgutils.unpack_tuple(builder, args[0])[:-1])
+
+
+@lower_builtin(lanes.last, LanesType)
+def _last(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return cgutils.pack_array(builder, cgutils.unpack_tuple(builder, args[0])[-1:])
+
+
+@lower_builtin(lanes.gather, LanesType, types.Array, types.Array, types.Integer)
+def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Four entries a lane in one load, then 4 × 4 transposes: under half the work of moving them singly."""
+    kind, four = signature.return_type, ir.VectorType(ir.FloatType(), 4)
+    array, places = (context.make_array(signature.args[k])(context, builder, args[k]) for k in (1, 2))
+    length = builder.extract_value(places.shape, 1)
+    starts = []
+    for lane in range(kind.count):
+        place = builder.gep(places.data, [builder.add(builder.mul(length, length.type(lane)), args[3])])
+        starts.append(builder.gep(array.data, [builder.zext(builder.load(place), length.type)]))
+
+    def shuffled(x: Any, y: Any, order: list[int]) -> Any:
+        return builder.shuffle_vector(x, y, ir.VectorType(cgutils.int32_t, len(order))(order))
+
+    def joined(parts: list[Any]) -> Any:
+        if len(parts) == 1:
+            return parts[0]
+        halves = joined(parts[: len(parts) // 2]), joined(parts[len(parts) // 2 :])
+        return shuffled(*halves, list(range(4 * len(parts))))
+
+    def mixed(x: Any, y: Any, pattern: tuple[int, ...]) -> Any:
+        """Within each group of four lanes, where 0 to 3 are x's and 4 to 7 are y's."""
+        return shuffled(
+            x, y, [group + k % 4 + k // 4 * kind.count for group in range(0, kind.count, 4) for k in pattern]
+        )
+
+    entries = []
+    for offset in range(0, kind.shape[0], 4):
+        pointers = (
+            builder.bitcast(builder.gep(start, [length.type(offset)]), four.as_pointer()) for start in starts
+        )
+        loads = [builder.load(pointer, align=4, typ=four) for pointer in pointers]
+        a, b, c, d = (joined(loads[k::4]) for k in range(4))
+        for pairs in ((0, 4, 1, 5), (2, 6, 3, 7)):
+            upper, lower = mixed(a, b, pairs), mixed(c, d, pairs)
+            entries += [mixed(upper, lower, (0, 1, 4, 5)), mixed(upper, lower, (2, 3, 6, 7))]
+    return cgutils.pack_array(builder, entries[: kind.shape[0]])

@@ -3,66 +3,139 @@
 import io
 import json
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, number, shown
-from tunnelmap.networks.settings import MAX_DEPTH, MAX_UNITS, MAX_WIDTH
+from tunnelmap.checks import InputError, choice, flag, number, numbers_in, shown
+from tunnelmap.networks.activations import BUILT_IN
+from tunnelmap.networks.activations.imported import is_import_path
+from tunnelmap.networks.settings import BLOCKS, MAX_DEPTH, MAX_DIM, MAX_UNITS, MAX_WIDTH
 
-KINDS: dict[str, Any] = {"format": 1, "block": "outer", "activation": "tanh", "input_layer": True}
 DEFAULT_BOX = 2.5
-MAX_DIM = 4
+GOALS = ("enclosure", "saddle", "minimum")
 MAX_ANCHORS = 256
 MAX_LINE = 32 * 2**20
+
+_KINDS: dict[str, tuple[Any, ...]] = {"format": (1, 2), "block": BLOCKS, "input_layer": (True, False)}
+_WEIGHTS = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out")
+# In format 1 these keys are notes. A network that needs them is format 2, which older releases refuse.
+_FORMAT_2: dict[str, Any] = {"goal": "enclosure", "centre": 0.0, "scale": 1.0}
 
 
 def checked_box(name: str, value: object) -> float:
     return number(name, value, 1e-12, 1e12)
 
 
-def checked_fields(record: object) -> dict[str, Any]:
-    """The fields of a `Network`. Weights may be NaN or infinite: that network has diverged."""
+def fields_of(record: object, allow_import: bool) -> dict[str, Any]:
+    """The fields of a `Network`, from an object of the exchange format."""
     if not isinstance(record, dict):
         raise InputError(f"a network must be a JSON object, got {shown(record)}")
-    for key, known in KINDS.items():
-        value = record.get(key, known)
-        if value != known or isinstance(value, bool) != isinstance(known, bool):
-            raise InputError(f"{key} is {shown(value)}, but this release knows only {json.dumps(known)}")
-    w_in = _array(record, "w_in", ("width", "dim"))
+    for key, known in _KINDS.items():
+        value = record.get(key, known[0])
+        if value not in known or isinstance(value, bool) != isinstance(known[0], bool):
+            names = " or ".join(map(json.dumps, known))
+            raise InputError(f"{key} is {shown(value)}, but this release knows only {names}")
+    if is_import_path(record.get("activation")) and not allow_import:
+        raise InputError(
+            f"activation is {shown(record['activation'])}, which would run that code; "
+            "if you trust it, use Network.from_dict(record, allow_import=True)"
+        )
+    if "block" not in record and {"w_tilde", "b_tilde"} <= set(record):
+        raise InputError('w_tilde and b_tilde need "block": "canonical", or would be taken for notes')
+    if "format" not in record and (record.get("goal") in GOALS[1:] or {"centre", "scale"} <= set(record)):
+        raise InputError('goal, centre and scale need "format": 2, or would be taken for notes')
+    is_first = record.get("format", 1) == 1
+    given = record | (_FORMAT_2 if is_first else {})
+    if given.get("block") != "canonical":
+        given |= {"w_tilde": None, "b_tilde": None}
+    if not given.get("input_layer", True):
+        width = len(_array(given, "w_out", ("width",)))
+        given = {"w_in": np.eye(width), "b_in": np.zeros(width)} | given
+    fields = checked_fields(given)
+    if is_first and not _has_plain_input(fields):
+        raise InputError("input_layer is False, so w_in and b_in must be left out, or be the identity and 0")
+    return fields
+
+
+def record_of(fields: dict[str, Any]) -> dict[str, Any]:
+    """The object for a network's fields, in the oldest format that can hold it."""
+    keys = ["block", "activation", "input_layer", *_WEIGHTS, "box", "anchors"]
+    keys += ["w_tilde", "b_tilde"] if fields["block"] == "canonical" else []
+    is_first = _has_plain_input(fields) and all(np.all(fields[key] == x) for key, x in _FORMAT_2.items())
+    keys += [] if is_first else _FORMAT_2
+    return {"format": 1 if is_first else 2} | {key: np.asarray(fields[key]).tolist() for key in keys}
+
+
+def _has_plain_input(fields: dict[str, Any]) -> bool:
+    w_in = fields["w_in"]
+    return bool(fields["input_layer"] or ((w_in == np.eye(*w_in.shape)).all() and not fields["b_in"].any()))
+
+
+def checked_fields(given: dict[str, Any]) -> dict[str, Any]:
+    """Weights may be NaN or infinite: that network has diverged."""
+    block, activation = choice("block", given.get("block", "outer"), BLOCKS), given.get("activation", "tanh")
+    if not isinstance(activation, str) or not (activation in BUILT_IN or is_import_path(activation)):
+        raise InputError(
+            f"activation is {shown(activation)}, but this release knows only {', '.join(BUILT_IN)}"
+        )
+    w_in = _array(given, "w_in", ("width", "dim"))
     width, dim = w_in.shape
-    w = _array(record, "w", ("depth", width, width))
+    has_inner_width = block == "canonical" and not (isinstance(given.get("w"), list) and not given["w"])
+    w = _array(given, "w", ("depth", "inner width" if has_inner_width else width, width))
+    depth, inner, _ = w.shape
     for name, size, most in (
         ("the input dimension", dim, MAX_DIM),
-        ("the width", width, MAX_WIDTH),
-        ("the depth", len(w), MAX_DEPTH),
-        ("depth × width", len(w) * width, MAX_UNITS),
+        ("the width", max(width, inner), MAX_WIDTH),
+        ("the depth", depth, MAX_DEPTH),
+        ("depth × width", depth * max(width, inner), MAX_UNITS),
     ):
         if size > most:
             raise InputError(f"{name} must be at most {most}, got {size}")
-    anchors = _array(record, "anchors", ("count", dim)) if "anchors" in record else np.zeros((1, dim))
-    if not 1 <= len(anchors) <= MAX_ANCHORS or not np.isfinite(anchors).all():
-        raise InputError(f"anchors must be 1 to {MAX_ANCHORS} finite points, got {shown(record['anchors'])}")
+    shapes = {"b_in": (width,), "b": (depth, inner), "w_out": (width,)}
+    if block == "canonical":
+        shapes |= {"w_tilde": (depth, width, inner), "b_tilde": (depth, width)}
+    elif given.get("w_tilde") is not None or given.get("b_tilde") is not None:
+        raise InputError("w_tilde and b_tilde belong to block 'canonical', but block is 'outer'")
     return {
-        **{key: float(_array(record, key, ())) for key in ("eps", "delta", "b_out")},
+        **{key: float(_array(given, key, ())) for key in ("eps", "delta", "b_out")},
+        **{key: _array(given, key, shape) for key, shape in shapes.items()},
         "w_in": w_in,
-        "b_in": _array(record, "b_in", (width,)),
         "w": w,
-        "b": _array(record, "b", (len(w), width)),
-        "w_out": _array(record, "w_out", (width,)),
-        "box": checked_box("box", record.get("box", DEFAULT_BOX)),
-        "anchors": anchors,
+        "block": block,
+        "activation": activation,
+        "input_layer": flag("input_layer", given.get("input_layer", True)),
+        **checked_place(given, dim),
     }
+
+
+def checked_place(given: dict[str, Any], dim: int) -> dict[str, Any]:
+    """The fields that say where a network is judged, and for what."""
+    goal = choice("goal", given.get("goal", "enclosure"), GOALS)
+    if dim != (needed := {"saddle": 2, "minimum": 1}.get(goal, dim)):
+        raise InputError(f"the goal {goal} needs input dimension {needed}, got {dim}")
+    centre, scale = (
+        np.full(dim, value)
+        if isinstance(value := given.get(key, _FORMAT_2[key]), float)
+        else _array(given, key, (dim,))
+        for key in ("centre", "scale")
+    )
+    if not ((scale >= 1e-100) & (scale <= 1e100) & (abs(centre) <= 1e12 * scale)).all():
+        raise InputError("scale must lie within 1e-100 and 1e100, and centre within 1e12 times it")
+    anchors = _array(given, "anchors", ("count", dim)) if "anchors" in given else centre[None].copy()
+    if not 1 <= len(anchors) <= MAX_ANCHORS or not np.isfinite(anchors).all():
+        raise InputError(f"anchors must be 1 to {MAX_ANCHORS} finite points, got {shown(given['anchors'])}")
+    box = checked_box("box", given.get("box", DEFAULT_BOX))
+    return {"goal": goal, "centre": centre, "scale": scale, "box": box, "anchors": anchors}
 
 
 def _array(record: dict[str, Any], key: str, shape: tuple[int | str, ...]) -> NDArray[np.float64]:
     """The numbers under a key, as a new contiguous array. A name in `shape` stands for any size."""
     if key not in record:
         raise InputError(f"the key {key} is missing")
-    array = _numbers(record[key])
+    array = numbers_in(record[key])
     if array is not None:
         if array.shape == (0,) and len(shape) > 1 and all(isinstance(size, int) for size in shape[1:]):
             array = array.reshape(0, *map(int, shape[1:]))
@@ -73,17 +146,6 @@ def _array(record: dict[str, Any], key: str, shape: tuple[int | str, ...]) -> ND
             return array
     wanted = f"numbers of shape {' × '.join(map(str, shape))}" if shape else "a number"
     raise InputError(f"{key} must be {wanted}, got {shown(record[key])}")
-
-
-def _numbers(value: object) -> NDArray[np.float64] | None:
-    """None for ragged lists, and for the text, null and true that NumPy would take for numbers."""
-    with suppress(TypeError, ValueError, RuntimeError, OverflowError):
-        is_numeric = isinstance(value, np.ndarray) and value.dtype.kind == "f"
-        if is_numeric or not any(
-            isinstance(x, bool | str | None) for x in np.array(value, dtype=object).flat
-        ):
-            return np.array(value, dtype=np.float64, order="C")
-    return None
 
 
 def read_records(path: Path) -> Iterator[tuple[int, Any]]:

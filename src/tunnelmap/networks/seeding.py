@@ -10,6 +10,7 @@ class Stream(IntEnum):
     OUTER_LAYERS = 1
     BLOCKS = 2
     BATCH_ORDER = 3
+    TILDES = 4
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

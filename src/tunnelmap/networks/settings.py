@@ -1,13 +1,17 @@
 """The `model` settings, and how ε, δ and α determine each other."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
-from tunnelmap.checks import InputError, canonical, choice, flag, number, whole
+from tunnelmap.checks import InputError, canonical, choice, flag, number, shown, suggestion, whole
+from tunnelmap.networks.activations import BUILT_IN
+from tunnelmap.networks.activations.imported import imported, is_import_path
+from tunnelmap.networks.given_weights import checked_weights
+from tunnelmap.networks.layout import Layout
 
-BLOCKS = ("outer",)
-ACTIVATIONS = ("tanh",)
+BLOCKS = ("outer", "canonical")
+MAX_DIM = 8
 MAX_DEPTH = 1000
 MAX_WIDTH = 64
 MAX_UNITS = 4096
@@ -16,7 +20,10 @@ _MAX_FACTOR = 1e30
 
 @dataclass(frozen=True)
 class ModelSettings:
-    """The defaults are left out of stored keys, so they must never change."""
+    """The defaults are left out of stored keys, so they must never change.
+
+    An outer block has `inner_width` 0. `init_weights` is the JSON text of the weights given by hand.
+    """
 
     eps: float = 1.0
     delta: float = 1.0
@@ -27,15 +34,27 @@ class ModelSettings:
     init_scope: str = "blocks"
     block: str = "outer"
     activation: str = "tanh"
+    inner_width: int = 0
+    input_layer: bool = True
+    init_weights: str = ""
 
     @classmethod
     def checked(cls, given: dict[str, Any], dim: int) -> Self:
         eps, delta = channel_weights(given["eps"], given["delta"], given["alpha"])
         depth = whole("model.depth", given["depth"], 1, MAX_DEPTH)
         width = dim if given["width"] is None else whole("model.width", given["width"], 1, MAX_WIDTH)
-        if depth * width > MAX_UNITS:
-            raise InputError(f"model.depth × model.width must be at most {MAX_UNITS}, got {depth} × {width}")
-        return cls(
+        block = choice("model.block", given["block"], BLOCKS)
+        inner = width if given["inner_width"] is None else given["inner_width"]
+        inner = whole("model.inner_width", inner, 1, MAX_WIDTH) if block == "canonical" else 0
+        for name, size in (("width", width), ("inner_width", inner)):
+            if depth * size > MAX_UNITS:
+                raise InputError(
+                    f"model.depth × model.{name} must be at most {MAX_UNITS}, got {depth} × {size}"
+                )
+        input_layer = flag("model.input_layer", given["input_layer"])
+        if not input_layer and width < dim:
+            raise InputError(f"model.input_layer=false needs model.width of at least {dim}, got {width}")
+        model = cls(
             eps=eps,
             delta=delta,
             depth=depth,
@@ -43,9 +62,15 @@ class ModelSettings:
             batch_norm=flag("model.batch_norm", given["batch_norm"]),
             init_scale=canonical(number("model.init_scale", given["init_scale"], 0, _MAX_FACTOR)),
             init_scope=choice("model.init_scope", given["init_scope"], ("blocks", "all")),
-            block=choice("model.block", given["block"], BLOCKS),
-            activation=choice("model.activation", given["activation"], ACTIVATIONS),
+            block=block,
+            activation=_checked_activation(given["activation"]),
+            inner_width=inner,
+            input_layer=input_layer,
         )
+        return replace(model, init_weights=checked_weights(given["init_weights"], model.layout(dim)))
+
+    def layout(self, dim: int) -> Layout:
+        return Layout(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)
 
     @property
     def alpha(self) -> float:
@@ -59,6 +84,18 @@ class ModelSettings:
             ):
                 return alpha
         return canonical(self.delta / self.eps)
+
+
+def _checked_activation(given: object) -> str:
+    name = given.replace(":", ".", 1) if isinstance(given, str) else ""
+    if is_import_path(name):
+        imported(name)
+    elif name not in BUILT_IN:
+        raise InputError(
+            f"model.activation must be {', '.join(BUILT_IN)} or an import path such as mine.swish, "
+            f"got {shown(given)}{suggestion(name.lower(), BUILT_IN)}"
+        )
+    return name
 
 
 def channel_weights(given_eps: object, given_delta: object, given_alpha: object) -> tuple[float, float]:

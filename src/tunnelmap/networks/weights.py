@@ -1,82 +1,35 @@
-"""A network as it is trained and stored: one flat float32 vector."""
+"""From a seed to a vector of initial weights, and from a trained vector to the network that is judged."""
 
+import json
 import math
-from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.networks.network import Network
+from tunnelmap.networks.network import Floats, Network, unchecked
 from tunnelmap.networks.seeding import Stream, generator
 from tunnelmap.networks.settings import ModelSettings
 
 NORM_EPS = 1e-5
 NORM_MOMENTUM = 0.1
 
-Part = TypeVar("Part")
 
+class Frame(NamedTuple):
+    """What a data set says of its networks. They were trained on (x − mean) / spread; see `Network`."""
 
-class Weights(NamedTuple, Generic[Part]):
-    """The parts of the vector, in stored order.
-
-    With batch norm, `b` is the shift after it: a bias in front would have no gradient. `mean` and
-    `variance` are its running statistics. Without batch norm the last three parts are empty.
-    """
-
-    w_in: Part
-    b_in: Part
-    w: Part
-    b: Part
-    w_out: Part
-    b_out: Part
-    gain: Part
-    mean: Part
-    variance: Part
-
-
-@dataclass(frozen=True)
-class Layout:
-    dim: int
-    width: int
-    depth: int
-    batch_norm: bool
-
-    @classmethod
-    def of(cls, model: ModelSettings, dim: int) -> "Layout":
-        return cls(dim, model.width, model.depth, model.batch_norm)
-
-    @property
-    def shapes(self) -> Weights[tuple[int, ...]]:
-        """Every part leads with an axis of layers."""
-        n, depth = self.width, self.depth
-        norm = (depth if self.batch_norm else 0, n)
-        return Weights(
-            (1, n, self.dim), (1, n), (depth, n, n), (depth, n), (1, 1, n), (1, 1), norm, norm, norm
-        )
-
-    @property
-    def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
-
-    @property
-    def trainable(self) -> int:
-        """The length of the vector without the running statistics."""
-        return self.size - 2 * math.prod(self.shapes.mean)
-
-    def split(self, flat: Part) -> Weights[Part]:
-        """Views of an array or tensor whose first axis is the vector. Further axes are kept."""
-        whole: Any = flat
-        parts, start = [], 0
-        for shape in self.shapes:
-            parts.append(whole[start : start + math.prod(shape)].reshape(*shape, *whole.shape[1:]))
-            start += math.prod(shape)
-        return Weights(*parts)
+    goal: str
+    box: float
+    anchors: Floats
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
+    mean: Floats | float = 0.0
+    spread: Floats | float = 1.0
 
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
     """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower."""
-    layout = Layout.of(model, dim)
+    layout = model.layout(dim)
     flat = np.zeros(layout.size)
     parts = layout.split(flat)
     outer = generator(seed, Stream.OUTER_LAYERS)
@@ -86,34 +39,51 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
         (parts.w_out, model.width),
         (parts.b_out, model.width),
     ):
-        part[:] = outer.uniform(-1, 1, part.shape) / math.sqrt(fan_in)
-    parts.w[:] = generator(seed, Stream.BLOCKS).standard_normal(parts.w.shape) / math.sqrt(model.width)
+        # Drawn even for an absent input layer, so that the output layer is the same without one.
+        part[:] = outer.uniform(-1, 1, (1, *part.shape[1:])) / math.sqrt(fan_in)
+    for part, stream in ((parts.w, Stream.BLOCKS), (parts.w_tilde, Stream.TILDES)):
+        if part.size:
+            part[:] = generator(seed, stream).standard_normal(part.shape) / math.sqrt(sum(part.shape[1:]) / 2)
     parts.gain[:] = parts.variance[:] = 1
-    scaled = flat[: layout.trainable] if model.init_scope == "all" else parts.w
-    scaled *= model.init_scale
+    for scaled in [flat[: layout.trainable]] if model.init_scope == "all" else [parts.w, parts.w_tilde]:
+        scaled *= model.init_scale
+    for name, values in json.loads(model.init_weights or "{}").items():
+        getattr(parts, name).flat = values
     return flat.astype(np.float32)
 
 
-def fold(flat: NDArray[np.float32], model: ModelSettings, dim: int, box: float) -> Network:
-    """The network in evaluation mode, anchored at the origin."""
-    parts = Layout.of(model, dim).split(flat.astype(np.float64))
+def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Network:
+    """The network in evaluation mode, as a function of the data's own coordinates."""
+    dim = frame.anchors.shape[1]
+    parts = model.layout(dim).split(flat.astype(np.float64))
     w, b = parts.w, parts.b
-    if model.batch_norm:
-        with np.errstate(all="ignore"):
+    w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
+    with np.errstate(all="ignore"):
+        w_in = w_in / frame.spread
+        b_in = b_in - (w_in * frame.mean).sum(axis=1)
+        if model.batch_norm:
             # An overflowed variance would fold to weights of zero, and hide that training diverged.
             scale = np.where(
                 np.isfinite(parts.variance), parts.gain / np.sqrt(parts.variance + NORM_EPS), np.nan
             )
             w, b = w * scale[..., None], b - parts.mean * scale
-    return Network(
-        eps=model.eps,
-        delta=model.delta,
-        w_in=parts.w_in[0],
-        b_in=parts.b_in[0],
+    return unchecked(
+        eps=float(model.eps),
+        delta=float(model.delta),
+        w_in=w_in,
+        b_in=b_in,
         w=w,
         b=b,
         w_out=parts.w_out[0, 0],
         b_out=float(parts.b_out[0, 0]),
-        box=box,
-        anchors=np.zeros((1, dim)),
+        block=model.block,
+        activation=model.activation,
+        input_layer=model.input_layer,
+        w_tilde=parts.w_tilde if model.inner_width else None,
+        b_tilde=parts.b_tilde if model.inner_width else None,
+        goal=frame.goal,
+        box=frame.box,
+        anchors=frame.anchors.copy(),
+        centre=np.full(dim, frame.centre),
+        scale=np.full(dim, frame.scale),
     )

@@ -2,8 +2,9 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +14,13 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 
 from tunnelmap.checks import InputError, shown
+from tunnelmap.data.table import Table
+from tunnelmap.networks.activations.imported import fingerprint, is_import_path
 from tunnelmap.store import shards
 from tunnelmap.store.keys import cell_of
+from tunnelmap.training.settings import Cell
 
-FORMAT = 1
+FORMAT = 2
 _PARTIAL = ".partial"
 _LOCK = ".lock"
 
@@ -26,6 +30,7 @@ class Folder:
         self.path = path
         self.manifest_path = path / "study.json"
         self.shards = path / "shards"
+        self._tables: dict[str, Table] = {}
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -35,9 +40,10 @@ class Folder:
             raise InputError(f"{self.path} is not a study: it has no study.json") from None
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.manifest_path} is not a study's manifest") from None
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise InputError(
-                f"{self.path} has format {shown(version)}, and this release reads {FORMAT}; upgrade tunnelmap"
+                f"{self.path} has format {shown(version)}, and this release reads up to {FORMAT}; "
+                "upgrade tunnelmap"
             )
         return dict(manifest)
 
@@ -69,9 +75,41 @@ class Folder:
         finally:
             lock.release()
 
-    def set_box(self, box: float | None) -> None:
-        """Make this a study, whose tables show the verdicts in `box` (None: the data's own)."""
-        self.write_json("study.json", {"format": FORMAT, "box": box})
+    def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
+        """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
+        activations = self._activations()
+        for cell in cells:
+            name, table = cell.model.activation, cell.data.table
+            if is_import_path(name) and name not in activations:
+                activations[name] = fingerprint(name)
+            if table and not (self.path / _table_name(table.digest)).exists():
+                self.write(_table_name(table.digest), table.to_parquet())
+        self.write_json("study.json", {"format": FORMAT, "box": box, "activations": activations})
+
+    def check_activation(self, name: str) -> None:
+        """The user's function must still be the one that the stored networks were trained with."""
+        stored = self._activations().get(name) if is_import_path(name) else None
+        if stored and not np.allclose(stored, fingerprint(name), rtol=1e-6, atol=1e-9):
+            raise InputError(
+                f"the activation {name} has changed since {self.path} used it; "
+                "restore it, or give the new one another name"
+            )
+
+    def _activations(self) -> dict[str, list[float]]:
+        return dict(self.manifest().get("activations", {})) if self.manifest_path.exists() else {}
+
+    def cell(self, key: str) -> Cell:
+        return self.with_stored_table(cell_of(key))
+
+    def with_stored_table(self, cell: Cell) -> Cell:
+        """A file's points keep the names and anchors under which the study first met them."""
+        digest = cell.data.content
+        if not digest:
+            return cell
+        path = self.path / _table_name(digest)
+        if digest not in self._tables:
+            self._tables[digest] = (not path.exists() and cell.data.table) or _read_table(path, digest)
+        return replace(cell, data=replace(cell.data, table=self._tables[digest]))
 
     def add_shard(self, content: bytes) -> None:
         self.write(f"shards/{shards.file_name(content)}", content)
@@ -92,9 +130,10 @@ class Folder:
     def records(self, box: float | None) -> pd.DataFrame:
         """One row a stored network, without weights, and with the `shard` and `row` that hold them.
 
-        Of a network's verdicts, that for `box` (None: its data's own) is taken, and is `current`.
+        Of a network's verdicts, that for `box` (None: its data's own) is taken. It is `current` unless it
+        is for another box or from format 1. A run that was tracked more finely goes before all others.
         """
-        columns = [name for name in shards.SCHEMA.names if name != "weights"]
+        columns = [name for name in shards.SCHEMA.names if name not in shards.BULKY]
         # Other systems leave hidden files beside copied ones.
         paths = sorted(self.shards.glob("[!.]*.parquet"))
         tables = [shards.read(path, columns) for path in paths]
@@ -105,8 +144,20 @@ class Folder:
             np.repeat(range(len(paths)), sizes).astype(int), pd.Index([p.name for p in paths])
         )
         records["row"] = records.groupby("shard", observed=True).cumcount()
-        wanted = np.array([box or cell_of(key).data.box for key in records["cell"].cat.categories])
-        records["current"] = records["box"] == wanted[records["cell"].cat.codes]
-        return records.sort_values(["current", "box"], ascending=False, kind="stable").drop_duplicates(
-            ["cell", "seed"]
-        )
+        wanted = np.array([cell_of(key).data.box(box) for key in records["cell"].cat.categories])
+        in_box = records["box"] == wanted[records["cell"].cat.codes]
+        records["current"] = in_box & records["corners"].notna()
+        coarseness = records["track_every"].replace(0, np.inf)
+        order = np.lexsort((-records["box"], ~records["current"], ~in_box, coarseness))
+        return records.iloc[order[~records[["cell", "seed"]].iloc[order].duplicated()]]
+
+
+def _table_name(digest: str) -> str:
+    return f"data/{digest}.parquet"
+
+
+def _read_table(path: Path, digest: str) -> Table:
+    with suppress(OSError, ValueError, KeyError, TypeError):
+        if (table := Table.from_parquet(path.read_bytes())).digest == digest:
+            return table
+    raise InputError(f"{path} is missing or damaged; remove it, and a sweep on the original file restores it")

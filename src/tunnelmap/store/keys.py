@@ -1,5 +1,6 @@
 """A cell's identity in a study, and its columns in the tables."""
 
+import hashlib
 import json
 from dataclasses import fields
 from typing import Any
@@ -9,6 +10,8 @@ from tunnelmap.data.settings import DataSettings
 from tunnelmap.networks.settings import ModelSettings
 from tunnelmap.training.settings import Cell, TrainSettings
 
+_LONGEST_TEXT = 60
+
 
 def cell_key(cell: Cell) -> str:
     """The settings that differ from their original defaults, so that a new setting orphans no network."""
@@ -16,12 +19,13 @@ def cell_key(cell: Cell) -> str:
         f"{group}.{field.name}": getattr(settings, field.name)
         for group, settings in vars(cell).items()
         for field in fields(settings)
-        if getattr(settings, field.name) != field.default
+        if field.compare and getattr(settings, field.name) != field.default
     }
     return json.dumps(changed, sort_keys=True, separators=(",", ":"))
 
 
 def cell_of(key: str) -> Cell:
+    """Without a file's table, which `Folder.cell` adds."""
     groups: dict[str, dict[str, Any]] = {"model": {}, "train": {}, "data": {}}
     try:
         for name, value in json.loads(key).items():
@@ -38,14 +42,23 @@ def cell_of(key: str) -> Cell:
 
 def cell_columns(cell: Cell) -> dict[str, Any]:
     """Every setting under its last name."""
-    data = dict(vars(cell.data))
+    data = cell.data
     return {
-        "data": data.pop("name"),
+        "data": data.name,
         "alpha": cell.model.alpha,
         **vars(cell.model),
+        "init_weights": _shortened(cell.model.init_weights),
         **vars(cell.train),
-        **data,
+        "train_size": data.train_size,
+        "dim": data.dim,
+        "file": data.table.name if data.table else "",
+        "content": data.content,
+        "anchors": _shortened(data.anchors),
     }
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
 
 
 CELL_COLUMNS = (*cell_columns(Cell()), "box")

@@ -12,39 +12,68 @@ import pyarrow.parquet as pq
 from tunnelmap.checks import InputError
 from tunnelmap.networks.network import Network
 from tunnelmap.networks.weights import fold
-from tunnelmap.store.keys import cell_of
+from tunnelmap.theory.certificate import CONDITIONS
+from tunnelmap.training.settings import Cell
 
+Row = dict[str, Any]
+
+# The prefix of the columns for the trained weights, and for the initial ones.
+STAGES = ("", "initial_")
+BULKY = ("weights", "history")
+
+_STATE = [
+    ("outcome", pa.string()),
+    ("method", pa.string()),
+    ("boxes", pa.int64()),
+    ("test_accuracy", pa.float64()),
+    ("train_loss", pa.float64()),
+    ("test_loss", pa.float64()),
+    ("barrier_low", pa.float64()),
+    ("barrier_high", pa.float64()),
+    ("saddle_logit", pa.float64()),
+    ("critical_points", pa.float64()),
+]
+_WEIGHTS = ("weights", pa.list_(pa.float32()))
 SCHEMA = pa.schema(
     [
         ("cell", pa.string()),
         ("seed", pa.int64()),
         ("box", pa.float64()),
-        ("outcome", pa.string()),
-        ("method", pa.string()),
-        ("boxes", pa.int64()),
-        ("test_accuracy", pa.float64()),
-        ("train_loss", pa.float64()),
-        ("test_loss", pa.float64()),
+        *_STATE,
         ("engine", pa.string()),
-        ("weights", pa.list_(pa.float32())),
+        ("track_every", pa.int64()),
+        *(
+            (f"{stage}{condition}{part}", kind)
+            for stage in STAGES
+            for condition in CONDITIONS
+            for part, kind in (("", pa.string()), ("_margin", pa.float64()), ("_block", pa.float64()))
+        ),
+        _WEIGHTS,
+        ("history", pa.list_(pa.struct([("epoch", pa.int64()), *_STATE, _WEIGHTS]))),
     ]
 )
 
 
-def encode(rows: Sequence[dict[str, Any]]) -> bytes:
+def encode(rows: Sequence[Row]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, schema=SCHEMA), sink)
     return bytes(sink.getvalue())
 
 
 def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(content)).read(columns, use_threads=False)
+    """The columns that a shard of format 1 lacks are empty."""
+    file = pq.ParquetFile(pa.BufferReader(content))
+    names, present = list(columns or SCHEMA.names), set(file.schema_arrow.names)
+    table = file.read([name for name in names if name in present], use_threads=False)
+    for name in (name for name in names if name not in present):
+        blank = pa.nulls(len(table), SCHEMA.field(name).type)
+        table = table.append_column(name, blank.fill_null(0) if name == "track_every" else blank)
+    return table.select(names)
 
 
-def network_of(row: dict[str, Any], box: float | None) -> Network:
-    """The network that a row's weights stand for, in `box` (None: its data's own)."""
-    cell = cell_of(row["cell"])
-    return fold(np.asarray(row["weights"], np.float32), cell.model, cell.data.dim, box or cell.data.box)
+def network_of(row: Row, cell: Cell, box: float | None) -> Network:
+    """The network that the weights of a row, or of a step of its history, stand for."""
+    return fold(np.asarray(row["weights"], np.float32), cell.model, cell.data.frame(box))
 
 
 def file_name(content: bytes) -> str:

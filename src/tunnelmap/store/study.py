@@ -1,6 +1,7 @@
 """A stored study, as users open it."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from numbers import Real
 from pathlib import Path
@@ -20,7 +21,9 @@ class Study:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._folder = Folder(Path(path).expanduser().absolute())
-        self._table = tables.with_settings(self._folder.records(self._folder.manifest().get("box")))
+        self._table = tables.with_settings(
+            self._folder.records(self._folder.manifest().get("box")), self._folder.cell
+        )
 
     @cached_property
     def networks(self) -> pd.DataFrame:
@@ -34,6 +37,29 @@ class Study:
 
     def network(self, **columns: object) -> Network:
         """The one network whose row has these values, as in `network(alpha=0.1, depth=10, seed=3)`."""
+        row = self._row(columns)
+        (network,) = self._networks(row, [row])
+        return network
+
+    def history(self, **columns: object) -> pd.DataFrame:
+        """One row for each tracked epoch of a network: its verdict, its losses and the `network` itself."""
+        row = self._row(columns)
+        if not row["history"]:
+            raise InputError(
+                "this network was not tracked; run its sweep again with train.track_every=10, say"
+            )
+        steps = pd.DataFrame(row["history"]).drop(columns="weights")
+        numbers = steps.columns.drop(["epoch", "outcome", "method", "boxes"])
+        networks = pd.Series(self._networks(row, row["history"]))
+        return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
+
+    def _networks(self, row: shards.Row, states: list[shards.Row]) -> list[Network]:
+        cell = self._folder.cell(row["cell"])
+        self._folder.check_activation(cell.model.activation)
+        data = cell.data.training_data(row["seed"])
+        return [replace(shards.network_of(state, cell, row["box"]), data=data) for state in states]
+
+    def _row(self, columns: dict[str, object]) -> shards.Row:
         matches = self._table
         for name, value in columns.items():
             if name not in self.networks:
@@ -52,7 +78,7 @@ class Study:
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
         match = matches.iloc[0]
         (row,) = shards.read(self._folder.shards / match["shard"]).slice(match["row"], 1).to_pylist()
-        return shards.network_of(row, row["box"])
+        return dict(row)
 
     def __repr__(self) -> str:
         return f"Study({str(self._folder.path)!r}, {len(self._table)} networks)"

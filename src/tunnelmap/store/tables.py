@@ -1,20 +1,25 @@
 """The tables of networks and cells, derived from the shards."""
 
+from collections.abc import Callable
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 
-from tunnelmap.store.keys import CELL_COLUMNS, cell_columns, cell_of
-from tunnelmap.topology.outcome import Outcome
+from tunnelmap.store.keys import CELL_COLUMNS, cell_columns
+from tunnelmap.theory.certificate import CERTIFIED, CONDITIONS
+from tunnelmap.topology.outcome import SAMPLED, Outcome
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]
 RATES = ("tunnel_rate", "expressivity")
+COUNTED_FROM = ["outcome", "method", *CONDITIONS]
+# Settings that often follow from another, and then tell nothing more.
+_DEPENDENT = ("content", "inner_width", "width", "train_size", "dim", "file")
 _Z = NormalDist().inv_cdf(0.975)
 
 
-def with_settings(records: pd.DataFrame) -> pd.DataFrame:
+def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
     """The records with a column for each setting in place of the key, in the order of the settings."""
     keys = records["cell"].cat
     settings = pd.DataFrame([cell_columns(cell_of(key)) for key in keys.categories] or [cell_columns(Cell())])
@@ -26,19 +31,35 @@ def with_settings(records: pd.DataFrame) -> pd.DataFrame:
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
-    indicators = pd.DataFrame({name: networks["outcome"] == name for name in OUTCOMES})
-    counts = indicators.groupby([networks[name] for name in CELL_COLUMNS]).sum()
+    counts = indicators(networks).groupby([networks[name] for name in CELL_COLUMNS]).sum()
     return with_rates(counts).reset_index()
 
 
+def indicators(networks: pd.DataFrame) -> pd.DataFrame:
+    """What a cell counts: each outcome, the verdicts that are not proved, and the certified tunnels."""
+    flags = {name: networks["outcome"] == name for name in OUTCOMES}
+    # Format 1 has no columns for the conditions, but the method tells of the corner certificate.
+    is_certified = (networks[list(CONDITIONS)] == CERTIFIED).any(axis=1) | (
+        networks["method"] == "certificate"
+    )
+    return pd.DataFrame(
+        flags | {SAMPLED: networks["method"] == SAMPLED, CERTIFIED: flags["tunnel"] & is_certified}
+    )
+
+
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
-    """From a column of counts for each outcome: their total, and both rates with their intervals."""
+    """From the sums of the `indicators`: their total, and the rates with their intervals."""
     table = counts[OUTCOMES].copy()
     table.insert(0, "networks", table.sum(axis=1))
-    fractions = (table["tunnel"], table["tunnel"] + table["closed"]), (table["closed"], table["networks"])
-    for name, (successes, trials) in zip(RATES, fractions, strict=True):
+
+    def add_rate(name: str, successes: "pd.Series[int]", trials: "pd.Series[int]") -> None:
         table[name] = successes / trials
         table[f"{name}_low"], table[f"{name}_high"] = wilson(successes, trials)
+
+    add_rate("tunnel_rate", table["tunnel"], table["tunnel"] + table["closed"])
+    add_rate("expressivity", table["closed"], table["networks"])
+    table[[SAMPLED, CERTIFIED]] = counts[[SAMPLED, CERTIFIED]]
+    add_rate("certified_share", table[CERTIFIED], table["tunnel"])
     return table
 
 
@@ -57,6 +78,10 @@ def wilson(
 def varying(cells: pd.DataFrame) -> list[str]:
     """The settings that tell these cells apart. α stands for ε and δ wherever it is enough."""
     names = [name for name in CELL_COLUMNS if name not in ("eps", "delta") and cells[name].nunique() > 1]
+    for name in (name for name in _DEPENDENT if name in names):
+        others = [other for other in names if other != name]
+        if others and (cells.groupby(others)[name].nunique() == 1).all():
+            names = others
     if "alpha" in names:
         fewer, more = sorted(("eps", "delta"), key=lambda name: cells[name].nunique())
         for enough in (names, [*names, fewer], [*names, more]):

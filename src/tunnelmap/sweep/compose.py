@@ -17,6 +17,8 @@ from yaml import YAMLError
 from tunnelmap.checks import InputError, shown, suggestion
 
 MAX_AXIS = 10_000
+# Paths and labels, which are taken as they were typed unless they are a list or a mapping.
+_TEXT_SETTINGS = ("data.path", "data.label", "data.inner", "data.anchors", "model.init_weights")
 
 _PACKAGED = Path(__file__).parents[1] / "conf"
 # The wheel carries conf/ inside the package; a checkout has it at the top.
@@ -28,11 +30,15 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
     with initialize_config_dir(str(CONF), version_base="1.3"):
         known = set(leaves(_compose([])))
         overrides, out, grid = [], None, "sweep"
+        texts: dict[str, str | None] = {}
         for argument in _rejoined(arguments):
             key, _, value = argument.lstrip("+").partition("=")
             if key == "out" and "${" not in value and not value.startswith(("'", '"')):
                 # A path is text: Hydra's grammar would refuse most punctuation, and read 010 as a number.
                 out = value
+                continue
+            if key in _TEXT_SETTINGS and "${" not in value and not value.startswith(("'", '"', "[", "{")):
+                texts[key] = None if value == "null" else value
                 continue
             overrides.append(_override(argument, known))
             grid = value if key == "grid" else grid
@@ -48,6 +54,9 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
     if known - found:
         key = min(known - found)
         raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
+    for key, text in texts.items():
+        group, _, name = key.partition(".")
+        config[group][name] = text
     if out not in (None, "null"):
         config["out"] = out
     elif out == "null" or config["out"] is None:
@@ -101,6 +110,9 @@ def _override(argument: str, known: set[str]) -> str:
         raise _unknown(key, known | {"grid", "data"})
     if override.is_delete():
         return f"{key}=null"
+    if key == "data.name" and not override.is_sweep_override() and override.value() in _options("data"):
+        # One data set comes with its own defaults.
+        key = "data"
     if key in ("grid", "data"):
         if not isinstance(override.value(), str):
             raise InputError(f"{key} takes one name, got {shown(argument.partition('=')[2])}")
@@ -124,11 +136,15 @@ def _check_groups(overrides: list[str]) -> None:
     for override in overrides:
         group, _, name = override.lstrip("+").partition("=")
         if group in ("grid", "data"):
-            options = sorted(path.stem for path in (CONF / group).glob("*.yaml"))
+            options = _options(group)
             if name not in options:
                 raise InputError(
                     f"{group} must be {' or '.join(options)}, got {shown(name)}{suggestion(name, options)}"
                 )
+
+
+def _options(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
 def _unknown(key: str, known: set[str]) -> InputError:

@@ -37,7 +37,7 @@ def sweep(arguments: Sequence[str]) -> None:
     with folder.locked():
         work, tally = _survey(settings, folder)
         with Tracker(settings.wandb_mode, settings.out, config) as tracker:
-            folder.set_box(settings.box)
+            folder.prepare(settings.box, settings.cells)
             record = CommandRecord(folder, config, settings.gpus)
             terminal.print_plan(settings, work)
             tracker.log_cells(tally.complete())
@@ -51,14 +51,15 @@ def sweep(arguments: Sequence[str]) -> None:
                     f"{tally.total - tally.done:,} networks are missing because trials kept failing "
                     f"({faults[0] if faults else 'Ray gave no cause'}); the rest are stored in {folder.path}"
                 )
-    terminal.print_rates(cells.merge(pd.DataFrame(map(cell_columns, settings.cells))))
+    own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
+    terminal.print_rates(cells.merge(own))
     terminal.print_files(settings)
 
 
 def _survey(settings: SweepSettings, folder: Folder) -> tuple[Plan, Tally]:
     records = folder.records(settings.box)
-    work = plan(settings, records)
-    return work, Tally(work, records, settings.box)
+    work = plan(settings, folder, records)
+    return work, Tally(work, records[work.kept], folder, settings.box)
 
 
 def _execute(

@@ -10,16 +10,17 @@ from typing import Any, TypeVar
 
 from tunnelmap import machine
 from tunnelmap.checks import InputError, canonical, choice, flag, shown, whole
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.data.settings import FILE_SETTINGS, DataSettings
 from tunnelmap.networks.exchange import checked_box
 from tunnelmap.networks.settings import ModelSettings
-from tunnelmap.training.engines import ENGINES, choose_engine, estimated_seconds
-from tunnelmap.training.settings import Cell, TrainSettings
+from tunnelmap.training.engines import ENGINES, choose_engine, estimated_seconds, judging_seconds
+from tunnelmap.training.settings import MAX_EPOCHS, Cell, TrainSettings
 
 MAX_CELLS = 100_000
 MAX_NETWORKS = 5_000_000
 MAX_SEED = 2**53
 MAX_CORE_YEARS = 1
+MAX_TRACKED_EPOCHS = 2000
 _YEAR = 365 * 24 * 3600
 
 Group = TypeVar("Group")
@@ -32,6 +33,7 @@ class SweepSettings:
     box: float | None
     out: Path
     engine: str
+    track_every: int
     device: str
     gpus: int
     workers: int
@@ -45,12 +47,16 @@ class SweepSettings:
         return self.gpus > 0 and self.engine_for(cell) == "torch"
 
     def seconds_for(self, cell: Cell) -> float:
-        return estimated_seconds(cell, self.engine_for(cell), self.on_gpu(cell))
+        training = estimated_seconds(cell, self.engine_for(cell), self.on_gpu(cell))
+        return training + judging_seconds(cell, self.track_every)
 
 
 def checked(config: dict[str, Any]) -> SweepSettings:
     train = dict(config["train"])
-    engine = train.pop("engine")
+    engine, track_every = train.pop("engine"), train.pop("track_every")
+    if isinstance(track_every, list):
+        raise InputError("train.track_every cannot be an axis, as it does not change a network")
+    track_every = 0 if track_every is None else whole("train.track_every", track_every, 0, MAX_EPOCHS)
     if isinstance(engine, list):
         raise InputError(
             "train.engine cannot be an axis, as it is no part of a network's identity; use two out= folders"
@@ -62,7 +68,15 @@ def checked(config: dict[str, Any]) -> SweepSettings:
     first_seed = whole("first_seed", config["first_seed"], 0, MAX_SEED - MAX_NETWORKS)
     seeds = whole("seeds", config["seeds"], 1, MAX_NETWORKS)
     _check_size(groups, seeds)
+    _check_relevance(groups)
     cells = _cells(groups)
+    if (
+        track_every
+        and (least := math.ceil(max(x.train.epochs for x in cells) / MAX_TRACKED_EPOCHS)) > track_every
+    ):
+        raise InputError(
+            f"train.track_every must be at least {least} for this many epochs, got {track_every}"
+        )
     device = choice("device", config["device"], ("auto", "cpu", "cuda"))
     engines = {choose_engine(cell, engine, device) for cell in cells}
     gpus = machine.gpu_count() if device != "cpu" and "torch" in engines else 0
@@ -76,6 +90,7 @@ def checked(config: dict[str, Any]) -> SweepSettings:
         box=None if box is None else canonical(checked_box("verdict.box", box)),
         out=_folder(config["out"]),
         engine=engine,
+        track_every=track_every,
         device=device,
         gpus=gpus,
         workers=cores if workers is None else min(cores, whole("cluster.workers", workers, 1, 2**20)),
@@ -108,6 +123,19 @@ def _check_size(groups: dict[str, dict[str, Any]], seeds: int) -> None:
         raise InputError(
             f"a sweep may have at most {MAX_NETWORKS:,} networks, got {cells:,} cells × {seeds:,} seeds"
         )
+
+
+def _check_relevance(groups: dict[str, dict[str, Any]]) -> None:
+    """A setting that no cell would use is a mistake."""
+    model, data = groups["model"], groups["data"]
+    names = _axis(data["name"])
+    if model["inner_width"] is not None and "canonical" not in _axis(model["block"]):
+        raise InputError("model.inner_width needs model.block=canonical")
+    if data["dim"] is not None and "ball" not in names:
+        raise InputError("data.dim needs data=ball")
+    for name in FILE_SETTINGS:
+        if data[name] is not None and "file" not in names:
+            raise InputError(f"data.{name} needs data=file")
 
 
 def _distinct(values: dict[str, Any], check: Callable[[dict[str, Any]], Group]) -> list[Group]:

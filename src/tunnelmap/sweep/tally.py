@@ -1,24 +1,24 @@
 """Counts outcomes as shards arrive, to tell when a cell is complete and what its rates are."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 import pandas as pd
 
 from tunnelmap.store import shards
-from tunnelmap.store.keys import cell_columns, cell_of
-from tunnelmap.store.tables import OUTCOMES, with_rates
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.tables import COUNTED_FROM, indicators, with_rates
 from tunnelmap.sweep.plan import Plan
 
 
 class Tally:
-    def __init__(self, plan: Plan, records: pd.DataFrame, box: float | None) -> None:
-        self._box = box
+    """`kept` are the stored records that the plan leaves as they are."""
+
+    def __init__(self, plan: Plan, kept: pd.DataFrame, folder: Folder, box: float | None) -> None:
+        self._folder, self._box = folder, box
         self._waiting = plan.missing + plan.stale
-        self._counts: dict[str, Counter[str]] = defaultdict(Counter)
-        current = records[records["current"]]
-        for (key, outcome), count in Counter(zip(current["cell"], current["outcome"], strict=True)).items():
-            self._counts[key][outcome] = count
+        self._counts: dict[str, pd.Series[int]] = {}
+        self._count(kept)
         self.total = self._waiting.total()
         self.done = 0
 
@@ -28,21 +28,22 @@ class Tally:
 
     def add(self, shard: bytes) -> pd.DataFrame:
         """Count a shard, and return the rows of the cells that it completes."""
-        columns = shards.decode(shard, ["cell", "outcome"]).to_pydict()
-        for key, outcome in zip(columns["cell"], columns["outcome"], strict=True):
-            self._counts[key][outcome] += 1
-            self._waiting[key] -= 1
-            self.done += 1
-        return self._rows(dict.fromkeys(columns["cell"]))
+        records = shards.decode(shard, ["cell", *COUNTED_FROM]).to_pandas(use_threads=False)
+        self._count(records)
+        self._waiting.subtract(records["cell"])
+        self.done += len(records)
+        return self._rows(records["cell"].unique())
+
+    def _count(self, records: pd.DataFrame) -> None:
+        for key, counts in indicators(records).groupby(records["cell"], observed=True).sum().iterrows():
+            self._counts[str(key)] = counts + self._counts.get(str(key), 0)
 
     def _rows(self, candidates: Iterable[str]) -> pd.DataFrame:
         keys = [key for key in candidates if self._waiting[key] == 0]
         if not keys:
             return pd.DataFrame()
-        settings = pd.DataFrame(
-            [{**cell_columns(cell), "box": self._box or cell.data.box} for cell in map(cell_of, keys)]
+        cells = map(self._folder.cell, keys)
+        settings = pd.DataFrame([{**cell_columns(cell), "box": cell.data.box(self._box)} for cell in cells])
+        return settings.join(
+            with_rates(pd.DataFrame([self._counts[key] for key in keys], index=settings.index))
         )
-        counts = pd.DataFrame(
-            [[self._counts[key][name] for name in OUTCOMES] for key in keys], columns=OUTCOMES
-        )
-        return settings.join(with_rates(counts))

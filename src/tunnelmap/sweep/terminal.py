@@ -2,15 +2,20 @@
 
 import sys
 import time
+from itertools import islice
 from pathlib import Path
 
 import pandas as pd
 from tqdm import tqdm
 
+from tunnelmap.checks import shown
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.data.table import Table
 from tunnelmap.store.keys import cell_columns, cell_key
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
 from tunnelmap.sweep.plan import Job, Plan, Training
 from tunnelmap.sweep.settings import SweepSettings
+from tunnelmap.training.engines import beyond_simd
 
 _MAX_ROWS = 40
 
@@ -27,8 +32,23 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     line = f"{_counted(len(settings.cells), 'cell')} × {_counted(len(settings.seeds), 'seed')}: "
     line += f"{wanted - missing:,} stored, {missing:,} to train"
     line += f" on {' and '.join(engines)}" if engines else ""
-    line += f", {stale:,} to judge in the new box" if stale else ""
+    line += f", {stale:,} to judge again" if stale else ""
     print(line, flush=True)
+    if settings.engine == "auto" and settings.device != "cuda":
+        for lack in islice(filter(None, map(beyond_simd, settings.cells)), 1):
+            print(f"note: some cells train on the slower torch engine, since simd needs {lack}", flush=True)
+    for data in {cell.data.content: cell.data for cell in settings.cells}.values():
+        if data.table:
+            print(_described(data, data.table), flush=True)
+
+
+def _described(data: DataSettings, table: Table) -> str:
+    anchors = [f"({', '.join(f'{x:g}' for x in anchor)})" for anchor in data.frame().anchors]
+    return (
+        f"{shown(table.name)}: {len(table.points):,} points in {_counted(data.dim, 'dimension')}, "
+        f"inner class {shown(table.class_names[0])}, {_counted(len(anchors), 'anchor')} at "
+        f"{', '.join(anchors[:4])}{', ...' * (len(anchors) > 4)}"
+    )
 
 
 def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
@@ -80,7 +100,7 @@ def print_files(settings: SweepSettings) -> None:
 def print_rates(cells: pd.DataFrame) -> None:
     table = _named(cells)
     cells = cells.loc[table.index]
-    for name in OUTCOMES:
+    for name in (*OUTCOMES, "sampled"):
         if name in ("closed", "tunnel") or cells[name].any():
             table[name] = cells[name]
     for rate in RATES:
@@ -91,6 +111,8 @@ def print_rates(cells: pd.DataFrame) -> None:
     print(f"\n{table.head(_MAX_ROWS).to_string(index=False)}")
     if len(table) > _MAX_ROWS:
         print(f"... and {_counted(len(table) - _MAX_ROWS, 'more cell')} in cells.csv")
+    if cells["sampled"].any():
+        print("Sampled verdicts are not proved: your own activation has no bounds.")
 
 
 def _named(cells: pd.DataFrame) -> pd.DataFrame:

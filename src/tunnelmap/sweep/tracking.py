@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from tunnelmap.checks import InputError
+from tunnelmap.checks import InputError, first_line
 
 
 class Tracker:
@@ -45,7 +45,7 @@ class Tracker:
                 if mode == "offline":
                     raise
                 raise InputError(
-                    f"wandb.mode=online: {_first_line(error)} (set WANDB_API_KEY, or use wandb.mode=offline)"
+                    f"wandb.mode=online: {first_line(error)} (set WANDB_API_KEY, or use wandb.mode=offline)"
                 ) from None
 
     def log_cells(self, cells: pd.DataFrame) -> None:
@@ -83,10 +83,6 @@ class Tracker:
         except Exception as error:
             self._run = None
             print(
-                f"warning: W&B failed, and the sweep goes on without it: {_first_line(error)}",
+                f"warning: W&B failed, and the sweep goes on without it: {first_line(error)}",
                 file=sys.stderr,
             )
-
-
-def _first_line(error: Exception) -> str:
-    return str(error).strip().partition("\n")[0] or type(error).__name__

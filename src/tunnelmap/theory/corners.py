@@ -1,62 +1,83 @@
-"""The corner certificate: a proof that a network has no critical point in its domain.
+"""The corner certificate: a proof that no block's Jacobian is singular anywhere on the domain.
 
-The input gradient is w_out J_L ⋯ J_1 D_0 w_in, with block Jacobians J = εI + δDW and diagonal
-matrices D of tanh slopes. It cannot vanish if w_out is not zero, w_in has full row rank and every J
-is non-singular. det J is affine in each slope, so it keeps one sign over a box of slopes exactly
-when it has that sign at every corner.
+J = εI + δW̃DW, where the diagonal matrix D holds the slopes. det J is affine in each slope, so it keeps
+one sign over a box of slopes exactly when it has that sign at every corner.
 """
 
-import functools
 import itertools
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.networks.network import Floats, Network
+from tunnelmap.networks.network import Floats
+from tunnelmap.theory.certificate import Blocks
 
-# A determinant of order n ≤ 4 takes under 64 roundings, each of 2^-53 relative to its absolute terms.
+MAX_UNITS = 12
+_ENTRIES_AT_ONCE = 2**21
+_BY_BLOCK = ("w", "w_tilde", "least", "greatest")
+
+# A term of a determinant of order 8 or less, entries included, takes under 256 roundings of 2^-53.
 _ROUNDING = 2.0**-44
-# Entries within these limits cannot overflow, and what underflow loses of a product stays under the floor.
-_LARGEST_ENTRY = 1e30
+# Within this limit nothing overflows, and what underflow loses stays under the floor in `_determinants`.
+_LARGEST = 1e30
 _UNDERFLOW = 1e-200
 
 
-def has_no_critical_point(network: Network, least_slopes: Floats, greatest_slopes: Floats) -> bool:
-    """Whether the certificate holds, given bounds (depth, width) on the slopes. False proves nothing."""
-    if network.width > network.dim or not network.w_out.any() or not _has_full_row_rank(network.w_in):
-        return False
-    if network.eps == 0:
-        # J = δDW, and a tanh slope is never zero, though its lower bound may be.
-        return network.delta != 0 and bool(_determinant_signs(network.w, abs(network.w)).all())
-    corners = np.array(list(itertools.product((False, True), repeat=network.width)))
-    slopes = np.where(corners, greatest_slopes[:, None], least_slopes[:, None])
-    with np.errstate(all="ignore"):
-        skip = network.eps * np.eye(network.width)
-        residual = network.delta * (slopes[..., None] * network.w[:, None])
-        signs = _determinant_signs(skip + residual, abs(skip) + abs(residual))
-    return abs(network.delta) <= _LARGEST_ENTRY and bool((abs(signs.sum(axis=1)) == len(corners)).all())
+def corner_margins(blocks: Blocks) -> Floats:
+    """Each block's least determinant over the corners, in the sign and as a share of its greatest."""
+    count, depth, units, width = blocks.w.shape
+    size = 1 + _ENTRIES_AT_ONCE // (count * max(2**width, units * width) << units)
+    parts = (
+        blocks._replace(**{name: getattr(blocks, name)[:, k : k + size] for name in _BY_BLOCK})
+        for k in range(0, depth, size)
+    )
+    return np.hstack([_margins(part) for part in parts])
 
 
-def _has_full_row_rank(matrix: Floats) -> bool:
-    rows, columns = matrix.shape
-    minors = np.stack([matrix[:, chosen] for chosen in itertools.combinations(range(columns), rows)])
-    return bool(_determinant_signs(minors, abs(minors)).any())
+def _margins(blocks: Blocks) -> Floats:
+    units, width = blocks.w.shape[-2:]
+    corners = np.array(list(itertools.product((False, True), repeat=units)))
+    slopes = np.where(corners, blocks.greatest[..., None, :], blocks.least[..., None, :])
+    eps, delta = blocks.eps[..., None, None, None], blocks.delta[..., None, None, None]
+    if units == width:
+        # At ε = 0, det J is det D times a constant, so where no slope vanishes 1 may stand for them all.
+        slopes[(blocks.eps == 0) & blocks.slope_never_zero] = 1
+    skip, scaled, w_tilde = (
+        eps * np.eye(width),
+        slopes[..., None] * blocks.w[:, :, None],
+        blocks.w_tilde[:, :, None],
+    )
+    values, errors = _determinants(
+        skip + delta * (w_tilde @ scaled), abs(skip) + abs(delta) * (abs(w_tilde) @ abs(scaled))
+    )
+    least = np.maximum((values - errors).min(axis=-1), (-values - errors).min(axis=-1))
+    factors = np.maximum(abs(blocks.delta), abs(blocks.w_tilde).max(axis=(-2, -1)))
+    return np.where(factors <= _LARGEST, least / (abs(values) + errors).max(axis=-1), np.nan)
 
 
-def _determinant_signs(matrices: Floats, magnitudes: Floats) -> Floats:
-    """±1 where rounding cannot have changed the sign, else 0. `magnitudes` bounds each entry's terms."""
+def has_full_row_rank(matrices: Floats) -> NDArray[np.bool_]:
+    """Proved for each matrix of a stack, by a minor whose sign is sure."""
+    rows, columns = matrices.shape[-2:]
+    # Powers of two take the units of each column out, without rounding.
+    scaled = np.ldexp(matrices, -np.frexp(abs(matrices).max(axis=-2, keepdims=True))[1])
+    minors = np.stack([scaled[..., chosen] for chosen in itertools.combinations(range(columns), rows)])
+    values, errors = _determinants(minors, abs(minors))
+    return np.asarray((abs(values) > errors).any(axis=0))
+
+
+def _determinants(matrices: Floats, magnitudes: Floats) -> tuple[Floats, Floats]:
+    """Determinants and their error bounds, by Laplace expansion. `magnitudes` bounds each entry's terms."""
     order = matrices.shape[-1]
-    columns, parities = _permutations(order)
-    rows = np.arange(order)
-    with np.errstate(all="ignore"):
-        determinants = matrices[..., rows, columns].prod(axis=-1) @ parities
-        errors = _ROUNDING * magnitudes[..., rows, columns].prod(axis=-1).sum(axis=-1) + _UNDERFLOW
-    sure = (abs(determinants) > errors) & (magnitudes <= _LARGEST_ENTRY).all(axis=(-2, -1))
-    return np.where(sure, np.sign(determinants), 0.0)
-
-
-@functools.cache
-def _permutations(order: int) -> tuple[NDArray[np.int64], Floats]:
-    permutations = list(itertools.permutations(range(order)))
-    inversions = [sum(a > b for a, b in itertools.combinations(each, 2)) for each in permutations]
-    return np.array(permutations), (-1.0) ** np.array(inversions)
+    minors: dict[tuple[int, ...], tuple[Floats | int, Floats | int]] = {(): (1, 1)}
+    for row in range(order):
+        for columns in itertools.combinations(range(order), row + 1):
+            value: Floats | int = 0
+            size: Floats | int = 0
+            for rank, column in enumerate(columns):
+                minor, minor_size = minors[columns[:rank] + columns[rank + 1 :]]
+                value = value + (-1) ** (row + rank) * matrices[..., row, column] * minor
+                size = size + magnitudes[..., row, column] * minor_size
+            minors[columns] = value, size
+    largest = magnitudes.max(axis=(-2, -1))
+    errors = _ROUNDING * size + _UNDERFLOW * (1 + largest) ** order
+    return np.asarray(value), np.where(largest <= _LARGEST, errors, np.inf)

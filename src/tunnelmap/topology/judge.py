@@ -1,72 +1,100 @@
 """Gives a network its one outcome."""
 
+from functools import partial
+
 import numpy as np
 
 from tunnelmap.checks import FaultError, InputError
-from tunnelmap.networks.exchange import checked_box
-from tunnelmap.networks.network import Floats, Network
-from tunnelmap.theory.corners import has_no_critical_point
-from tunnelmap.topology import quadtree
-from tunnelmap.topology.anchor import is_inner
+from tunnelmap.networks.activations import BUILT_IN
+from tunnelmap.networks.domain import Domain
+from tunnelmap.networks.network import Floats, Network, domain_of, is_finite
+from tunnelmap.theory.certificate import CERTIFIED
+from tunnelmap.theory.conditions import Certificates
+from tunnelmap.topology import sampling, stationary
 from tunnelmap.topology.bounds import Enclosure
-from tunnelmap.topology.outcome import Outcome, Verdict
+from tunnelmap.topology.enclosed import CROSS_CHECK_BOXES, Regions
+from tunnelmap.topology.outcome import DIVERGED, Outcome, Verdict
+from tunnelmap.topology.precise import is_inner
 
-DIVERGED = Verdict(outcome=Outcome.DIVERGED, method="finiteness")
 MAX_BOXES = 1_000_000
+TOLERANCE = 0.1
 _MAX_OPERATIONS = 2e10
-_CROSS_CHECK_BOXES = 400
-_SLOPE_GRID_BOXES_LOG2 = 6
-_PRECEDENCE = (Outcome.UNFITTED, Outcome.TUNNEL, Outcome.UNDECIDED, Outcome.CLOSED)
+# The barrier gets this share of the budget in the plane at the default tolerance.
+_BARRIER_SHARE = 1 / 125
+# Bounding a box's derivatives costs about this many times as much as bounding its logit.
+_DERIVATIVE_COST = 8
 
 
 class ContradictionError(FaultError):
     """Two proofs disagree, so one of them has a bug."""
 
 
-def verdict(network: Network, *, box: float | None = None) -> Verdict:
-    """Prove whether the inner region around the network's anchors reaches the boundary of the cube ±box.
-
-    `box` defaults to the network's own.
-    """
-    if not isinstance(network, Network):
-        raise InputError(f"verdict takes a Network, got {type(network).__name__}; see Network.from_dict")
-    box = checked_domain(network, box)
-    if not all(np.isfinite(value).all() for value in vars(network).values()):
+def judge(
+    network: Network, certificates: Certificates, level: float = 0.0, tolerance: float = TOLERANCE
+) -> Verdict:
+    """The verdict on the network's own domain, given what `certify` says of it."""
+    if not is_finite(network):
         return DIVERGED
-    enclosure = Enclosure(network)
-    verdicts = [_judge(network, enclosure, anchor, box) for anchor in network.anchors]
-    decisive = min(verdicts, key=lambda each: _PRECEDENCE.index(each.outcome))
-    return Verdict(
-        outcome=decisive.outcome, method=decisive.method, boxes=sum(each.boxes for each in verdicts)
-    )
+    domain = domain_of(network)
+    if network.activation not in BUILT_IN:
+        return sampling.verdict(network.logit, network.goal, domain, network.anchors, level, tolerance)
+    enclosure, boxes = Enclosure(network), budget(network)
+    side = partial(is_inner, network, enclosure, level=level)
+    # The theorems rest on a library's singular values, so only the corners count as proof.
+    certificate = certificates["corners"] if certificates["corners"].status == CERTIFIED else None
+    if network.goal == "enclosure":
+        result = Regions(
+            bounds=enclosure,
+            domain=domain,
+            anchors=network.anchors,
+            level=level,
+            budget=boxes,
+            barrier_budget=_barrier_budget(boxes, network.dim, tolerance),
+            tolerance=tolerance,
+        ).verdict(side, certificate)
+    else:
+        boxes = CROSS_CHECK_BOXES if certificate else derivative_budget(network)
+        result = stationary.misfit(network.goal, domain, side) or stationary.proved(
+            network, domain, boxes, certificate
+        )
+    if result.outcome is Outcome.CLOSED:
+        for name in (name for name, each in certificates.items() if each.status == CERTIFIED):
+            raise ContradictionError(
+                f"{name} rules out critical points, yet one was proved: {network.to_dict()}"
+            )
+    return result
 
 
-def checked_domain(network: Network, box: float | None) -> float:
-    box = network.box if box is None else checked_box("box", box)
-    if abs(network.anchors).max() >= box:
-        raise InputError(f"every anchor must lie inside the box ±{box:g}, got {abs(network.anchors).max():g}")
-    return box
+def check_judgeable(network: Network) -> None:
+    if network.goal == "enclosure":
+        check_anchors(network.anchors, domain_of(network))
+    else:
+        check_smooth(network.activation, f"proving a {network.goal}")
+
+
+def check_anchors(anchors: Floats, domain: Domain) -> None:
+    for anchor in anchors[(abs(anchors - domain.centre) >= domain.half).any(axis=1)]:
+        sides = " × ".join(f"[{low:g}, {high:g}]" for low, high in domain.points(np.array([[-1], [1]])).T)
+        raise InputError(f"every anchor must lie inside the box {sides}, got {anchor.tolist()}")
+
+
+def check_smooth(activation: str, purpose: str) -> None:
+    if activation in BUILT_IN and not BUILT_IN[activation].smooth:
+        smooth = ", ".join(name for name, each in BUILT_IN.items() if each.smooth)
+        raise InputError(f"{purpose} needs a smooth activation ({smooth}), got {activation}")
 
 
 def budget(network: Network) -> int:
     """Boxes, not seconds, so that a verdict does not depend on the machine. Large networks get fewer."""
-    operations = (network.width * (network.depth + 1)) ** 2 * network.width
-    return int(np.clip(_MAX_OPERATIONS / operations, _CROSS_CHECK_BOXES, MAX_BOXES))
+    units = network.width + (network.block != "outer") * network.w.shape[1]
+    operations = (units * (network.depth + 1)) ** 2 * network.width
+    return int(np.clip(_MAX_OPERATIONS / operations, CROSS_CHECK_BOXES, MAX_BOXES))
 
 
-def is_certified(network: Network, enclosure: Enclosure, box: float) -> bool:
-    cubes = quadtree.grid(network.dim, box, _SLOPE_GRID_BOXES_LOG2 // network.dim)
-    return has_no_critical_point(network, *enclosure.slopes(*cubes))
+def _barrier_budget(boxes: int, dim: int, tolerance: float) -> int:
+    share = _BARRIER_SHARE * 8 ** max(0, dim - 2) * (TOLERANCE / tolerance) ** 2
+    return int(np.clip(boxes * share, CROSS_CHECK_BOXES, boxes))
 
 
-def _judge(network: Network, enclosure: Enclosure, anchor: Floats, box: float) -> Verdict:
-    inner = is_inner(network, enclosure, anchor)
-    if not inner:
-        return Verdict(outcome=Outcome.UNDECIDED if inner is None else Outcome.UNFITTED, method="anchor")
-    if not is_certified(network, enclosure, box):
-        outcome, boxes = quadtree.search(enclosure, anchor, box, budget(network))
-        return Verdict(outcome=outcome, method="quadtree", boxes=boxes)
-    outcome, boxes = quadtree.search(enclosure, anchor, box, _CROSS_CHECK_BOXES)
-    if outcome is Outcome.CLOSED:
-        raise ContradictionError(f"a network without critical points was judged closed: {network.to_dict()}")
-    return Verdict(outcome=Outcome.TUNNEL, method="certificate", boxes=boxes)
+def derivative_budget(network: Network) -> int:
+    return max(CROSS_CHECK_BOXES, budget(network) // _DERIVATIVE_COST)

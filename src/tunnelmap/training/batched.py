@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from tunnelmap.networks.activations import activation_named
 from tunnelmap.networks.weights import NORM_EPS, NORM_MOMENTUM
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.order import batch_orders
@@ -15,6 +16,7 @@ from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 def train(ensemble: Ensemble, epochs: range) -> None:
     cell, rows = ensemble.shape, ensemble.train_rows
     steps_per_epoch = math.ceil(cell.points_per_epoch / cell.batch_size)
+    step_with = _adam_step if cell.train.optimizer == "adam" else _sgd_step
     for epoch in epochs:
         orders = batch_orders(ensemble.order_keys, epoch, cell.data.train_size)[:, : cell.points_per_epoch]
         shuffled = rows.take_along_dim(
@@ -23,7 +25,7 @@ def train(ensemble: Ensemble, epochs: range) -> None:
         for step, batch in enumerate(
             shuffled.mT.contiguous().split(cell.batch_size, dim=2), epoch * steps_per_epoch + 1
         ):
-            _adam_step(ensemble, _gradient(ensemble, batch), step)
+            step_with(ensemble, _gradient(ensemble, batch), step)
         if cell.train.protocol == "rollback":
             _keep_best(ensemble)
 
@@ -35,19 +37,26 @@ def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool)
     running = layout.split(ensemble.weights.detach())
     eps, delta = ensemble.eps[:, None], ensemble.delta[:, None]
     # With units ahead of networks, batch norm's channels are in the order of the stored statistics.
-    h = torch.tanh(_product(parts.w_in[0], points.transpose(0, 1)) + parts.b_in[0, ..., None])
-    gains = parts.gain.unbind()
+    h, activate = points.transpose(0, 1), activation_named(ensemble.shape.model.activation).on_tensor
+    if layout.input_layer:
+        h = activate(_product(parts.w_in[0], h) + parts.b_in[0, ..., None])
+    else:
+        h = functional.pad(h, (0, 0, 0, 0, 0, layout.width - layout.dim))
+    gains, w_tildes, b_tildes = parts.gain.unbind(), parts.w_tilde.unbind(), parts.b_tilde.unbind()
     for layer, (w, b) in enumerate(zip(parts.w.unbind(), parts.b.unbind(), strict=True)):
         z = _product(w, h)
         if layout.batch_norm:
             mean, variance = running.mean[layer].view(-1), running.variance[layer].view(-1)
-            z = z.reshape(1, layout.width * count, -1)
+            z = z.reshape(1, layout.units * count, -1)
             z = functional.batch_norm(
                 z, mean, variance, gains[layer].flatten(), b.flatten(), training, NORM_MOMENTUM, NORM_EPS
-            ).reshape(h.shape)
+            ).reshape(layout.units, count, -1)
         else:
             z = z + b[..., None]
-        h = torch.addcmul(eps * h, delta, torch.tanh(z))
+        residual = activate(z)
+        if layout.inner_width:
+            residual = _product(w_tildes[layer], residual) + b_tildes[layer][..., None]
+        h = torch.addcmul(eps * h, delta, residual)
     return (_product(parts.w_out[0], h) + parts.b_out[0, ..., None])[0]
 
 
@@ -64,13 +73,26 @@ def _product(w: Tensor, h: Tensor) -> Tensor:
 
 
 def _gradient(ensemble: Ensemble, batch: Tensor) -> Tensor:
+    layout, is_regression = ensemble.shape.layout, ensemble.shape.data.is_regression
+    loss = functional.mse_loss if is_regression else functional.binary_cross_entropy_with_logits
     # A copy, because autograd refuses views of a tensor whose running statistics change in place.
     weights = ensemble.weights.detach().clone().requires_grad_()
     with torch.enable_grad():
         logits = _logits(ensemble, weights, batch[:, :-1], training=True)
-        losses = functional.binary_cross_entropy_with_logits(logits, batch[:, -1], reduction="none")
-        (gradient,) = torch.autograd.grad(losses.mean(dim=1).sum(), weights)
-    return gradient[: ensemble.shape.layout.trainable]
+        (gradient,) = torch.autograd.grad(
+            loss(logits, batch[:, -1], reduction="none").mean(dim=1).sum(), weights
+        )
+    if layout.batch_norm and layout.inner_width:
+        # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
+        b_tilde = layout.split(gradient).b_tilde
+        for layer in reversed(range(layout.depth - 1)):
+            b_tilde[layer] = b_tilde[layer + 1] * ensemble.eps
+    return gradient[: layout.trainable]
+
+
+@torch.no_grad()
+def _sgd_step(ensemble: Ensemble, gradient: Tensor, step: int) -> None:
+    ensemble.weights[: len(gradient)] -= ensemble.lr * gradient
 
 
 @torch.no_grad()
@@ -87,8 +109,13 @@ def _adam_step(ensemble: Ensemble, gradient: Tensor, step: int) -> None:
 def _keep_best(ensemble: Ensemble) -> None:
     rows = ensemble.test_rows.mT
     logits = _logits(ensemble, ensemble.weights, rows[:, :-1], training=False)
-    correct = torch.where(rows[:, -1] > 0.5, logits >= 0, logits < 0).sum(dim=1)
-    improved = correct > ensemble.best_correct
-    ensemble.best_correct.copy_(torch.where(improved, correct, ensemble.best_correct))
+    if ensemble.shape.data.is_regression:
+        score = -(logits - rows[:, -1]).square().sum(dim=1)
+    else:
+        score = torch.where(rows[:, -1] > 0.5, logits >= 0, logits < 0).sum(dim=1).float()
+    # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
+    score = score.nan_to_num(nan=torch.finfo(score.dtype).min)
+    improved = score > ensemble.best_score
+    ensemble.best_score.copy_(torch.where(improved, score, ensemble.best_score))
     ensemble.best_weights.copy_(torch.where(improved, ensemble.weights, ensemble.best_weights))
     ensemble.weights.copy_(ensemble.best_weights)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from tunnelmap.checks import InputError
+from tunnelmap.networks.activations import BUILT_IN
 from tunnelmap.training.settings import Cell
 
 if TYPE_CHECKING:
@@ -14,18 +15,30 @@ if TYPE_CHECKING:
 ENGINES = ("simd", "torch")
 # The kernel is unrolled over the width, so its compile time grows faster than the square of it.
 SIMD_MAX_WIDTH = 8
+SIMD_MAX_INNER_WIDTH = 16
+SIMD_MAX_WEIGHTS = 64
+
+
+def beyond_simd(cell: Cell) -> str:
+    """What the `simd` engine would need that this cell lacks; empty if it can train it."""
+    model, most = cell.model, min(SIMD_MAX_INNER_WIDTH, SIMD_MAX_WEIGHTS // cell.model.width)
+    if model.activation not in BUILT_IN:
+        return f"a built-in activation, got {model.activation}"
+    if model.width > SIMD_MAX_WIDTH:
+        return f"model.width of at most {SIMD_MAX_WIDTH}, got {model.width}"
+    if model.inner_width > most:
+        return f"model.inner_width of at most {most} at width {model.width}, got {model.inner_width}"
+    return ""
 
 
 def choose_engine(cell: Cell, requested: str, device: str) -> str:
-    supported = cell.model.width <= SIMD_MAX_WIDTH
+    lack = beyond_simd(cell)
     if requested == "auto":
-        return "simd" if supported and device != "cuda" else "torch"
+        return "torch" if lack or device == "cuda" else "simd"
     if requested == "simd" and device == "cuda":
         raise InputError("train.engine=simd runs on the CPU; with device=cuda use train.engine=torch")
-    if requested == "simd" and not supported:
-        raise InputError(
-            f"train.engine=simd needs model.width of at most {SIMD_MAX_WIDTH}, got {cell.model.width}"
-        )
+    if requested == "simd" and lack:
+        raise InputError(f"train.engine=simd needs {lack}")
     return requested
 
 
@@ -40,16 +53,28 @@ def load_engine(name: str) -> Callable[[Ensemble, range], None]:
 def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
     """A rough time for one network of a full ensemble, to size trials and to weigh progress."""
     width, layers = cell.model.width, cell.model.depth + 2
-    units = cell.train.epochs * cell.data.train_size * layers * width * (1 + width / 8)
+    products = width * (2 if cell.model.inner_width else 1)
+    units = cell.train.epochs * cell.data.train_size * layers * cell.layout.units * (1 + products / 8)
     per_unit = 0.7e-9 if engine == "simd" else 0.3e-9 if on_gpu else 14e-9
-    return units * per_unit + 1.5e-4 * layers
+    return units * per_unit
 
 
-def bytes_per_network(cell: Cell, engine: str) -> int:
+def judging_seconds(cell: Cell, track_every: int) -> float:
+    """A rough time for the verdicts on one network and its history."""
+    each = 1.5e-4 * (cell.model.depth + 2) * 8.0 ** max(0, min(cell.data.dim, 5) - 2)
+    return each * (1 + _snapshots(cell, track_every)) * (1 if cell.model.activation in BUILT_IN else 20)
+
+
+def _snapshots(cell: Cell, track_every: int) -> int:
+    return 2 + cell.train.epochs // track_every if track_every else 0
+
+
+def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
     """Roughly what one more network adds to a worker's memory."""
-    data = 64 * (cell.data.train_size + cell.data.test_size) + 64 * cell.layout.size
+    data = 24 * (cell.data.dim + 1) * (cell.data.train_size + cell.data.test_size) + 64 * cell.layout.size
+    data += _snapshots(cell, track_every) * (1000 + 16 * cell.layout.size)
     if engine == "simd":
         return data
-    return data + 48 * (cell.model.depth + 2) * cell.model.width * max(
+    return data + 48 * (cell.model.depth + 2) * (cell.model.width + cell.model.inner_width) * max(
         cell.batch_size, cell.data.test_size // 4
     )

@@ -7,7 +7,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from tunnelmap.data.circle import Sample, draw
 from tunnelmap.networks.weights import initial_weights
 from tunnelmap.training.order import order_key
 from tunnelmap.training.settings import Member
@@ -19,7 +18,7 @@ class Ensemble(nn.Module):
     first_moments: Tensor
     second_moments: Tensor
     best_weights: Tensor
-    best_correct: Tensor
+    best_score: Tensor
     eps: Tensor
     delta: Tensor
     lr: Tensor
@@ -35,7 +34,7 @@ class Ensemble(nn.Module):
             [initial_weights(cell.model, cell.data.dim, seed) for cell, seed in members], axis=1
         )
         seeds = {member.seed for member in members}
-        samples: dict[int, Sample] = {seed: draw(self.shape.data, seed) for seed in seeds}
+        samples = {seed: self.shape.data.draw(seed) for seed in seeds}
         keys = {seed: order_key(seed) for seed in seeds}
         self.order_keys = np.array([keys[seed] for _, seed in members], np.int64)
         self.weights = nn.Parameter(torch.from_numpy(weights))
@@ -44,7 +43,7 @@ class Ensemble(nn.Module):
             "first_moments": np.zeros(moments),
             "second_moments": np.zeros(moments),
             "best_weights": weights,
-            "best_correct": np.full(len(members), -1),
+            "best_score": np.full(len(members), -np.inf),
             "eps": [cell.model.eps for cell, _ in members],
             "delta": [cell.model.delta for cell, _ in members],
             "lr": [cell.train.lr for cell, _ in members],

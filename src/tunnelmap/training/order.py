@@ -24,19 +24,22 @@ def _mix(z: np.uint64) -> np.uint64:
 
 
 @inline
-def shuffle(order: NDArray[np.uint32], key: int, epoch: int) -> None:
-    """Inside-out Fisher–Yates, on the high half of a multiplicative generator seeded by key and epoch."""
+def shuffle(order: NDArray[np.uint32], key: int, epoch: int, first: int, stride: int) -> None:
+    """Shuffles the numbers first, first + stride, … by inside-out Fisher–Yates.
+
+    The draws are the high half of a multiplicative generator that is seeded by key and epoch.
+    """
     state = _mix(np.uint64(key) + np.uint64(epoch) * _GOLDEN) | np.uint64(1)
     for index in range(len(order)):
         state *= _MULTIPLIER
         place = ((state >> _HALF) * np.uint64(index + 1)) >> _HALF
         order[np.uint64(index)] = order[place]
-        order[place] = index
+        order[place] = first + index * stride
 
 
 @kernel()
 def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.uint32]:
     orders = np.empty((len(keys), size), np.uint32)
     for network, key in enumerate(keys):
-        shuffle(orders[network], key, epoch)
+        shuffle(orders[network], key, epoch, 0, 1)
     return orders

@@ -5,8 +5,9 @@ from typing import Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, canonical, choice, number, whole
 from tunnelmap.data.settings import MAX_TRAIN_SIZE, DataSettings
+from tunnelmap.networks.layout import Layout
 from tunnelmap.networks.settings import ModelSettings
-from tunnelmap.networks.weights import Layout
+from tunnelmap.topology.judge import check_smooth
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPS = 1e-8
@@ -22,6 +23,7 @@ class TrainSettings:
     batch_size: int = 128
     lr: float = 0.01
     protocol: str = "plain"
+    optimizer: str = "adam"
 
     @classmethod
     def checked(cls, given: dict[str, Any]) -> Self:
@@ -30,6 +32,7 @@ class TrainSettings:
             batch_size=whole("train.batch_size", given["batch_size"], 1, MAX_TRAIN_SIZE),
             lr=canonical(number("train.lr", given["lr"], 0, 1e30)),
             protocol=choice("train.protocol", given["protocol"], ("plain", "rollback")),
+            optimizer=choice("train.optimizer", given["optimizer"], ("adam", "sgd")),
         )
 
 
@@ -44,16 +47,18 @@ class Cell:
         cell = cls(model, train, data)
         if model.batch_norm and train.batch_size == 1:
             raise InputError("train.batch_size must be at least 2 with model.batch_norm=true, got 1")
-        if model.depth * model.width * cell.batch_size > MAX_ACTIVATIONS:
+        if model.depth * (width := max(model.width, model.inner_width)) * cell.batch_size > MAX_ACTIVATIONS:
             raise InputError(
                 f"model.depth × model.width × train.batch_size must be at most {MAX_ACTIVATIONS}, "
-                f"got {model.depth} × {model.width} × {cell.batch_size}"
+                f"got {model.depth} × {width} × {cell.batch_size}"
             )
+        if data.goal != "enclosure":
+            check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")
         return cell
 
     @property
     def layout(self) -> Layout:
-        return Layout.of(self.model, self.data.dim)
+        return self.model.layout(self.data.dim)
 
     @property
     def batch_size(self) -> int:
@@ -67,8 +72,8 @@ class Cell:
 
     @property
     def shape(self) -> "Cell":
-        """What the networks of one ensemble must share: all but ε, δ, the initial scale and the rate."""
-        model = replace(self.model, eps=1.0, delta=1.0, init_scale=1.0, init_scope="blocks")
+        """What the networks of one ensemble must share: all but ε, δ, the initial weights and the rate."""
+        model = replace(self.model, eps=1.0, delta=1.0, init_scale=1.0, init_scope="blocks", init_weights="")
         return Cell(model, replace(self.train, lr=0.01), self.data)
 
 
@@ -77,3 +82,8 @@ class Member(NamedTuple):
 
     cell: Cell
     seed: int
+
+
+def tracked_epochs(epochs: int, every: int) -> frozenset[int]:
+    """The start, every so many epochs, and the end; none where `every` is 0."""
+    return frozenset((*range(0, epochs, every), epochs) if every else ())

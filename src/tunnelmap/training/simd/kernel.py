@@ -1,20 +1,41 @@
-"""Whole epochs of forward pass, backward pass and Adam, for a pack of one network in each lane."""
+"""Whole epochs of forward pass, backward pass and optimiser, for a pack of one network in each lane."""
 
-from typing import NamedTuple
+from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.jit.compiler import inline, kernel
-from tunnelmap.jit.lanes import Lanes, Slots, affine, column, copy_to_lane, full_like, sqrt, where
-from tunnelmap.networks.weights import NORM_EPS, NORM_MOMENTUM, Weights
+from tunnelmap.jit.lanes import (
+    Lanes,
+    Slots,
+    affine,
+    column,
+    full_like,
+    gather,
+    head,
+    last,
+    sqrt,
+    transpose,
+    where,
+)
+from tunnelmap.networks.activations.kinds import BuiltIn
+from tunnelmap.networks.layout import Weights
+from tunnelmap.networks.weights import NORM_EPS, NORM_MOMENTUM
 from tunnelmap.training.order import shuffle
 from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 from tunnelmap.training.simd import layers
+from tunnelmap.training.simd.blocks import Block
+
+_WORST_SCORE = float(np.finfo(np.float32).min)
 
 
 class Schedule(NamedTuple):
     depth: int
+    input_layer: bool
+    is_regression: bool
+    adam: bool
     batch_norm: bool
     rollback: bool
     batch_size: int
@@ -30,30 +51,37 @@ class State(NamedTuple):
     first_moments: Slots
     second_moments: Slots
     best_weights: Slots
-    best_correct: Slots
+    best_score: Slots
     eps: Slots
     delta: Slots
     lr: Slots
 
 
 class Data(NamedTuple):
-    """One network along the first axis."""
+    """`rows` holds each distinct seed's points, flat. A lane's training rows start at its `firsts`.
 
-    train_rows: NDArray[np.float32]
-    test_rows: NDArray[np.float32]
+    The `places` say, for each lane, where its points are in `rows`, in the order of the epoch.
+    """
+
+    rows: NDArray[np.float32]
+    columns: int
+    firsts: NDArray[np.int64]
     order_keys: NDArray[np.int64]
-    train_orders: NDArray[np.uint32]
-    test_orders: NDArray[np.uint32]
+    train_places: NDArray[np.uint32]
+    test_places: NDArray[np.uint32]
 
 
 class Tape(NamedTuple):
     """A batch, and what its forward pass keeps for the backward pass, a whole batch to each layer."""
 
+    row: Slots
     points: Slots
-    labels: Slots
+    targets: Slots
+    input_memos: Slots
     states: Slots
     shifted: Slots
-    tanhs: Slots
+    memos: Slots
+    values: Slots
     upstream: Slots
     means: Slots
     precisions: Slots
@@ -61,8 +89,14 @@ class Tape(NamedTuple):
 
 
 class Pack(NamedTuple):
-    """`weights` and `gradients` are views into `state.weights` and `tape.gradient`."""
+    """`weights` and `gradients` are views into `state.weights` and `tape.gradient`.
 
+    `padding` is the identity matrix that stands in for an absent input layer.
+    """
+
+    activation: BuiltIn
+    block: Block
+    padding: Slots
     schedule: Schedule
     state: State
     tape: Tape
@@ -71,69 +105,120 @@ class Pack(NamedTuple):
 
 
 @inline
-def _gather(rows: NDArray[np.float32], orders: NDArray[np.uint32], start: int, size: int, tape: Tape) -> None:
-    """Put each lane's own next points into the batch."""
-    _, count, columns = rows.shape
-    for lane in range(len(rows)):
-        for point in range(size):
-            first = (lane * count + orders[lane, np.uint64(start + point)]) * columns
-            copy_to_lane(tape.points + point, lane, rows, first)
-            copy_to_lane(tape.labels + point, lane, rows, first + columns - 1)
+def _shuffle(data: Data, epoch: int) -> None:
+    places = data.train_places
+    for lane, key in enumerate(data.order_keys):
+        if lane and data.firsts[lane] == data.firsts[lane - 1]:
+            for index in range(places.shape[1]):
+                places[lane, index] = places[lane - 1, index]
+        else:
+            shuffle(places[lane], key, epoch, data.firsts[lane], data.columns)
 
 
 @inline
-def _forward(pack: Pack, size: int) -> None:
-    weights, tape, stride = pack.weights, pack.tape, pack.schedule.batch_size
-    eps, delta = pack.state.eps[0], pack.state.delta[0]
-    layers.forward_input(weights.w_in[0], weights.b_in[0], tape.points, tape.states, size)
-    for layer in range(pack.schedule.depth):
-        w, b = weights.w[layer], weights.b[layer]
-        inputs, shifted, tanhs = (
-            tape.states + layer * stride,
-            tape.shifted + layer * stride,
-            tape.tanhs + layer * stride,
+def _gather(data: Data, places: NDArray[np.uint32], start: int, size: int, tape: Tape) -> None:
+    """Put each lane's own next points into the batch."""
+    for point in range(size):
+        row = gather(tape.row[0], data.rows, places, start + point)
+        tape.points[point], tape.targets[point] = head(row), last(row)
+
+
+@inline
+def _layer(pack: Pack, index: int) -> layers.Layer:
+    weights, tape, start = pack.weights, pack.tape, index * pack.schedule.batch_size
+    if pack.block.has_tilde:
+        tilde = weights.w_tilde[index], weights.b_tilde[index]
+    else:
+        tilde = full_like(transpose(weights.w[index]), 0.0), full_like(tape.states[0], 0.0)
+    return layers.Layer(
+        pack.activation,
+        pack.block,
+        pack.state.eps[0],
+        pack.state.delta[0],
+        weights.w[index],
+        tilde,
+        tape.states + start,
+        tape.shifted + start,
+        tape.memos + start,
+        tape.values + start,
+        tape.states + start + pack.schedule.batch_size,
+    )
+
+
+@inline
+def _forward(pack: Pack, size: int, training: bool) -> None:
+    weights, tape = pack.weights, pack.tape
+    if pack.schedule.input_layer:
+        layers.forward_input(
+            pack.activation,
+            weights.w_in[0],
+            weights.b_in[0],
+            tape.points,
+            tape.input_memos,
+            tape.states,
+            size,
         )
-        if not pack.schedule.batch_norm:
-            layers.forward_block(w, b, eps, delta, inputs, tanhs, inputs + stride, size)
+    else:
+        layers.pad_input(pack.padding[0], tape.points, tape.states, size)
+    for index in range(pack.schedule.depth):
+        layer = _layer(pack, index)
+        w, b = layer.w, weights.b[index]
+        if pack.schedule.batch_norm and training:
+            _forward_with_batch_statistics(pack, layer, index, size)
             continue
-        shift, mean, variance = layers.batch_statistics(w, inputs, shifted, size)
-        weights.mean[layer] += (shift + mean - weights.mean[layer]) * NORM_MOMENTUM
-        weights.variance[layer] += (variance * (size / (size - 1)) - weights.variance[layer]) * NORM_MOMENTUM
-        precision = 1.0 / sqrt(variance + NORM_EPS)
-        tape.means[layer], tape.precisions[layer] = mean, precision
-        scale = weights.gain[layer] * precision
-        layers.forward_normed_block(
-            scale, b - mean * scale, eps, delta, inputs, shifted, tanhs, inputs + stride, size
-        )
+        if pack.schedule.batch_norm:
+            scale = weights.gain[index] / sqrt(weights.variance[index] + NORM_EPS)
+            w, b = column(scale) * w, b - weights.mean[index] * scale
+        layers.forward_block(layer, w, b, size)
+
+
+@inline
+def _forward_with_batch_statistics(pack: Pack, layer: layers.Layer, index: int, size: int) -> None:
+    weights = pack.weights
+    shift, mean, variance = layers.batch_statistics(layer, size)
+    weights.mean[index] += (shift + mean - weights.mean[index]) * NORM_MOMENTUM
+    weights.variance[index] += (variance * (size / (size - 1)) - weights.variance[index]) * NORM_MOMENTUM
+    precision = 1.0 / sqrt(variance + NORM_EPS)
+    pack.tape.means[index], pack.tape.precisions[index] = mean, precision
+    scale = weights.gain[index] * precision
+    layers.forward_normed_block(layer, scale, weights.b[index] - mean * scale, size)
 
 
 @inline
 def _backward(pack: Pack, size: int) -> None:
-    weights, gradients, tape = pack.weights, pack.gradients, pack.tape
-    depth, stride = pack.schedule.depth, pack.schedule.batch_size
-    eps, delta = pack.state.eps[0], pack.state.delta[0]
+    schedule, weights, gradients, tape = pack.schedule, pack.weights, pack.gradients, pack.tape
+    final = tape.states + schedule.depth * schedule.batch_size
     gradients.w_out[0], gradients.b_out[0] = layers.backward_loss(
-        weights.w_out[0], weights.b_out[0], tape.states + depth * stride, tape.labels, tape.upstream, size
+        weights.w_out[0], weights.b_out[0], final, tape.targets, tape.upstream, size, schedule.is_regression
     )
-    for layer in range(depth - 1, -1, -1):
-        w = weights.w[layer]
-        inputs, shifted, tanhs = (
-            tape.states + layer * stride,
-            tape.shifted + layer * stride,
-            tape.tanhs + layer * stride,
-        )
-        if pack.schedule.batch_norm:
-            gain, mean, precision = weights.gain[layer], tape.means[layer], tape.precisions[layer]
-            gradients.w[layer], gradients.b[layer], gradients.gain[layer] = layers.backward_normed_block(
-                w, gain, mean, precision, eps, delta, inputs, shifted, tanhs, tape.upstream, size
+    for index in range(schedule.depth - 1, -1, -1):
+        layer = _layer(pack, index)
+        if schedule.batch_norm:
+            gradients.w[index], gradients.b[index], gradients.gain[index], dtilde = (
+                layers.backward_normed_block(
+                    layer, weights.gain[index], tape.means[index], tape.precisions[index], tape.upstream, size
+                )
             )
         else:
-            gradients.w[layer], gradients.b[layer] = layers.backward_block(
-                w, eps, delta, inputs, tanhs, tape.upstream, size
+            gradients.w[index], gradients.b[index], dtilde = layers.backward_block(layer, tape.upstream, size)
+        if pack.block.has_tilde:
+            gradients.w_tilde[index], gradients.b_tilde[index] = (
+                dtilde[0] * layer.delta,
+                dtilde[1] * layer.delta,
             )
-    gradients.w_in[0], gradients.b_in[0] = layers.backward_input(
-        weights.w_in[0], tape.points, tape.states, tape.upstream, size
-    )
+            if schedule.batch_norm and index < schedule.depth - 1:
+                # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
+                gradients.b_tilde[index] = gradients.b_tilde[index + 1] * layer.eps
+    if schedule.input_layer:
+        gradients.w_in[0], gradients.b_in[0] = layers.backward_input(
+            pack.activation, weights.w_in[0], tape.points, tape.input_memos, tape.upstream, size
+        )
+
+
+@inline
+def _sgd_step(pack: Pack) -> None:
+    for index in range(pack.schedule.trainable):
+        pack.state.weights[index] -= pack.state.lr[0] * pack.tape.gradient[index]
 
 
 @inline
@@ -149,51 +234,59 @@ def _adam_step(pack: Pack, step: int) -> None:
 
 
 @inline
-def _count_correct(pack: Pack, size: int) -> Lanes:
-    """The batch's points that are classified correctly in evaluation mode."""
-    weights, tape, eps, delta = pack.weights, pack.tape, pack.state.eps[0], pack.state.delta[0]
-    layers.forward_input(weights.w_in[0], weights.b_in[0], tape.points, tape.states, size)
-    for layer in range(pack.schedule.depth):
-        w, b = weights.w[layer], weights.b[layer]
-        if pack.schedule.batch_norm:
-            scale = weights.gain[layer] / sqrt(weights.variance[layer] + NORM_EPS)
-            w, b = column(scale) * w, b - weights.mean[layer] * scale
-        layers.forward_block(w, b, eps, delta, tape.states, tape.tanhs, tape.states, size)
-    correct = full_like(weights.b_out[0], 0.0)
+def _score(pack: Pack, size: int) -> Lanes:
+    """Of the batch in evaluation mode: the points classified correctly, or minus the squared error."""
+    weights, tape = pack.weights, pack.tape
+    _forward(pack, size, False)
+    final, score = (
+        tape.states + pack.schedule.depth * pack.schedule.batch_size,
+        full_like(weights.b_out[0], 0.0),
+    )
     for point in range(size):
-        logit, label = affine(weights.w_out[0], tape.states[point], weights.b_out[0]), tape.labels[point]
-        correct += where(logit >= 0.0, label, where(logit < 0.0, 1.0 - label, 0.0))
-    return correct
+        logit, target = affine(weights.w_out[0], final[point], weights.b_out[0]), tape.targets[point]
+        if pack.schedule.is_regression:
+            score -= (logit - target) * (logit - target)
+        else:
+            score += where(logit >= 0.0, target, where(logit < 0.0, 1.0 - target, 0.0))
+    return score
 
 
 @inline
 def _keep_best(pack: Pack, data: Data) -> None:
-    state, count, batch_size = pack.state, data.test_rows.shape[1], pack.schedule.batch_size
-    correct = full_like(pack.weights.b_out[0], 0.0)
+    state, count, batch_size = pack.state, data.test_places.shape[1], pack.schedule.batch_size
+    score = full_like(pack.weights.b_out[0], 0.0)
     for start in range(0, count, batch_size):
         size = min(batch_size, count - start)
-        _gather(data.test_rows, data.test_orders, start, size, pack.tape)
-        correct += _count_correct(pack, size)
-    improved = correct > state.best_correct[0]
-    state.best_correct[0] = where(improved, correct, state.best_correct[0])
+        _gather(data, data.test_places, start, size, pack.tape)
+        score += _score(pack, size)
+    # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
+    score = where(score > _WORST_SCORE, score, _WORST_SCORE)
+    improved = score > state.best_score[0]
+    state.best_score[0] = where(improved, score, state.best_score[0])
     for index in range(pack.schedule.size):
         kept = where(improved, state.weights[index], state.best_weights[index])
         state.weights[index], state.best_weights[index] = kept, kept
 
 
-@kernel(variant=lambda pack, *_: pack.weights.w_in.array.shape)
+def _variant(pack: Any, *_: object) -> Hashable:
+    return pack.activation, pack.block, pack.padding.array.shape, pack.weights.w.array.shape[1:]
+
+
+@kernel(variant=_variant)
 def train_pack(pack: Pack, data: Data, first_epoch: int, end_epoch: int) -> None:
     count, batch_size = pack.schedule.points_per_epoch, pack.schedule.batch_size
     step = first_epoch * ((count + batch_size - 1) // batch_size)
     for epoch in range(first_epoch, end_epoch):
-        for lane, key in enumerate(data.order_keys):
-            shuffle(data.train_orders[lane], key, epoch)
+        _shuffle(data, epoch)
         for start in range(0, count, batch_size):
             size = min(batch_size, count - start)
             step += 1
-            _gather(data.train_rows, data.train_orders, start, size, pack.tape)
-            _forward(pack, size)
+            _gather(data, data.train_places, start, size, pack.tape)
+            _forward(pack, size, True)
             _backward(pack, size)
-            _adam_step(pack, step)
+            if pack.schedule.adam:
+                _adam_step(pack, step)
+            else:
+                _sgd_step(pack)
         if pack.schedule.rollback:
             _keep_best(pack, data)

@@ -4,42 +4,58 @@ Arguments of type `Slots` have one entry a point of the batch. `upstream` holds 
 with respect to a layer's output, and is overwritten with that for its input.
 """
 
+from typing import NamedTuple
+
 from tunnelmap.jit.compiler import inline
-from tunnelmap.jit.lanes import Lanes, Slots, affine, at_least, at_most, column, full_like, transpose
+from tunnelmap.jit.lanes import Lanes, Slots, affine, at_least, column, full_like, transpose
+from tunnelmap.networks.activations.kinds import BuiltIn
+from tunnelmap.networks.activations.tanh import fast_tanh
+from tunnelmap.training.simd.blocks import Block, Pair
 
-# The fit below is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
-_SATURATION = 8.077412
+
+class Layer(NamedTuple):
+    """One block: its kind, its weights, and its stretch of the tape.
+
+    The tape keeps what gives σ's slope in `memos`, σ itself in `values` if W̃ needs it, and with batch
+    norm wh less a constant in `shifted`.
+    """
+
+    activation: BuiltIn
+    block: Block
+    eps: Lanes
+    delta: Lanes
+    w: Lanes
+    tilde: Pair
+    inputs: Slots
+    shifted: Slots
+    memos: Slots
+    values: Slots
+    outputs: Slots
 
 
 @inline
-def tanh(x: Lanes) -> Lanes:
-    """A degree 9/8 rational minimax fit; within 4e-7 in float32."""
-    x = at_least(at_most(x, _SATURATION), -_SATURATION)
-    s = x * x
-    p = (((s * 1.5096996e-08 + 2.181121e-05) * s + 0.0035669417) * s + 0.1344069) * s + 1.0
-    q = (((s * 8.471928e-07 + 0.00034034072) * s + 0.026147084) * s + 0.46774018) * s + 1.0
-    return x * p / q
-
-
-@inline
-def tanh_slope(value: Lanes) -> Lanes:
-    return 1.0 - value * value
-
-
-@inline
-def forward_input(w: Lanes, b: Lanes, points: Slots, outputs: Slots, size: int) -> None:
+def forward_input(
+    activation: BuiltIn, w: Lanes, b: Lanes, points: Slots, memos: Slots, outputs: Slots, size: int
+) -> None:
     for point in range(size):
-        outputs[point] = tanh(affine(w, points[point], b))
+        outputs[point], memos[point] = activation.fast(affine(w, points[point], b))
+
+
+@inline
+def pad_input(identity: Lanes, points: Slots, outputs: Slots, size: int) -> None:
+    """Without an input layer, h is the point, followed by zeros."""
+    for point in range(size):
+        outputs[point] = affine(identity, points[point], -0.0)
 
 
 @inline
 def backward_input(
-    w: Lanes, points: Slots, outputs: Slots, upstream: Slots, size: int
-) -> tuple[Lanes, Lanes]:
+    activation: BuiltIn, w: Lanes, points: Slots, memos: Slots, upstream: Slots, size: int
+) -> Pair:
     """The gradients of w and b."""
     dw, db = full_like(w, 0.0), full_like(upstream[0], 0.0)
     for point in range(size):
-        dz = upstream[point] * tanh_slope(outputs[point])
+        dz = upstream[point] * activation.fast_slope(memos[point])
         dw += column(dz) * points[point]
         db += dz
     return dw, db
@@ -47,14 +63,18 @@ def backward_input(
 
 @inline
 def backward_loss(
-    w: Lanes, b: Lanes, inputs: Slots, labels: Slots, upstream: Slots, size: int
-) -> tuple[Lanes, Lanes]:
-    """The output layer with mean binary cross-entropy, whose derivative is sigmoid(logit) − label."""
+    w: Lanes, b: Lanes, inputs: Slots, targets: Slots, upstream: Slots, size: int, is_regression: bool
+) -> Pair:
+    """The output layer and the mean loss, whose derivative is 2 (y − target), or sigmoid(y) − target."""
     dw, db = full_like(w, 0.0), full_like(b, 0.0)
     half_w, half_b, back = w * 0.5, b * 0.5, transpose(w) / size
     for point in range(size):
         h = inputs[point]
-        error = tanh(affine(half_w, h, half_b)) * 0.5 + (0.5 - labels[point])
+        half = affine(half_w, h, half_b)
+        if is_regression:
+            error = half * 4.0 - targets[point] * 2.0
+        else:
+            error = fast_tanh(half) * 0.5 + (0.5 - targets[point])
         dw += column(error) * h
         db += error
         upstream[point] = affine(back, error, -0.0)
@@ -62,43 +82,58 @@ def backward_loss(
 
 
 @inline
-def forward_block(
-    w: Lanes, b: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, outputs: Slots, size: int
-) -> None:
-    """h ← εh + δ tanh(wh + b)."""
-    for point in range(size):
-        h = inputs[point]
-        t = tanh(affine(w, h, b))
-        tanhs[point], outputs[point] = t, eps * h + delta * t
+def _finish(layer: Layer, point: int, h: Lanes, z: Lanes) -> None:
+    """h ← εh + δf, from the arguments z of σ."""
+    value, layer.memos[point] = layer.activation.fast(z)
+    if layer.block.has_tilde:
+        layer.values[point] = value
+    layer.outputs[point] = layer.eps * h + layer.delta * layer.block.residual(layer.tilde, value)
 
 
 @inline
-def backward_block(
-    w: Lanes, eps: Lanes, delta: Lanes, inputs: Slots, tanhs: Slots, upstream: Slots, size: int
-) -> tuple[Lanes, Lanes]:
-    """The gradients of w and b. The factor δ is applied to the sums, outside the loop."""
-    dw, db = full_like(w, 0.0), full_like(upstream[0], 0.0)
-    back = transpose(w) * delta
+def _through_activation(layer: Layer, point: int, dh: Lanes, dtilde: Pair) -> tuple[Lanes, Pair]:
+    """The gradient for the arguments of σ, without the factor δ, which is applied to the sums."""
+    dvalue, dtilde = layer.block.pull_back(layer.tilde, dtilde, dh, layer.values + point)
+    return dvalue * layer.activation.fast_slope(layer.memos[point]), dtilde
+
+
+@inline
+def _zeros_like(pair: Pair) -> Pair:
+    return full_like(pair[0], 0.0), full_like(pair[1], 0.0)
+
+
+@inline
+def forward_block(layer: Layer, w: Lanes, b: Lanes, size: int) -> None:
+    for point in range(size):
+        h = layer.inputs[point]
+        _finish(layer, point, h, affine(w, h, b))
+
+
+@inline
+def backward_block(layer: Layer, upstream: Slots, size: int) -> tuple[Lanes, Lanes, Pair]:
+    """The gradients of w and b, and that of (W̃, b̃) without its factor δ."""
+    dw, db, dtilde = full_like(layer.w, 0.0), full_like(layer.memos[0], 0.0), _zeros_like(layer.tilde)
+    back = transpose(layer.w) * layer.delta
     for point in range(size):
         dh = upstream[point]
-        dz = dh * tanh_slope(tanhs[point])
-        dw += column(dz) * inputs[point]
+        dz, dtilde = _through_activation(layer, point, dh, dtilde)
+        dw += column(dz) * layer.inputs[point]
         db += dz
-        upstream[point] = affine(back, dz, eps * dh)
-    return dw * delta, db * delta
+        upstream[point] = affine(back, dz, layer.eps * dh)
+    return dw * layer.delta, db * layer.delta, dtilde
 
 
 @inline
-def batch_statistics(w: Lanes, inputs: Slots, shifted: Slots, size: int) -> tuple[Lanes, Lanes, Lanes]:
+def batch_statistics(layer: Layer, size: int) -> tuple[Lanes, Lanes, Lanes]:
     """Stores wh − shift for each point. Returns the shift, and the mean and variance of what it stored.
 
     The shift is the first point's value, which lets one pass find the variance without cancellation.
     """
-    shift = affine(w, inputs[0], -0.0)
+    shift = affine(layer.w, layer.inputs[0], -0.0)
     total = squares = full_like(shift, 0.0)
     for point in range(size):
-        z = affine(w, inputs[point], -shift)
-        shifted[point] = z
+        z = affine(layer.w, layer.inputs[point], -shift)
+        layer.shifted[point] = z
         total += z
         squares += z * z
     mean = total / size
@@ -106,56 +141,36 @@ def batch_statistics(w: Lanes, inputs: Slots, shifted: Slots, size: int) -> tupl
 
 
 @inline
-def forward_normed_block(
-    scale: Lanes,
-    offset: Lanes,
-    eps: Lanes,
-    delta: Lanes,
-    inputs: Slots,
-    shifted: Slots,
-    tanhs: Slots,
-    outputs: Slots,
-    size: int,
-) -> None:
-    """h ← εh + δ tanh(scale z + offset), for the z that `batch_statistics` stored."""
+def forward_normed_block(layer: Layer, scale: Lanes, offset: Lanes, size: int) -> None:
+    """σ takes scale z + offset, for the z that `batch_statistics` stored."""
     for point in range(size):
-        t = tanh(shifted[point] * scale + offset)
-        tanhs[point], outputs[point] = t, eps * inputs[point] + delta * t
+        _finish(layer, point, layer.inputs[point], layer.shifted[point] * scale + offset)
 
 
 @inline
 def backward_normed_block(
-    w: Lanes,
-    gain: Lanes,
-    mean: Lanes,
-    precision: Lanes,
-    eps: Lanes,
-    delta: Lanes,
-    inputs: Slots,
-    shifted: Slots,
-    tanhs: Slots,
-    upstream: Slots,
-    size: int,
-) -> tuple[Lanes, Lanes, Lanes]:
-    """The gradients of w, b and the gain. `precision` is r = 1/√(variance + 1e-5); `tanhs` is spoilt.
+    layer: Layer, gain: Lanes, mean: Lanes, precision: Lanes, upstream: Slots, size: int
+) -> tuple[Lanes, Lanes, Lanes, Pair]:
+    """As `backward_block`, with the gain's gradient third. `precision` is r = 1/√(variance + 1e-5).
 
-    With u = dh (1 − t²) and ẑ = r (z − mean): dz = δ gain r (u − E[u] − ẑ E[u ẑ]).
+    With u from `_through_activation` and ẑ = r (z − mean): dz = δ gain r (u − E[u] − ẑ E[u ẑ]).
     """
+    shifted, kept, dtilde = layer.shifted, layer.memos, _zeros_like(layer.tilde)
     total = moment = full_like(gain, 0.0)
     for point in range(size):
-        u = upstream[point] * tanh_slope(tanhs[point])
-        tanhs[point] = u
+        u, dtilde = _through_activation(layer, point, upstream[point], dtilde)
+        kept[point] = u
         total += u
         moment += u * shifted[point]
     moment = (moment - total * mean) * precision
     tilt = moment * precision / size
     level = total / size - tilt * mean
-    factor = column(gain * precision * delta)
-    dw, back = full_like(w, 0.0), transpose(factor * w)
+    factor = column(gain * precision * layer.delta)
+    dw, back = full_like(layer.w, 0.0), transpose(factor * layer.w)
     # The dz sum to zero, so measuring h from the first point changes dw only by removing rounding noise.
-    origin = inputs[0]
+    origin = layer.inputs[0]
     for point in range(size):
-        dz = tanhs[point] - level - tilt * shifted[point]
-        dw += column(dz) * (inputs[point] - origin)
-        upstream[point] = affine(back, dz, eps * upstream[point])
-    return factor * dw, total * delta, moment * delta
+        dz = kept[point] - level - tilt * shifted[point]
+        dw += column(dz) * (layer.inputs[point] - origin)
+        upstream[point] = affine(back, dz, layer.eps * upstream[point])
+    return factor * dw, total * layer.delta, moment * layer.delta, dtilde

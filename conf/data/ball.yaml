@@ -1,0 +1,3 @@
+name: ball
+train_size: 1400
+dim: 3

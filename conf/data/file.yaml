@@ -1,0 +1,3 @@
+name: file
+# 70% of the rows.
+train_size: null

@@ -1,0 +1,2 @@
+name: xor
+train_size: 1600

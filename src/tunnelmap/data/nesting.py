@@ -1,0 +1,73 @@
+"""Finds which class the other surrounds, and a point deep in each of its clusters."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunnelmap.networks.exchange import MAX_ANCHORS
+from tunnelmap.networks.network import Floats
+
+Flags = NDArray[np.bool_]
+Ids = NDArray[np.int64]
+
+_SAMPLE = 2000
+_VOTERS = 5
+_DIRECTIONS = 512
+_SURROUNDED_SHARE = 0.95
+_LEAST_CLUSTER_SHARE = 0.05
+
+
+class Nesting:
+    """Works on standardised points: at most 2,000 of each class, less the strays among the other."""
+
+    def __init__(self, points: Floats, classes: Flags) -> None:
+        random = np.random.default_rng(0)
+        order = random.permutation(len(points))
+        sample = np.sort(np.concatenate([order[classes[order] == each][:_SAMPLE] for each in (False, True)]))
+        self._points, self._classes = (points - points.mean(axis=0)) / points.std(axis=0), classes
+        self._directions = random.standard_normal((points.shape[1], _DIRECTIONS))
+        voters = min(_VOTERS, len(sample))
+        nearest = self._distances(sample, sample).argpartition(voters - 1, axis=1)[:, :voters]
+        kept = sample[2 * (classes[sample[nearest]] == classes[sample, None]).sum(axis=1) > voters]
+        # In a small file a whole class can be outvoted.
+        self._sample = kept if len(set(classes[kept])) == 2 else sample
+
+    def is_surrounded(self, inner: bool) -> bool:
+        """Whether, in every direction, the other class reaches farther than nearly all of this one."""
+        own, other = (self._points[self._members(each)] @ self._directions for each in (inner, not inner))
+        return bool((np.quantile(own, _SURROUNDED_SHARE, axis=0) < other.max(axis=0)).all())
+
+    def anchors(self, inner: bool) -> Ids:
+        """The row of each cluster that is farthest from the other class, largest cluster first.
+
+        Two points are linked when one is nearer to the other than to any point of the other class.
+        """
+        own = self._members(inner)
+        clearance = self._distances(own, self._members(not inner)).min(axis=1)
+        clusters = _components(self._distances(own, own) < np.maximum.outer(clearance, clearance))
+        clusters.sort(key=len, reverse=True)
+        least = min(len(clusters[0]), max(3, _LEAST_CLUSTER_SHARE * len(clusters[0])))
+        deepest = [each[clearance[each].argmax()] for each in clusters if len(each) >= least]
+        rows: Ids = own[deepest[:MAX_ANCHORS]]
+        return rows
+
+    def _members(self, label: bool) -> Ids:
+        return self._sample[self._classes[self._sample] == label]
+
+    def _distances(self, rows: Ids, columns: Ids) -> Floats:
+        """Squared."""
+        total = np.zeros((len(rows), len(columns)))
+        for axis in self._points.T:
+            total += np.subtract.outer(axis[rows], axis[columns]) ** 2
+        return total
+
+
+def _components(links: Flags) -> list[Ids]:
+    components, unseen = [], np.ones(len(links), bool)
+    while unseen.any():
+        members = frontier = np.arange(len(links)) == unseen.argmax()
+        while frontier.any():
+            frontier = links[frontier].any(axis=0) & ~members
+            members = members | frontier
+        components.append(np.flatnonzero(members))
+        unseen &= ~members
+    return components

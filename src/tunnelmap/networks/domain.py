@@ -1,0 +1,33 @@
+"""The box in which a network is judged."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+# Mapping to the domain rounds centres and anchors; boxes grow by this share of its reach to cover that.
+_OVERLAP = 2.0**-49
+
+
+class Domain(NamedTuple):
+    """centre ± half along each axis. Searches work in the cube ±1, where their coordinates are exact."""
+
+    centre: Floats
+    half: Floats
+
+    def points(self, in_cube: Floats) -> Floats:
+        return self.centre + self.half * in_cube
+
+    def radii(self, in_cube: Floats | float) -> Floats:
+        return self.half * in_cube + _OVERLAP * (abs(self.centre) + self.half)
+
+    def in_cube(self, points: Floats) -> Floats:
+        return (points - self.centre) / self.half
+
+
+def cube_grid(dim: int, count: int) -> Floats:
+    """The centres of equal cubes that fill the cube ±1, `count` along each axis. Their radius is 1/count."""
+    centres: Floats = (2 * np.indices((count,) * dim).reshape(dim, -1).T + 1) / count - 1
+    return np.ascontiguousarray(centres)

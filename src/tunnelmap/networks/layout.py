@@ -1,0 +1,84 @@
+"""A network as it is trained and stored: the parts of one flat float32 vector."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, NamedTuple, TypeVar
+
+Part = TypeVar("Part")
+
+
+class Weights(NamedTuple, Generic[Part]):
+    """The parts of the vector, in stored order. Those that an architecture lacks are empty.
+
+    With batch norm, `b` is the shift after it: a bias in front would have no gradient. `mean` and
+    `variance` are its running statistics.
+    """
+
+    w_in: Part
+    b_in: Part
+    w: Part
+    b: Part
+    w_out: Part
+    b_out: Part
+    w_tilde: Part
+    b_tilde: Part
+    gain: Part
+    mean: Part
+    variance: Part
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`inner_width` is 0 for outer blocks."""
+
+    dim: int
+    width: int
+    inner_width: int
+    depth: int
+    batch_norm: bool
+    input_layer: bool
+
+    @property
+    def units(self) -> int:
+        """The activations in a block."""
+        return self.inner_width or self.width
+
+    @cached_property
+    def shapes(self) -> Weights[tuple[int, ...]]:
+        """Every part leads with an axis of layers."""
+        n, m, depth = self.width, self.units, self.depth
+        first, tildes = int(self.input_layer), depth if self.inner_width else 0
+        norm = (depth if self.batch_norm else 0, m)
+        return Weights(
+            w_in=(first, n, self.dim),
+            b_in=(first, n),
+            w=(depth, m, n),
+            b=(depth, m),
+            w_out=(1, 1, n),
+            b_out=(1, 1),
+            w_tilde=(tildes, n, m),
+            b_tilde=(tildes, n),
+            gain=norm,
+            mean=norm,
+            variance=norm,
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(map(math.prod, self.shapes))
+
+    @property
+    def trainable(self) -> int:
+        """The length of the vector without the running statistics."""
+        return self.size - 2 * math.prod(self.shapes.mean)
+
+    def split(self, flat: Part) -> Weights[Part]:
+        """Views of an array or tensor whose first axis is the vector. Further axes are kept."""
+        whole: Any = flat
+        parts, start, further = [], 0, tuple(whole.shape[1:])
+        for shape in self.shapes:
+            end = start + math.prod(shape)
+            parts.append(whole[start:end].reshape(shape + further))
+            start = end
+        return Weights(*parts)

@@ -1,0 +1,19 @@
+"""Activations of a user's own, good and bad."""
+
+import torch
+
+
+def swish(z):
+    return z * torch.sigmoid(z)
+
+
+def plain_tanh(z):
+    return torch.tanh(z)
+
+
+def centred(z):
+    return z - z.mean()
+
+
+def summed(z):
+    return z.sum()

@@ -1,0 +1,47 @@
+"""The code of the guides, run as a reader would: in order, in an empty folder."""
+
+import re
+import shlex
+import sys
+
+import pytest
+from commands import finish, start
+from problems import ROOT
+
+BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize(
+    ("page", "printed", "written"),
+    [
+        ("own-data", "inner class 'ore', 2 anchors", ["ore.png"]),
+        ("own-activation", "Sampled verdicts are not proved", []),
+        ("one-network", "theorem_4_17_general", ["network.png", "layers.png", "history.png", "training.gif"]),
+    ],
+)
+def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    names, output = {}, ""
+    for language, title, code in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text()):
+        if title:
+            (tmp_path / title).write_text(code)
+        elif language == "sh":
+            command, *arguments = shlex.split(code)
+            output += finish(start([sys.executable, "-P", "-m", command, *arguments], cwd=tmp_path))[0]
+        else:
+            exec(code, names)
+    assert printed in output + capsys.readouterr().out
+    assert all((tmp_path / name).stat().st_size > 10_000 for name in written)
+
+
+def test_every_link_leads_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, section in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), f"{page.name}: {name}"
+            if section:
+                headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
+                assert section in {re.sub(r"[^\w-]", "", x.lower().replace(" ", "-")) for x in headings}, (
+                    page.name
+                )
