@@ -174,7 +174,7 @@ def test_a_degenerate_point_leaves_the_list_incomplete(net):
         (saddle(0.17, 0.17), "closed"),
         (saddle(0.18, 0.18), "tunnel"),
         (saddle(0.25, 0), "undecided"),
-        (saddle(0.6, 0), "unfitted"),
+        (saddle(0.8, 0), "unfitted"),
         (changed(saddle(), b_out=-1), "unfitted"),
     ],
 )

@@ -108,7 +108,7 @@ def _place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
 def _caption(cells: pd.DataFrame) -> str:
     fixed = [name for name in ("data", "width", "depth", "epochs", "protocol") if cells[name].nunique() == 1]
     # The paper's model goes without saying.
-    usual = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": ""}
+    usual = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
     fixed += [
         name for name, value in usual.items() if cells[name].nunique() == 1 and cells[name].iloc[0] != value
     ]
@@ -134,5 +134,5 @@ def _value(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "on" if value else "off"
     if isinstance(value, str):
-        return style.literal(value) or "none"
+        return style.literal(value)
     return "∞" if value == np.inf else f"{value:g}"

@@ -36,7 +36,7 @@ class Nesting:
         own, other = (self._points[self._members(each)] @ self._directions for each in (inner, not inner))
         return bool((np.quantile(own, _SURROUNDED_SHARE, axis=0) < other.max(axis=0)).all())
 
-    def anchors(self, inner: bool) -> Ids:
+    def anchors(self, inner: bool) -> list[int]:
         """The row of each cluster that is farthest from the other class, largest cluster first.
 
         Two points are linked when one is nearer to the other than to any point of the other class.
@@ -47,11 +47,10 @@ class Nesting:
         clusters.sort(key=len, reverse=True)
         least = min(len(clusters[0]), max(3, _LEAST_CLUSTER_SHARE * len(clusters[0])))
         deepest = [each[clearance[each].argmax()] for each in clusters if len(each) >= least]
-        rows: Ids = own[deepest[:MAX_ANCHORS]]
-        return rows
+        return [int(own[index]) for index in deepest[:MAX_ANCHORS]]
 
     def _members(self, label: bool) -> Ids:
-        return self._sample[self._classes[self._sample] == label]
+        return np.compress(self._classes[self._sample] == label, self._sample)
 
     def _distances(self, rows: Ids, columns: Ids) -> Floats:
         """Squared."""

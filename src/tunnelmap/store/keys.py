@@ -11,6 +11,8 @@ from tunnelmap.networks.settings import ModelSettings
 from tunnelmap.training.settings import Cell, TrainSettings
 
 _LONGEST_TEXT = 60
+# An empty text would come back from cells.csv as NaN, which pandas drops from groups.
+_UNSET = "none"
 
 
 def cell_key(cell: Cell) -> str:
@@ -51,14 +53,16 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
         **vars(cell.train),
         "train_size": data.train_size,
         "dim": data.dim,
-        "file": data.table.name if data.table else "",
-        "content": data.content,
+        "file": data.table.name if data.table else _UNSET,
+        "content": data.content or _UNSET,
         "anchors": _shortened(data.anchors),
     }
 
 
 def _shortened(text: str) -> str:
-    return text if len(text) <= _LONGEST_TEXT else f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    if len(text) > _LONGEST_TEXT:
+        return f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+    return text or _UNSET
 
 
 CELL_COLUMNS = (*cell_columns(Cell()), "box")
