@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep test .venv
+.PHONY: sweep test soak .venv
 
 sweep: .venv
 	$(BIN)/python -m src.sweep +grid=alpha
@@ -13,6 +13,9 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+soak: .venv/.dev
+	$(BIN)/pytest -m soak --capture=no
 
 .venv: .venv/.installed
 

@@ -39,6 +39,7 @@ verdict:
 
 seeds: 128
 first_seed: 0
+shard: null
 out: null
 device: auto
 dry_run: false

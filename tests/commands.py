@@ -13,8 +13,10 @@ from problems import ROOT
 
 import tunnelmap as tm
 from tunnelmap.store.folder import Folder
+from tunnelmap.sweep.assessment import Unjudged, assess
 from tunnelmap.sweep.compose import composed
-from tunnelmap.sweep.plan import plan
+from tunnelmap.sweep.plan import Rejudging, plan
+from tunnelmap.sweep.provenance import CommandRecord
 from tunnelmap.sweep.settings import checked
 from tunnelmap.sweep.trial import run_job
 
@@ -28,12 +30,14 @@ def planned(out, arguments):
 
 def sweep_here(out, arguments):
     """A sweep's plan and trials, in this process and without Ray."""
-    settings, work = planned(out, arguments)
+    settings, work = planned(out, f"device=cpu {arguments}")
     folder = Folder(out)
     with folder.locked():
         folder.prepare(settings.box, settings.cells)
+        CommandRecord(folder, {}, settings, [])
         for job in work.jobs:
-            folder.add_shard(run_job(job)[0])
+            shard, _ = assess(Unjudged.stored(job)) if isinstance(job, Rejudging) else run_job(job)
+            folder.add_shard(shard)
     return work, tm.load(out)
 
 
@@ -54,8 +58,8 @@ def finish(process, status=0):
     return out, err
 
 
-def wait_until(condition, what):
-    deadline = time.monotonic() + 200
+def wait_until(condition, what, seconds=200):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.05)

@@ -7,6 +7,7 @@ import mpmath
 import numpy as np
 
 import tunnelmap as tm
+from tunnelmap.machine import Card
 
 ROOT = Path(__file__).parents[1]
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -108,3 +109,6 @@ def exact(net, point):
                 residual = affine(net.w_tilde[block], net.b_tilde[block], residual)
             h = [net.eps * x + net.delta * y for x, y in zip(h, residual, strict=True)]
         return mpmath.fdot(net.w_out.tolist(), h) + net.b_out, slopes
+
+
+H100 = Card("H100", 132, 80 * 2**30)

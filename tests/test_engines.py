@@ -13,13 +13,13 @@ from reference import assert_matches_reference, members
 
 from tunnelmap.networks.settings import ModelSettings
 from tunnelmap.training import batched
-from tunnelmap.training.engines import ENGINES, SIMD_MAX_WIDTH, load_engine
+from tunnelmap.training.engines import SIMD_MAX_WIDTH, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
-each_engine = pytest.mark.parametrize("engine", ENGINES)
+each_engine = pytest.mark.parametrize("engine", ["simd", "torch"])
 each_norm = pytest.mark.parametrize("batch_norm", [True, False])
 
 

@@ -1,8 +1,6 @@
 """The built wheel, outside the checkout, with every network call watched."""
 
 import re
-import shutil
-import subprocess
 import sys
 import sysconfig
 import zipfile
@@ -12,25 +10,12 @@ from types import SimpleNamespace
 
 import pytest
 from commands import finish, start
+from hosts import ISOLATED, works
 from problems import ROOT
 
 import tunnelmap as tm
 
-# Runs its arguments in a new network namespace, after bringing up the loopback interface.
-ISOLATED = [
-    *("unshare", "--map-root-user", "--net", sys.executable, "-c"),
-    "import fcntl, os, socket, struct, sys;"
-    "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 0x41));"
-    "os.execvp(sys.argv[1], sys.argv[1:])",
-]
 TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o"]
-
-
-def works(command):
-    return (
-        bool(shutil.which(command[0]))
-        and subprocess.run([*command, "true"], capture_output=True).returncode == 0
-    )
 
 
 def endpoints(trace):

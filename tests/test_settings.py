@@ -3,7 +3,7 @@ import math
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from problems import ROOT
+from problems import H100, ROOT
 
 from tunnelmap import machine
 from tunnelmap.cli import main
@@ -143,7 +143,14 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("train.engine=simd model.width=9", "model.width of at most 8"),
         ("train.engine=simd device=cuda", "runs on the CPU"),
         ("device=cuda", "finds no GPU"),
-        ("cluster.address=head", "runs on one machine"),
+        ("train.engine=cuda", "finds no GPU"),
+        ("train.engine=cuda device=cpu", "runs on a GPU"),
+        ("cluster.address=ray://head:10001", "the head's host:port"),
+        ("cluster.address=head:99999", "the head's host:port"),
+        ("shard=0/8", "from 1/8 to 8/8"),
+        ("shard=9/8", "from 1/8 to 8/8"),
+        ("shard=3", "from 1/8 to 8/8"),
+        ("shard=1/99999", "at most 10,000 parts"),
         ("verdict.box=0", "verdict.box must be at least"),
         ("seeds=0", "seeds must be at least 1"),
         ("out=", "out must be the path of a folder"),
@@ -157,7 +164,7 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
     ],
 )
 def test_bad_settings_get_one_line_and_write_nothing(arguments, message, refused, tmp_path, monkeypatch):
-    monkeypatch.setattr(machine, "gpu_count", lambda: 0)
+    monkeypatch.setattr(machine, "cards", list)
     assert message in refused("sweep", *arguments.split())
     assert not list(tmp_path.iterdir())
 
@@ -216,15 +223,17 @@ def test_a_users_own_preset(tmp_path, refused):
 @pytest.mark.parametrize(
     ("arguments", "engine", "on_gpu"),
     [
-        ("seeds=1", "simd", False),
+        ("seeds=1", "cuda", True),
+        ("device=cpu", "simd", False),
+        ("train.engine=simd", "simd", False),
         ("model.width=9", "torch", True),
         ("train.engine=torch", "torch", True),
         ("train.engine=torch device=cpu", "torch", False),
-        ("device=cuda", "torch", True),
+        ("device=cuda", "cuda", True),
     ],
 )
 def test_the_choice_of_engine_beside_a_gpu(arguments, engine, on_gpu, monkeypatch):
-    monkeypatch.setattr(machine, "gpu_count", lambda: 1)
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
     chosen = settings(*arguments.split())
     assert (chosen.engine_for(chosen.cells[0]), chosen.on_gpu(chosen.cells[0])) == (engine, on_gpu)
 

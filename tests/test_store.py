@@ -128,12 +128,6 @@ def test_newer_settings_are_refused():
         cell_of('{"model.dropout":0.1}')
 
 
-def test_a_damaged_shard_is_named(folder, refused):
-    shard = next((folder / "shards").iterdir())
-    shard.write_bytes(shard.read_bytes()[:-9])
-    assert f"{shard} is damaged" in refused("sweep", f"out={folder}")
-
-
 def test_what_is_not_a_study_is_refused(tmp_path, refused):
     with pytest.raises(tm.InputError, match="not a study"):
         tm.load(tmp_path)

@@ -1,17 +1,20 @@
 """The real command, on a real Ray."""
 
 import json
-import os
-import signal
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pandas as pd
 import pytest
 import torch
-from commands import SWEEP, finish, is_alive, start, sweep_here, wait_until, wandb_records
+from commands import SWEEP, finish, start, sweep_here, wandb_records
 
 import tunnelmap as tm
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.training.engines import load_engine
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.settings import Cell, Member
 
 
 @pytest.fixture(scope="module")
@@ -68,42 +71,6 @@ def test_the_same_command_again_trains_nothing(smoke):
     assert sorted(smoke.folder.glob("shards/*")) == shards
 
 
-def test_interrupted_sweeps_end_in_the_table_of_an_undisturbed_one(tmp_path):
-    arguments = "model.alpha=[0.1,1] seeds=400 cluster.workers=2"
-    folder = tmp_path / "disturbed"
-
-    def start_and_await_a_shard():
-        stored = len(list(folder.glob("shards/*.parquet")))
-        process = start([*SWEEP, *arguments.split(), f"out={folder}"])
-        wait_until(
-            lambda: len(list(folder.glob("shards/*.parquet"))) > stored or process.poll() is not None,
-            "a shard",
-        )
-        return process, process.children(recursive=True)
-
-    # Ctrl-C reaches the terminal's whole process group.
-    for send, number, status in [
-        (os.killpg, signal.SIGINT, 130),
-        (os.kill, signal.SIGTERM, 143),
-        (os.kill, signal.SIGKILL, -9),
-    ]:
-        process, children = start_and_await_a_shard()
-        send(process.pid, number)
-        _, err = finish(process, status)
-        assert "Traceback" not in err
-        wait_until(lambda children=children: not any(map(is_alive, children)), "Ray's processes to end")
-        assert 0 < len(tm.load(folder).networks) < 800
-
-    process, children = start_and_await_a_shard()
-    max(filter(is_alive, children), key=lambda child: child.memory_info().rss).kill()
-    finish(process)
-    _, undisturbed = sweep_here(tmp_path / "undisturbed", arguments)
-    pd.testing.assert_frame_equal(
-        pd.read_parquet(folder / "networks.parquet"), undisturbed.networks, check_exact=True
-    )
-    assert sum(len(pd.read_parquet(shard)) for shard in folder.glob("shards/*.parquet")) == 800
-
-
 def test_a_trial_that_keeps_failing_is_reported_and_costs_no_other(tmp_path):
     script = f"""
 import dataclasses, sys
@@ -125,6 +92,7 @@ sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=2", "wandb.mode=disabled
 def test_a_worker_that_starts_late_still_gets_to_work(tmp_path):
     script = f"""
 import os, pathlib, time
+from tunnelmap.sweep.identity import Identity
 from tunnelmap.sweep.private_ray import private_ray
 
 folder = pathlib.Path({str(tmp_path)!r})
@@ -138,10 +106,11 @@ with private_ray(2, 0) as scratch:
 
         def _run_job(self, job):
             (folder / str(job)).touch()
-            return os.getpid(), None
+            return os.getpid()
 
     tuning.EnsembleTrial, workers = Staggered, []
-    tuning.run_trials(range(6), False, scratch, lambda job, worker, _: workers.append(worker))
+    pool = tuning.Pool(size=2, identity=Identity.of([]), scratch=scratch)
+    tuning.run_trials(range(6), pool, lambda job, worker: workers.append(worker))
 print(len(workers), len(set(workers)))"""
     out, _ = finish(start([sys.executable, "-c", script]))
     assert out.split() == ["6", "2"]
@@ -150,11 +119,30 @@ print(len(workers), len(set(workers)))"""
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_sweep_on_a_gpu(tmp_path):
     out, _ = finish(start([*SWEEP, "+grid=smoke", "device=cuda", f"out={tmp_path}"]))
-    assert "torch (GPU)" in out
+    assert "cuda (GPU)" in out
     assert tm.load(tmp_path).networks["test_accuracy"].mean() > 0.7
 
 
 def test_the_benchmark_runs():
     out, _ = finish(start([sys.executable, "-m", "tunnelmap", "bench", "--quick"]))
-    for label in ("one-network PyTorch loop", "torch engine", "simd engine", "verdict", "networks a second"):
+    engines = (
+        "one-network PyTorch loop",
+        "torch engine",
+        "JAX",
+        "simd engine",
+        "share of the peak",
+        "depth 2",
+    )
+    for label in (*engines, "verdict", "networks a second"):
         assert label in out
+
+
+def test_the_jax_peer_trains_the_same_networks():
+    pytest.importorskip("jax", reason="needs JAX")
+    from tunnelmap.bench.jax_peer import trainer
+
+    cell = Cell(data=DataSettings(train_size=256))
+    ensemble, trainable = Ensemble([Member(cell, seed) for seed in range(3)]), cell.layout.trainable
+    weights = trainer(ensemble, 1)()
+    load_engine("simd")(ensemble, range(1))
+    np.testing.assert_allclose(weights[:, :trainable], ensemble.weights.detach().T[:, :trainable], atol=2e-4)

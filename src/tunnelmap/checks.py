@@ -5,6 +5,7 @@ import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,6 +27,11 @@ def shown(value: object) -> str:
 
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
+def last_line(error: BaseException) -> str:
+    """Of an error from another process, whose text ends with the cause."""
+    return str(error).strip().rpartition("\n")[2][:200]
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -85,3 +91,14 @@ def choice(name: str, value: object, options: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in options:
         raise InputError(f"{name} must be {' or '.join(options)}, got {shown(value)}")
     return value
+
+
+def checked_folder(name: str, value: object) -> Path:
+    if not isinstance(value, str | int) or value == "":
+        raise InputError(f"{name} must be the path of a folder, got {shown(value)}")
+    try:
+        return Path(str(value)).expanduser().absolute()
+    except RuntimeError:
+        raise InputError(f"{name} starts with a home folder that does not exist: {shown(value)}") from None
+    except FileNotFoundError:
+        raise InputError(f"{name} is relative to the working directory, which no longer exists") from None

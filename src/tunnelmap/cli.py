@@ -1,6 +1,7 @@
 """The `tunnelmap` command."""
 
 import argparse
+import io
 import json
 import math
 import os
@@ -11,7 +12,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import NoReturn
 
-from tunnelmap.checks import FaultError, InputError
+from tunnelmap.checks import FaultError, InputError, checked_folder
 from tunnelmap.networks.exchange import checked_box, read_records
 from tunnelmap.networks.network import Network
 from tunnelmap.topology.judge import check_judgeable
@@ -35,6 +36,10 @@ class _Parser(argparse.ArgumentParser):
         raise InputError(f"{message} (see {self.prog} --help)")
 
 
+def _path(text: str) -> Path:
+    return checked_folder("DIR", text)
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="tunnelmap", description="Measure how often narrow ResNets fail through a tunnel.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -46,6 +51,11 @@ def _parser() -> argparse.ArgumentParser:
     )
     sweep.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
     sweep.set_defaults(run=_sweep)
+    merge = commands.add_parser("merge", help="join study folders, such as the parts of shard=3/8")
+    merge.add_argument("folders", nargs="+", type=_path, metavar="DIR")
+    merge.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new or an existing study")
+    merge.add_argument("--wandb", choices=("offline", "online", "disabled"), default="offline")
+    merge.set_defaults(run=_merge)
     judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
     judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
@@ -61,6 +71,12 @@ def _sweep(arguments: argparse.Namespace) -> None:
     from tunnelmap.sweep.run import sweep
 
     sweep(arguments.settings)
+
+
+def _merge(arguments: argparse.Namespace) -> None:
+    from tunnelmap.sweep.merge import merge
+
+    merge(arguments.folders, arguments.out, arguments.wandb)
 
 
 def _verdict(arguments: argparse.Namespace) -> None:
@@ -99,6 +115,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         raise KeyboardInterrupt
 
     signal.signal(signal.SIGTERM, terminate)
+    # A closed terminal, unless nohup says to go on.
+    if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, terminate)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A batch job's log may be ASCII, and a path need not be text at all.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parser().parse_args(argv)
         arguments.run(arguments)

@@ -5,9 +5,11 @@ import math
 import os
 import platform
 import sys
+from collections.abc import Iterator
 from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import psutil
 
@@ -22,26 +24,60 @@ _LIBRARIES = (
     "hydra-core",
     "wandb",
 )
+# Slurm, Grid Engine, PBS and LSF. Not every site also binds a job to its cores.
+_ALLOTTED_CORES = ("SLURM_CPUS_PER_TASK", "SLURM_CPUS_ON_NODE", "NSLOTS", "NCPUS", "LSB_DJOB_NUMPROC")
+_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+
+
+class Card(NamedTuple):
+    name: str
+    multiprocessors: int
+    memory: int
 
 
 def usable_cores() -> int:
-    """The cores that this process may use, within a container's quota."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with suppress(OSError, ValueError):
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
-    return cores
+    """The cores that this process may use, within a container's quota and a scheduler's allotment."""
+    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits += [int(value) for name in _ALLOTTED_CORES if (value := os.environ.get(name, "")).isdecimal()]
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+        limits += [math.ceil(quota / period) for quota, period in _cgroup_limits("cpu", names)]
+    return min(limit for limit in limits if limit > 0)
 
 
-def gpu_count() -> int:
+def usable_memory() -> int:
+    """In bytes, within the limit of a container or a batch job."""
+    files = ("memory.max", "memory.limit_in_bytes")
+    limits = [limit for name in files for (limit,) in _cgroup_limits("memory", [name])]
+    return min([int(psutil.virtual_memory().total), *limits])
+
+
+def _cgroup_limits(controller: str, names: list[str]) -> Iterator[list[int]]:
+    """The numbers in these files, for this process's control group and each above it, in either version."""
+    folders = {_CGROUPS, _CGROUPS / controller}
+    with suppress(OSError):
+        for line in _OWN_CGROUPS.read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if not controllers or controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
+                folders |= {_CGROUPS / controllers / each for each in (own, *own.parents)}
+    for folder in folders:
+        # Where there is no limit, a file is absent or says "max".
+        with suppress(OSError, ValueError):
+            yield [int(word) for name in names for word in (folder / name).read_text().split()]
+
+
+def cards() -> list[Card]:
     """The GPUs that PyTorch can use. Where there is no driver, PyTorch is not even imported."""
     try:
         ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError:
-        return 0
+        return []
     import torch
 
-    return torch.cuda.device_count()
+    found = map(
+        torch.cuda.get_device_properties, range(torch.cuda.device_count() * torch.cuda.is_available())
+    )
+    return [Card(each.name, each.multi_processor_count, each.total_memory) for each in found]
 
 
 def peak_memory() -> int:
@@ -51,7 +87,7 @@ def peak_memory() -> int:
     return int(psutil.Process().memory_info().rss)
 
 
-def hardware() -> dict[str, str | int]:
+def hardware(with_cards: bool = True) -> dict[str, Any]:
     from llvmlite import binding
 
     name = platform.processor()
@@ -61,6 +97,7 @@ def hardware() -> dict[str, str | int]:
         "processor": f"{name or platform.machine()} ({binding.get_host_cpu_name()})",
         "cores": usable_cores(),
         "system": f"{platform.system()} {platform.machine()}",
+        "cards": [card._asdict() for card in cards()] if with_cards else [],
     }
 
 

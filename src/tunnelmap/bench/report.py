@@ -5,35 +5,61 @@ import subprocess
 import sys
 import tempfile
 import time
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 from tunnelmap import machine
 from tunnelmap.bench import timings
+from tunnelmap.bench.peak import operations, peak_rate
 from tunnelmap.checks import FaultError
+from tunnelmap.jit.compiler import float32_lanes
 from tunnelmap.store.study import load
+from tunnelmap.sweep.plan import THREADS_A_MULTIPROCESSOR
 
 
 def bench(quick: bool) -> None:
     hardware, cell = machine.hardware(), timings.CELL
-    print(f"{hardware['processor']}, {hardware['cores']} cores")
-    print(
-        f"\nCPU time a network (depth {cell.model.depth}, batch norm, {cell.train.epochs} epochs)", flush=True
-    )
+    print(f"{hardware['processor']}, {hardware['cores']} cores, {float32_lanes()} lanes")
+    print(f"\nCPU time a network (depth {cell.model.depth}, batch norm, {cell.train.epochs} epochs)")
     repeats, networks, few, full = (1, 16, 1, 1) if quick else (3, 256, 5, cell.train.epochs)
     baseline = timings.one_network_loop(few, repeats)
     _line("one-network PyTorch loop", f"{baseline * 1e3:,.1f} ms", f"scaled up from {few} epochs")
-    batched = timings.engine("torch", networks, few, repeats)
-    _line(
-        "torch engine",
-        f"{batched * 1e3:,.1f} ms",
-        f"{baseline / batched:,.0f} times the loop's speed; scaled likewise",
-    )
-    fused = timings.engine("simd", networks, full, repeats)
-    _line("simd engine", f"{fused * 1e3:,.1f} ms", f"{baseline / fused:,.0f} times the loop's speed")
+
+    def compared(label: str, seconds: float, note: str = "") -> None:
+        _line(label, f"{seconds * 1e3:,.2f} ms", f"{baseline / seconds:,.0f} times the loop's speed{note}")
+
+    compared("torch engine", timings.engine("torch", networks, few, repeats), "; scaled likewise")
+    if find_spec("jax"):
+        compared("JAX", timings.with_jax(networks, few, repeats), "; scaled likewise")
+    else:
+        _line("JAX", "-", "not installed")
+    compared("simd engine", fused := timings.engine("simd", networks, full, repeats))
+    rate, peak = operations(cell) / fused, peak_rate()
+    _line("share of the peak", f"{rate / peak:.0%}", f"of {peak / 1e9:.0f} billion multiply-adds a second")
+    _report_growth(quick)
+    for card in machine.cards()[:1]:
+        print(f"\nTime a network on {card.name}, scaled up from {few} epochs")
+        for name, count in (("torch", 4096), ("cuda", THREADS_A_MULTIPROCESSOR * card.multiprocessors)):
+            compared(
+                f"{name} engine", timings.engine(name, count, few, repeats, True), f"; {count:,} at once"
+            )
+    if not find_spec("ray"):
+        print("\nRay is not installed, so no sweep is timed.")
+        return
     if not quick:
         # Compiles the verdicts, so that the sweep that counts finds every kernel cached.
         _sweep("smoke")
     _report_sweep("smoke" if quick else "alpha", fused)
+
+
+def _report_growth(quick: bool) -> None:
+    print("\nThe simd engine by depth and width")
+    sizes = {"depth": [2]} if quick else {"depth": [2, 5, 10, 20, 40], "width": [2, 3, 4, 8]}
+    for name, size in ((name, size) for name, values in sizes.items() for size in values):
+        model: dict[str, Any] = {name: size}
+        seconds = timings.engine("simd", 64, 1 if quick else 100, 1 if quick else 3, **model)
+        _line(f"{name} {size}", f"{seconds * 1e3:,.1f} ms")
 
 
 def _sweep(grid: str) -> dict[str, float]:

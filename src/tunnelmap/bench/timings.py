@@ -1,9 +1,11 @@
-"""Each function returns the CPU seconds for one network of the default cell, on one core."""
+"""Each function returns the seconds for one network of the default cell: of one core, or of a whole GPU."""
 
+import os
 import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import torch
 from torch import nn
@@ -48,21 +50,36 @@ def one_network_loop(epochs: int, repeats: int) -> float:
     return _median_seconds(run, repeats) * CELL.train.epochs / epochs
 
 
-def engine(name: str, networks: int, epochs: int, repeats: int) -> float:
+def engine(name: str, networks: int, epochs: int, repeats: int, on_gpu: bool = False, **model: Any) -> float:
     """An ensemble through Lightning, each network with its own data and batch order."""
-    cell = replace(CELL, train=replace(CELL.train, epochs=epochs))
-    ensembles = [Ensemble([Member(cell, seed) for seed in range(networks)]) for _ in range(repeats + 1)]
-    return (
-        _median_seconds(lambda: fit(ensembles.pop(), name), repeats) / networks * CELL.train.epochs / epochs
-    )
+    cell = Cell(replace(CELL.model, **model), replace(CELL.train, epochs=epochs))
+    ensembles = [_ensemble(cell, networks) for _ in range(repeats + 1)]
+    clock = time.perf_counter if on_gpu else time.process_time
+    seconds = _median_seconds(lambda: fit(ensembles.pop(), name, on_gpu), repeats, clock)
+    return seconds / networks * CELL.train.epochs / epochs
 
 
-def _median_seconds(run: Callable[[], object], repeats: int) -> float:
+def with_jax(networks: int, epochs: int, repeats: int) -> float:
+    """The time of all its threads together."""
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    from tunnelmap.bench.jax_peer import trainer
+
+    run = trainer(_ensemble(CELL, networks), epochs)
+    return _median_seconds(run, repeats) / networks * CELL.train.epochs / epochs
+
+
+def _ensemble(cell: Cell, networks: int) -> Ensemble:
+    return Ensemble([Member(cell, seed) for seed in range(networks)])
+
+
+def _median_seconds(
+    run: Callable[[], object], repeats: int, clock: Callable[[], float] = time.process_time
+) -> float:
     torch.set_num_threads(1)
     seconds = []
     for _ in range(repeats + 1):
-        began = time.process_time()
+        began = clock()
         run()
-        seconds.append(time.process_time() - began)
+        seconds.append(clock() - began)
     # The first run compiles, and fills caches.
     return statistics.median(seconds[1:])

@@ -12,7 +12,8 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -71,19 +72,44 @@ def float32_lanes() -> int:
 
 
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
+    if numba.config.DISABLE_JIT:
+        return function
+    dispatcher = numba.njit(error_model="numpy", nogil=True)(function)
+    with cache_folder(function, signature) as folder:
+        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        try:
+            dispatcher.enable_caching()
+            dispatcher.compile(signature)
+        except Exception:
+            # A cache that is damaged, or on a full disk, costs time and nothing else.
+            for file in folder.rglob("*.nb?"):
+                file.unlink()
+            if signature not in dispatcher.overloads:
+                dispatcher = numba.njit(signature, error_model="numpy", nogil=True)(function)
+        finally:
+            numba.config.CACHE_DIR = previous
+    # Past the dispatcher, which would take longer to type the arguments than many calls last.
+    return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
+
+
+@contextmanager
+def cache_folder(function: Callable[..., Any], signature: tuple[Any, ...]) -> Iterator[Path]:
+    """The folder of one specialisation, locked against other processes."""
     folders = (*_SHARED_SOURCES, function.__module__.split(".")[1])
     sources = tuple(_PACKAGE / folder for folder in folders)
     identity = f"{source_digest(sources)} {function.__module__} {signature} {numba.__version__} {sys.version}"
     folder = cache_root() / f"{function.__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     folder.mkdir(exist_ok=True)
-    with FileLock(folder / "lock"):
-        previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
-        try:
-            dispatcher = numba.njit(signature, cache=True, error_model="numpy", nogil=True)(function)
-            # Past the dispatcher, which would take longer to type the arguments than many calls last.
-            return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
-        finally:
-            numba.config.CACHE_DIR = previous
+    with FileLock(folder / "lock", is_singleton=True):
+        yield folder
+
+
+def store(path: Path, content: bytes) -> None:
+    """Write a file of a `cache_folder` whole or not at all."""
+    with suppress(OSError):
+        partial = path.with_suffix(".partial")
+        partial.write_bytes(content)
+        partial.replace(path)
 
 
 @functools.cache
@@ -100,7 +126,8 @@ def cache_root() -> Path:
             Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
         )
         root.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=root).close()
+        with tempfile.TemporaryFile(dir=root, buffering=0) as probe:
+            probe.write(b"0")
     except (OSError, RuntimeError):
         root = Path(tempfile.mkdtemp(prefix="tunnelmap-kernels-")) / "tunnelmap"
         root.mkdir()

@@ -44,9 +44,11 @@ class LanesType(types.Type):
 
 
 class SlotsType(types.Type):
-    def __init__(self, item: LanesType) -> None:
-        self.item = item
-        super().__init__(f"Slots({item})")
+    """In memory, the entries of the items are `pitch` vectors apart."""
+
+    def __init__(self, item: LanesType, pitch: int = 1) -> None:
+        self.item, self.pitch = item, pitch
+        super().__init__(f"Slots({item}, {pitch})")
 
 
 @register_model(LanesType)
@@ -210,17 +212,17 @@ _define(operator.setitem, 3, _on_slots(lambda kind: types.none))
 
 @lower_builtin(operator.add, SlotsType, types.Integer)
 def _advance(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    item = signature.args[0].item
+    item, pitch = signature.args[0].item, signature.args[0].pitch
     index = context.cast(builder, args[1], signature.args[1], types.intp)
     return builder.gep(
-        args[0], [builder.mul(index, index.type(math.prod(item.shape)))], source_etype=item.vector
+        args[0], [builder.mul(index, index.type(pitch * math.prod(item.shape)))], source_etype=item.vector
     )
 
 
 def _addresses(context: Any, builder: Any, signature: Any, args: Any) -> list[Any]:
     item, start = signature.args[0].item, _advance(context, builder, signature, args)
     return [
-        builder.gep(start, [cgutils.intp_t(k)], source_etype=item.vector)
+        builder.gep(start, [cgutils.intp_t(k * signature.args[0].pitch)], source_etype=item.vector)
         for k in range(math.prod(item.shape))
     ]
 
@@ -278,6 +280,10 @@ def _gather(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     for lane in range(kind.count):
         place = builder.gep(places.data, [builder.add(builder.mul(length, length.type(lane)), args[3])])
         starts.append(builder.gep(array.data, [builder.zext(builder.load(place), length.type)]))
+    if kind.count == 1:
+        first = builder.bitcast(starts[0], kind.vector.as_pointer())
+        addresses = (builder.gep(first, [length.type(k)]) for k in range(kind.shape[0]))
+        return cgutils.pack_array(builder, [builder.load(each, typ=kind.vector) for each in addresses])
 
     def shuffled(x: Any, y: Any, order: list[int]) -> Any:
         return builder.shuffle_vector(x, y, ir.VectorType(cgutils.int32_t, len(order))(order))

@@ -2,27 +2,31 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from filelock import FileLock, Timeout
+from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, shown
+from tunnelmap.checks import FaultError, InputError, shown
 from tunnelmap.data.table import Table
-from tunnelmap.networks.activations.imported import fingerprint, is_import_path
+from tunnelmap.networks.activations.imported import fingerprint, is_import_path, is_same
 from tunnelmap.store import shards
 from tunnelmap.store.keys import cell_of
+from tunnelmap.store.request import Seeds
 from tunnelmap.training.settings import Cell
 
 FORMAT = 2
 _PARTIAL = ".partial"
 _LOCK = ".lock"
+_CHOSEN_BY = ("cell", "seed", "box", "corners", "track_every")
 
 
 class Folder:
@@ -69,7 +73,8 @@ class Folder:
                 f"another sweep is writing to {self.path}; wait for it, or choose another out="
             ) from None
         except OSError as error:
-            raise InputError(f"cannot write to out={self.path}: {error.strerror}") from None
+            user = f" for user {os.getuid()}" if isinstance(error, PermissionError) else ""
+            raise InputError(f"cannot write to out={self.path}: {error.strerror}{user}") from None
         try:
             yield
         finally:
@@ -84,12 +89,15 @@ class Folder:
                 activations[name] = fingerprint(name)
             if table and not (self.path / _table_name(table.digest)).exists():
                 self.write(_table_name(table.digest), table.to_parquet())
+        self.write_manifest(box, activations)
+
+    def write_manifest(self, box: float | None, activations: dict[str, list[float]]) -> None:
         self.write_json("study.json", {"format": FORMAT, "box": box, "activations": activations})
 
     def check_activation(self, name: str) -> None:
         """The user's function must still be the one that the stored networks were trained with."""
         stored = self._activations().get(name) if is_import_path(name) else None
-        if stored and not np.allclose(stored, fingerprint(name), rtol=1e-6, atol=1e-9):
+        if stored and not is_same(stored, fingerprint(name)):
             raise InputError(
                 f"the activation {name} has changed since {self.path} used it; "
                 "restore it, or give the new one another name"
@@ -118,38 +126,92 @@ class Folder:
         self.write(name, f"{json.dumps(value, indent=2, allow_nan=False)}\n".encode())
 
     def write(self, name: str, content: bytes) -> None:
-        target = self.path / name
-        target.parent.mkdir(exist_ok=True)
-        partial = target.with_name(_PARTIAL)
-        with partial.open("wb") as file:
+        with self.writing(name) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(target)
 
-    def records(self, box: float | None) -> pd.DataFrame:
+    @contextmanager
+    def writing(self, name: str) -> Iterator[BinaryIO]:
+        target = self.path / name
+        partial = target.with_name(_PARTIAL)
+        try:
+            target.parent.mkdir(exist_ok=True)
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(target)
+        except OSError as error:
+            with suppress(OSError):
+                partial.unlink()
+            raise FaultError(
+                f"cannot write {target}: {error.strerror or error}. What is stored is safe; "
+                "mend that, and run the same command again"
+            ) from None
+
+    def shard_paths(self) -> list[Path]:
+        # Other systems leave hidden files beside copied ones.
+        return sorted(self.shards.glob("[!.]*.parquet"))
+
+    def set_aside(self, path: Path) -> Path:
+        """Move a file to `damaged/`, where it overwrites nothing."""
+        (folder := self.path / "damaged").mkdir(exist_ok=True)
+        places = (folder / f"{path.name}{f'.{number}' if number else ''}" for number in count())
+        return path.rename(next(place for place in places if not place.exists()))
+
+    def records(
+        self,
+        box: float | None,
+        columns: Sequence[str] = shards.SCHEMA.names,
+        on_damage: Callable[[Path], None] | None = None,
+    ) -> pd.DataFrame:
         """One row a stored network, without weights, and with the `shard` and `row` that hold them.
 
         Of a network's verdicts, that for `box` (None: its data's own) is taken. It is `current` unless it
         is for another box or from format 1. A run that was tracked more finely goes before all others.
+        A damaged shard is an error, unless there is `on_damage` to deal with it.
         """
-        columns = [name for name in shards.SCHEMA.names if name not in shards.BULKY]
-        # Other systems leave hidden files beside copied ones.
-        paths = sorted(self.shards.glob("[!.]*.parquet"))
-        tables = [shards.read(path, columns) for path in paths]
-        table = pa.concat_tables(tables) if tables else shards.SCHEMA.empty_table().select(columns)
-        records: pd.DataFrame = table.to_pandas(categories=["cell"])
-        sizes = [len(each) for each in tables]
-        records["shard"] = pd.Categorical.from_codes(
-            np.repeat(range(len(paths)), sizes).astype(int), pd.Index([p.name for p in paths])
-        )
-        records["row"] = records.groupby("shard", observed=True).cumcount()
+        records = self._all_rows({*columns, *_CHOSEN_BY} - set(shards.BULKY), on_damage)
         wanted = np.array([cell_of(key).data.box(box) for key in records["cell"].cat.categories])
         in_box = records["box"] == wanted[records["cell"].cat.codes]
         records["current"] = in_box & records["corners"].notna()
         coarseness = records["track_every"].replace(0, np.inf)
         order = np.lexsort((-records["box"], ~records["current"], ~in_box, coarseness))
-        return records.iloc[order[~records[["cell", "seed"]].iloc[order].duplicated()]]
+        return taken(records, order[~records[["cell", "seed"]].iloc[order].duplicated()])
+
+    def _all_rows(self, columns: set[str], on_damage: Callable[[Path], None] | None) -> pd.DataFrame:
+        names, tables = [name for name in shards.SCHEMA.names if name in columns], {}
+        for path in self.shard_paths():
+            try:
+                tables[path.name] = _compact(shards.read(path, names))
+            except shards.DamagedShardError:
+                if on_damage is None:
+                    raise
+                on_damage(path)
+        files, sizes = pd.Index(tables, dtype=str), [len(each) for each in tables.values()]
+        table = pa.concat_tables(tables.values() or [_compact(shards.SCHEMA.empty_table().select(names))])
+        tables.clear()
+        records: pd.DataFrame = table.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
+        records["shard"] = pd.Categorical.from_codes(np.repeat(range(len(files)), sizes).astype(int), files)
+        records["row"] = records.groupby("shard", observed=True).cumcount()
+        return records
+
+
+def _compact(table: pa.Table) -> pa.Table:
+    """Text as categories, which take a tenth of the memory."""
+    columns = [each.dictionary_encode() if each.type == pa.string() else each for each in table.columns]
+    return pa.table(columns, names=table.column_names)
+
+
+def taken(records: pd.DataFrame, rows: NDArray[np.int64]) -> pd.DataFrame:
+    """These rows of a frame, which is emptied column by column so that it is never held twice."""
+    return pd.DataFrame(
+        {name: records.pop(name).array.take(rows) for name in list(records.columns)}, copy=False
+    )
+
+
+def seeds_by_cell(records: pd.DataFrame) -> dict[str, Seeds]:
+    groups = records["seed"].groupby(records["cell"], observed=True)
+    return {str(key): seeds.to_numpy() for key, seeds in groups}
 
 
 def _table_name(digest: str) -> str:

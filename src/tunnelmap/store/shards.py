@@ -1,6 +1,7 @@
 """A shard: the networks of one trial, with their weights and verdicts, as one Parquet file."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -54,6 +55,17 @@ SCHEMA = pa.schema(
 )
 
 
+_NAME = re.compile(r"[0-9a-f]{24}\.parquet")
+_IN_EVERY_FORMAT = {"cell", "seed", "box", "outcome", "weights"}
+
+
+class DamagedShardError(InputError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(
+            f"{path} is damaged or no shard; run the study's sweep again, which sets it aside and replaces it"
+        )
+
+
 def encode(rows: Sequence[Row]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, schema=SCHEMA), sink)
@@ -64,6 +76,8 @@ def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
     """The columns that a shard of format 1 lacks are empty."""
     file = pq.ParquetFile(pa.BufferReader(content))
     names, present = list(columns or SCHEMA.names), set(file.schema_arrow.names)
+    if not present >= _IN_EVERY_FORMAT:
+        raise ValueError("not a shard")
     table = file.read([name for name in names if name in present], use_threads=False)
     for name in (name for name in names if name not in present):
         blank = pa.nulls(len(table), SCHEMA.field(name).type)
@@ -82,9 +96,10 @@ def file_name(content: bytes) -> str:
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    content = path.read_bytes()
+    content = path.read_bytes() if path.is_file() and _NAME.fullmatch(path.name) else b""
     if file_name(content) != path.name:
-        raise InputError(
-            f"{path} is damaged or no shard; move it away, and a sweep trains its networks again"
-        )
-    return decode(content, columns)
+        raise DamagedShardError(path)
+    try:
+        return decode(content, columns)
+    except (pa.ArrowException, ValueError):
+        raise DamagedShardError(path) from None

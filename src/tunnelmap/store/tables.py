@@ -6,6 +6,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from tunnelmap.store.folder import taken
 from tunnelmap.store.keys import CELL_COLUMNS, cell_columns
 from tunnelmap.theory.certificate import CERTIFIED, CONDITIONS
 from tunnelmap.topology.outcome import SAMPLED, Outcome
@@ -20,14 +21,25 @@ _Z = NormalDist().inv_cdf(0.975)
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
-    """The records with a column for each setting in place of the key, in the order of the settings."""
+    """The records with a column for each setting in place of the key, in the order of the settings.
+
+    The records are used up.
+    """
     keys = records["cell"].cat
     settings = pd.DataFrame([cell_columns(cell_of(key)) for key in keys.categories] or [cell_columns(Cell())])
-    table = pd.concat(
-        [settings.iloc[keys.codes].set_axis(records.index), records.drop(columns="cell")], axis=1
-    )
-    leading = [*CELL_COLUMNS, "seed"]
-    return table[[*leading, *table.columns.drop(leading)]].sort_values(leading, ignore_index=True)
+    ranks = np.argsort(settings.sort_values(list(settings.columns)).index)
+    records = taken(records, np.lexsort((records["seed"], records["box"], ranks[keys.codes])))
+    codes = records.pop("cell").cat.codes.to_numpy()
+    columns = {name: values.array.take(codes) for name, values in settings.items()}
+    for name in dict.fromkeys(["box", "seed", *records]):
+        values = records.pop(name)
+        if values.dtype == "category" and name != "shard":
+            columns[name] = values.cat.categories.astype(str).array.take(
+                values.cat.codes.to_numpy(), allow_fill=True
+            )
+        else:
+            columns[name] = values.array
+    return pd.DataFrame(columns, copy=False)
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:

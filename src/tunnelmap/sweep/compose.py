@@ -18,7 +18,14 @@ from tunnelmap.checks import InputError, shown, suggestion
 
 MAX_AXIS = 10_000
 # Paths and labels, which are taken as they were typed unless they are a list or a mapping.
-_TEXT_SETTINGS = ("data.path", "data.label", "data.inner", "data.anchors", "model.init_weights")
+_TEXT_SETTINGS = (
+    "data.path",
+    "data.label",
+    "data.inner",
+    "data.anchors",
+    "model.init_weights",
+    "cluster.address",
+)
 
 _PACKAGED = Path(__file__).parents[1] / "conf"
 # The wheel carries conf/ inside the package; a checkout has it at the top.
@@ -37,7 +44,12 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
                 # A path is text: Hydra's grammar would refuse most punctuation, and read 010 as a number.
                 out = value
                 continue
-            if key in _TEXT_SETTINGS and "${" not in value and not value.startswith(("'", '"', "[", "{")):
+            is_structured = value.startswith(("[", "{")) and key != "cluster.address"
+            if (
+                key in _TEXT_SETTINGS
+                and "${" not in value
+                and not (is_structured or value.startswith(("'", '"')))
+            ):
                 texts[key] = None if value == "null" else value
                 continue
             overrides.append(_override(argument, known))
@@ -60,7 +72,9 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
     if out not in (None, "null"):
         config["out"] = out
     elif out == "null" or config["out"] is None:
-        config["out"] = f"runs/{grid}"
+        # The parts of a sweep may run at once, and a folder takes one sweep at a time.
+        part = re.findall(r"[0-9]+", str(config["shard"] or ""))
+        config["out"] = f"runs/{grid}{'-' * bool(part)}{'of'.join(part)}"
     return config
 
 

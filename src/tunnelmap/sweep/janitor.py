@@ -1,37 +1,51 @@
 """A small process that clears up after the driver, even one that was killed.
 
-Its input, a line for each process id, closes when the driver ends. It then kills those processes
-and removes the scratch folder. Without it, Ray's agents outlive a killed driver by a minute.
-This file runs as a script, so that the janitor does not import the package.
+Whatever the driver starts inherits a mark in its environment. The janitor's input closes when the driver
+ends; it then kills the marked processes and removes the scratch folder. Without it, Ray's agents outlive
+a killed driver by a minute. This file runs as a script, so that the janitor does not import the package.
 """
 
+import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
 
+_MARK = "TUNNELMAP_SCRATCH"
+_PATIENCE = 10
+
 
 @contextmanager
-def janitor(scratch: Path) -> Iterator[Callable[[Iterable[psutil.Process]], None]]:
-    """Yields the function that hands processes over."""
+def janitor(scratch: Path) -> Iterator[None]:
     command = [sys.executable, "-P", __file__, str(scratch)]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, text=True, start_new_session=True) as process:
-        yield lambda started: print(*(each.pid for each in started), sep="\n", file=process.stdin, flush=True)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True):
+        # Without SPT_NOENV, the titles that Ray gives its processes would overwrite the mark.
+        os.environ.update({_MARK: str(scratch), "SPT_NOENV": "1"})
+        try:
+            yield
+        finally:
+            del os.environ[_MARK]
+
+
+def _marked(scratch: str) -> list[psutil.Process]:
+    everyone = psutil.process_iter(["environ"])
+    return [each for each in everyone if (each.info["environ"] or {}).get(_MARK) == scratch]
 
 
 def _clear_up(scratch: str) -> None:
-    # A Process remembers when it began, so a later one with the same id is safe.
-    processes = []
-    for line in sys.stdin:
-        with suppress(psutil.Error, ValueError):
-            processes.append(psutil.Process(int(line)))
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()
+    sys.stdin.read()
+    deadline = time.monotonic() + _PATIENCE
+    # Again and again, as one of them may just have started another.
+    while (processes := _marked(scratch)) and time.monotonic() < deadline:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.05)
     shutil.rmtree(scratch, ignore_errors=True)
 
 

@@ -2,8 +2,8 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from pathlib import Path
 
@@ -11,23 +11,27 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tunnelmap.jit.threads import WARP
 from tunnelmap.networks.domain import Domain
-from tunnelmap.store.folder import Folder
+from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key
+from tunnelmap.store.request import Seeds
 from tunnelmap.sweep.settings import SweepSettings
 from tunnelmap.topology.judge import check_anchors
 from tunnelmap.training.engines import bytes_per_network, judging_seconds
 from tunnelmap.training.settings import Cell
 
-Seeds = NDArray[np.int64]
-
+ATTEMPTS = 3
 _TRIAL_SECONDS = 2.0
 _CPU_TRIAL_BYTES = 2**27
-_GPU_TRIAL_BYTES = 2**29
+# The share of a card's memory that a trial may fill, and the most, since the host prepares it all.
+_GPU_SHARE, _GPU_TRIAL_BYTES = 0.5, 2**32
 # Multiples of the widest pack leave no lane idle. PyTorch needs more networks to hide its cost per step.
 _PACK = 16
 _TORCH_NETWORKS = 256
 _GPU_NETWORKS = 4096
+# A thread mostly waits for memory, so a multiprocessor needs this many to be busy.
+THREADS_A_MULTIPROCESSOR = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,10 +75,11 @@ class Cost:
 class Plan:
     """The jobs, and by cell key how many networks they train and how many they judge again.
 
-    `kept` marks the stored records that stay as they are.
+    The command is for `wanted` networks. `kept` marks the stored records that stay as they are.
     """
 
     jobs: list[Job]
+    wanted: int
     missing: Counter[str]
     stale: Counter[str]
     kept: NDArray[np.bool_]
@@ -85,17 +90,14 @@ class Plan:
 
 
 def plan(settings: SweepSettings, folder: Folder, records: pd.DataFrame) -> Plan:
-    usable = ~_lacks_history(settings, records)
-    stored = {
-        key: seeds.to_numpy()
-        for key, seeds in records["seed"][usable].groupby(records["cell"], observed=True)
-    }
-    wanted = np.arange(settings.seeds.start, settings.seeds.stop)
+    cells = {cell_key(cell): folder.with_stored_table(cell) for cell in settings.cells}
+    wanted = {key: seeds[parts == settings.part] for key, seeds, parts in settings.request.shares()}
+    usable = ~_lacks_history(settings.track_every, wanted, records)
+    stored = seeds_by_cell(records.loc[usable, ["cell", "seed"]])
     missing: Counter[str] = Counter()
     by_shape: dict[Cell, list[tuple[Cell, Seeds]]] = defaultdict(list)
-    for cell in map(folder.with_stored_table, settings.cells):
-        key = cell_key(cell)
-        seeds = np.setdiff1d(wanted, stored[key], assume_unique=True) if key in stored else wanted
+    for key, cell in cells.items():
+        seeds = np.setdiff1d(wanted[key], stored[key], assume_unique=True) if key in stored else wanted[key]
         if len(seeds):
             missing[key] = len(seeds)
             by_shape[cell.shape].append((cell, seeds))
@@ -103,32 +105,49 @@ def plan(settings: SweepSettings, folder: Folder, records: pd.DataFrame) -> Plan
     jobs = _rejudgings(settings, folder, stale)
     for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
         _check_fits(folder.with_stored_table(cell), folder, settings.box)
-    for shape, parts in by_shape.items():
-        engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
-        size = _trial_size(settings, shape, sum(len(seeds) for _, seeds in parts))
+    for parts in by_shape.values():
         # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
-        first = [min(size, _PACK)] * (settings.workers - len(jobs)) if engine == "simd" else []
-        for cut in _cut(parts, chain(first, repeat(size))):
-            jobs.append(
-                Training(
-                    cut,
-                    engine,
-                    on_gpu,
-                    settings.track_every,
-                    settings.box,
-                    each * sum(len(seeds) for _, seeds in cut),
-                )
-            )
-    return Plan(jobs, missing, Counter(stale["cell"]), usable & records["current"].to_numpy())
+        jobs += _trainings(settings, parts, small=settings.workers - len(jobs))
+    total = sum(map(len, wanted.values()))
+    return Plan(jobs, total, missing, Counter(stale["cell"]), usable & records["current"].to_numpy())
 
 
-def _lacks_history(settings: SweepSettings, records: pd.DataFrame) -> NDArray[np.bool_]:
-    """The sweep's networks that were tracked less finely than it asks, and so are trained again."""
-    if not settings.track_every:
-        return np.zeros(len(records), bool)
-    is_wanted = records["cell"].isin(map(cell_key, settings.cells))
-    is_wanted &= records["seed"].between(settings.seeds[0], settings.seeds[-1])
-    return np.asarray(is_wanted & ~records["track_every"].between(1, settings.track_every))
+def _trainings(settings: SweepSettings, parts: Sequence[tuple[Cell, Seeds]], small: int) -> list[Training]:
+    shape = parts[0][0].shape
+    engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
+    size = _trial_size(settings, shape, _count(parts))
+    first = [min(size, _PACK)] * small if engine == "simd" else []
+    return [
+        Training(cut, engine, on_gpu, settings.track_every, settings.box, each * _count(cut))
+        for cut in _cut(parts, chain(first, repeat(size)))
+    ]
+
+
+def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
+    return sum(len(seeds) for _, seeds in parts)
+
+
+def for_simd(job: Training, settings: SweepSettings) -> list[Training]:
+    """A job of the `cuda` engine as jobs for the CPUs, with the same weight in the plan's progress."""
+    jobs, each = _trainings(replace(settings, engine="simd"), job.parts, 0), job.seconds / _count(job.parts)
+    return [replace(one, seconds=each * _count(one.parts)) for one in jobs]
+
+
+def judged_together(job: Training, settings: SweepSettings) -> int:
+    """How many of a GPU's networks a CPU judges at a time: a few seconds' worth, with some for each."""
+    most = _TRIAL_SECONDS / judging_seconds(job.parts[0][0], job.track_every)
+    return math.ceil(min(most, _count(job.parts) / settings.workers))
+
+
+def _lacks_history(track_every: int, wanted: dict[str, Seeds], records: pd.DataFrame) -> NDArray[np.bool_]:
+    """The wanted networks that were tracked less finely than is asked, and so are trained again."""
+    lacks = np.zeros(len(records), bool)
+    if track_every:
+        seeds = records["seed"].to_numpy()
+        for key, rows in records.groupby("cell", observed=True).indices.items():
+            lacks[rows] = np.isin(seeds[rows], wanted.get(str(key), []))
+        lacks &= ~records["track_every"].between(1, track_every).to_numpy()
+    return lacks
 
 
 def _rejudgings(settings: SweepSettings, folder: Folder, stale: pd.DataFrame) -> list[Job]:
@@ -150,19 +169,23 @@ def _check_fits(cell: Cell, folder: Folder, box: float | None) -> None:
 
 
 def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
-    """A few seconds' worth, within a worker's memory, and evenly among the workers."""
-    engine, on_gpu = settings.engine_for(shape), settings.on_gpu(shape)
-    worthwhile = _GPU_NETWORKS if on_gpu else _TORCH_NETWORKS if engine == "torch" else _PACK
-    fitting = (_GPU_TRIAL_BYTES if on_gpu else _CPU_TRIAL_BYTES) // bytes_per_network(
-        shape, engine, settings.track_every
-    )
-    most = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape))
+    """A few seconds' worth or what fills the card, within the memory, and evenly among the workers."""
+    engine, on_gpu, card = settings.engine_for(shape), settings.on_gpu(shape), settings.card
+    if engine == "cuda":
+        most, pack = float(card.multiprocessors * THREADS_A_MULTIPROCESSOR), WARP
+    else:
+        worthwhile = _GPU_NETWORKS if on_gpu else _TORCH_NETWORKS if engine == "torch" else _PACK
+        most, pack = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape)), _PACK
+    memory = min(int(_GPU_SHARE * card.memory), _GPU_TRIAL_BYTES) if on_gpu else _CPU_TRIAL_BYTES
+    fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))
     workers = settings.gpus if on_gpu else settings.workers
-    trials = workers * math.ceil(networks / most / workers)
-    return max(1, min(fitting, _PACK * math.ceil(networks / trials / _PACK)))
+    trials = workers * math.ceil(networks / min(most, fitting) / workers)
+    return min(fitting, pack * math.ceil(networks / trials / pack))
 
 
-def _cut(parts: list[tuple[Cell, Seeds]], sizes: Iterator[int]) -> Iterator[tuple[tuple[Cell, Seeds], ...]]:
+def _cut(
+    parts: Sequence[tuple[Cell, Seeds]], sizes: Iterator[int]
+) -> Iterator[tuple[tuple[Cell, Seeds], ...]]:
     """A pack's worth of cells at a time, seed by seed: lanes with one seed share its data and shuffles."""
     owners = np.repeat(np.arange(len(parts)), [len(seeds) for _, seeds in parts])
     seeds = np.concatenate([seeds for _, seeds in parts])

@@ -7,16 +7,23 @@ from typing import Any
 from tunnelmap import machine
 from tunnelmap.store.folder import Folder
 from tunnelmap.sweep.plan import Cost
+from tunnelmap.sweep.settings import SweepSettings
 
 
 class CommandRecord:
-    def __init__(self, folder: Folder, config: dict[str, Any], gpus: int) -> None:
+    def __init__(
+        self, folder: Folder, config: dict[str, Any], settings: SweepSettings, nodes: list[dict[str, Any]]
+    ) -> None:
         self._folder = folder
-        self._name = f"commands/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z.json"
+        # With the part, since the records of parts that began together meet in a merge.
+        part = f"-{settings.part}of{settings.parts}" * (settings.parts > 1)
+        self._name = f"commands/{datetime.now(UTC):%Y%m%dT%H%M%S.%f}Z{part}.json"
         self._content: dict[str, Any] = {
             "config": config,
             "versions": machine.versions(),
-            "hardware": machine.hardware() | {"gpus": gpus},
+            "hardware": machine.hardware(with_cards=settings.gpus > 0) | {"gpus": settings.gpus},
+            "nodes": nodes,
+            "request": settings.request.to_json(),
         }
         folder.write_json(self._name, self._content)
 

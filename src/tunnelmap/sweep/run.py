@@ -1,22 +1,24 @@
 """A sweep from its command line to its files."""
 
-import io
 import json
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from tunnelmap.checks import FaultError
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns
-from tunnelmap.store.study import load
-from tunnelmap.sweep import terminal
+from tunnelmap.store.tables import COUNTED_FROM
+from tunnelmap.sweep import cluster, terminal
 from tunnelmap.sweep.compose import composed
-from tunnelmap.sweep.plan import Cost, Job, Plan, Training, plan
+from tunnelmap.sweep.identity import Identity, checked_nodes
+from tunnelmap.sweep.plan import Cost, Plan, plan
 from tunnelmap.sweep.private_ray import private_ray
 from tunnelmap.sweep.provenance import CommandRecord
+from tunnelmap.sweep.publish import publish, set_aside
 from tunnelmap.sweep.settings import SweepSettings, checked
 from tunnelmap.sweep.tally import Tally
 from tunnelmap.sweep.tracking import Tracker
@@ -28,73 +30,73 @@ def sweep(arguments: Sequence[str]) -> None:
     folder = Folder(settings.out)
     folder.check_usable()
     if settings.dry_run:
-        work, _ = _survey(settings, folder)
+        work, _ = _survey(settings, folder, terminal.print_damage)
         terminal.print_plan(settings, work)
         terminal.print_dry_run(settings, work)
         return
     # JSON has no infinity, and α may be one.
     config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
-    with folder.locked():
-        work, tally = _survey(settings, folder)
-        with Tracker(settings.wandb_mode, settings.out, config) as tracker:
-            folder.prepare(settings.box, settings.cells)
-            record = CommandRecord(folder, config, settings.gpus)
-            terminal.print_plan(settings, work)
-            tracker.log_cells(tally.complete())
-            costs, faults = _execute(settings, work, folder, tally, tracker) if work.jobs else ([], [])
-            cells, figures = _publish(folder)
-            tracker.log_study(cells, figures)
-            record.add_costs(costs, tally.done)
-            # Tune returns normally whatever became of its trials, so the shards say whether all is done.
-            if tally.done < tally.total:
-                raise FaultError(
-                    f"{tally.total - tally.done:,} networks are missing because trials kept failing "
-                    f"({faults[0] if faults else 'Ray gave no cause'}); the rest are stored in {folder.path}"
-                )
+    with ExitStack() as stack:
+        run = _Run(settings, folder, stack)
+        cells = run.complete(config)
     own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
-    terminal.print_rates(cells.merge(own))
-    terminal.print_files(settings)
+    terminal.print_rates(cells.merge(own) if len(cells) else cells)
+    terminal.print_files(settings.out, settings.wandb_mode)
 
 
-def _survey(settings: SweepSettings, folder: Folder) -> tuple[Plan, Tally]:
-    records = folder.records(settings.box)
+def _survey(settings: SweepSettings, folder: Folder, on_damage: Callable[[Path], None]) -> tuple[Plan, Tally]:
+    records = folder.records(settings.box, COUNTED_FROM, on_damage)
     work = plan(settings, folder, records)
     return work, Tally(work, records[work.kept], folder, settings.box)
 
 
-def _execute(
-    settings: SweepSettings, work: Plan, folder: Folder, tally: Tally, tracker: Tracker
-) -> tuple[list[Cost], list[str]]:
-    costs: list[Cost] = []
-    faults: list[str] = []
+class _Run:
+    """A cluster is joined and checked first, as the plan depends on it. A private Ray starts last."""
 
-    def on_result(job: Job, shard: bytes, cost: Cost) -> None:
-        folder.add_shard(shard)
-        tracker.log_cells(tally.add(shard))
-        costs.append(cost)
-        progress.advance(job, cost.ended - cost.began, f"{tally.done:,} of {tally.total:,} networks")
+    def __init__(self, settings: SweepSettings, folder: Folder, stack: ExitStack) -> None:
+        self._settings, self._folder, self._stack = settings, folder, stack
+        self._identity = Identity.of(settings.cells)
+        self._scratch: Path | None = None
+        self._nodes: list[dict[str, Any]] = []
+        self._costs: list[Cost] = []
+        if settings.address:
+            self._scratch = stack.enter_context(cluster.joined(settings.address))
+            self._nodes = checked_nodes(self._identity)
+            self._settings = settings.on_cluster(self._nodes)
+            terminal.print_cluster(self._nodes)
 
-    workers = min(settings.workers, len(work.jobs))
-    with closing(terminal.Progress(work)) as progress, private_ray(workers, settings.gpus) as scratch:
-        from tunnelmap.sweep.tuning import run_trials
+    def complete(self, config: dict[str, Any]) -> pd.DataFrame:
+        """Train and judge what is missing, and return the study's cells."""
+        settings, folder = self._settings, self._folder
+        self._stack.enter_context(folder.locked())
+        work, tally = _survey(settings, folder, set_aside(folder))
+        tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
+        folder.prepare(settings.box, settings.cells)
+        record = CommandRecord(folder, config, settings, self._nodes)
+        terminal.print_plan(settings, work)
+        tracker.log_cells(tally.complete())
+        faults = self._execute(work, tally, tracker) if work.jobs else []
+        cells, figures = publish(folder)
+        tracker.log_study(cells, figures)
+        record.add_costs(self._costs, tally.done)
+        # Tune returns normally whatever became of its trials, so the shards say whether all is done.
+        if tally.done < tally.total:
+            raise FaultError(
+                f"{tally.total - tally.done:,} networks are missing because trials kept failing "
+                f"({faults[0] if faults else 'Ray gave no cause'}); the rest are stored in {folder.path}"
+            )
+        return cells
 
-        for on_gpu in (False, True):
-            if jobs := [job for job in work.jobs if on_gpu == (isinstance(job, Training) and job.on_gpu)]:
-                faults += run_trials(jobs, on_gpu, scratch, on_result)
-    return costs, faults
+    def _execute(self, work: Plan, tally: Tally, tracker: Tracker) -> list[str]:
+        def on_shard(shard: bytes, cost: Cost, seconds: float) -> None:
+            self._folder.add_shard(shard)
+            tracker.log_cells(tally.add(shard))
+            self._costs.append(cost)
+            progress.advance(seconds, cost.ended - cost.began, f"{tally.done:,} of {tally.total:,} networks")
 
+        settings = self._settings
+        with closing(terminal.Progress(work)) as progress, ExitStack() as stack:
+            scratch = self._scratch or stack.enter_context(private_ray(settings.workers, settings.gpus))
+            from tunnelmap.sweep.execution import Execution
 
-def _publish(folder: Folder) -> tuple[pd.DataFrame, list[Path]]:
-    """Derive the tables and figures from the shards."""
-    from tunnelmap.analysis.rates_figure import rate_figures
-
-    study = load(folder.path)
-    folder.write("networks.parquet", study.networks.to_parquet(index=False))
-    folder.write("cells.csv", study.cells.to_csv(index=False).encode())
-    paths = []
-    for page, figure in enumerate(rate_figures(study.cells) if len(study.cells) else (), 1):
-        name = "figures/rates.png" if page == 1 else f"figures/rates-{page}.png"
-        figure.savefig(content := io.BytesIO(), dpi=150)
-        folder.write(name, content.getvalue())
-        paths.append(folder.path / name)
-    return study.cells, paths
+            return Execution(settings, self._identity, scratch, on_shard).run(work)

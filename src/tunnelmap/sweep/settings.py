@@ -1,18 +1,22 @@
 """Validates a composed configuration once, into typed and frozen settings."""
 
 import math
+import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from tunnelmap import machine
-from tunnelmap.checks import InputError, canonical, choice, flag, shown, whole
+from tunnelmap.checks import InputError, canonical, checked_folder, choice, flag, shown, whole
 from tunnelmap.data.settings import FILE_SETTINGS, DataSettings
+from tunnelmap.machine import Card
 from tunnelmap.networks.exchange import checked_box
 from tunnelmap.networks.settings import ModelSettings
+from tunnelmap.store.keys import cell_key
+from tunnelmap.store.request import Request
 from tunnelmap.training.engines import ENGINES, choose_engine, estimated_seconds, judging_seconds
 from tunnelmap.training.settings import MAX_EPOCHS, Cell, TrainSettings
 
@@ -21,30 +25,71 @@ MAX_NETWORKS = 5_000_000
 MAX_SEED = 2**53
 MAX_CORE_YEARS = 1
 MAX_TRACKED_EPOCHS = 2000
+MAX_PARTS = 10_000
 _YEAR = 365 * 24 * 3600
+# What the driver with Ray's own processes, and what each worker, holds beside the libraries that all share.
+_DRIVER_BYTES, _WORKER_BYTES = 900 * 2**20, 600 * 2**20
+_MODEST_CARD = Card("", 40, 8 * 2**30)
 
 Group = TypeVar("Group")
 
 
 @dataclass(frozen=True)
 class SweepSettings:
+    """This command runs `part` of the `parts`. `card` is the least of the `gpus`."""
+
     cells: tuple[Cell, ...]
     seeds: range
+    part: int
+    parts: int
     box: float | None
     out: Path
     engine: str
     track_every: int
     device: str
-    gpus: int
-    workers: int
+    address: str
+    most_workers: int | None
     wandb_mode: str
     dry_run: bool
+    workers: int = 1
+    gpus: int = 0
+    card: Card = _MODEST_CARD
+
+    @property
+    def request(self) -> Request:
+        return Request(tuple(map(cell_key, self.cells)), self.seeds, self.parts)
+
+    @property
+    def cluster_cap(self) -> int | None:
+        """A private Ray has no more cores than it may use."""
+        return self.most_workers if self.address else None
+
+    @property
+    def wants_gpus(self) -> bool:
+        return self.device != "cpu" and self.engine != "simd"
+
+    def on_this_machine(self) -> Self:
+        fitting = (machine.usable_memory() - _DRIVER_BYTES) // _WORKER_BYTES
+        cards = machine.cards() if self.wants_gpus else []
+        return self._with(min(machine.usable_cores(), fitting), len(cards), cards, "PyTorch finds no GPU")
+
+    def on_cluster(self, nodes: list[dict[str, Any]]) -> Self:
+        cpus, gpus = (int(sum(node[name] for node in nodes)) for name in ("CPU", "GPU"))
+        cards = [Card(**card) for node in nodes if node["GPU"] for card in node["cards"]]
+        return self._with(cpus, gpus * self.wants_gpus, cards, "the cluster has no GPU")
+
+    def _with(self, cores: int, gpus: int, cards: list[Card], lack: str) -> Self:
+        if not gpus and "cuda" in (self.device, self.engine):
+            setting = "device" if self.device == "cuda" else "train.engine"
+            raise InputError(f"{setting}=cuda, but {lack}; use {setting}=auto")
+        card = min(cards, key=lambda each: each.memory, default=_MODEST_CARD)
+        return replace(self, workers=max(1, min(cores, self.most_workers or cores)), gpus=gpus, card=card)
 
     def engine_for(self, cell: Cell) -> str:
-        return choose_engine(cell, self.engine, self.device)
+        return choose_engine(cell, self.engine, self.gpus > 0)
 
     def on_gpu(self, cell: Cell) -> bool:
-        return self.gpus > 0 and self.engine_for(cell) == "torch"
+        return self.gpus > 0 and self.engine_for(cell) != "simd"
 
     def seconds_for(self, cell: Cell) -> float:
         training = estimated_seconds(cell, self.engine_for(cell), self.on_gpu(cell))
@@ -62,8 +107,6 @@ def checked(config: dict[str, Any]) -> SweepSettings:
             "train.engine cannot be an axis, as it is no part of a network's identity; use two out= folders"
         )
     engine = choice("train.engine", engine, ("auto", *ENGINES))
-    if config["cluster"]["address"] is not None:
-        raise InputError("cluster.address must be unset: this release runs on one machine")
     groups = {"model": config["model"], "train": train, "data": config["data"]}
     first_seed = whole("first_seed", config["first_seed"], 0, MAX_SEED - MAX_NETWORKS)
     seeds = whole("seeds", config["seeds"], 1, MAX_NETWORKS)
@@ -78,29 +121,60 @@ def checked(config: dict[str, Any]) -> SweepSettings:
             f"train.track_every must be at least {least} for this many epochs, got {track_every}"
         )
     device = choice("device", config["device"], ("auto", "cpu", "cuda"))
-    engines = {choose_engine(cell, engine, device) for cell in cells}
-    gpus = machine.gpu_count() if device != "cpu" and "torch" in engines else 0
-    if device == "cuda" and not gpus:
-        raise InputError("device=cuda, but PyTorch finds no GPU; use device=cpu")
+    if (engine, device) in (("simd", "cuda"), ("cuda", "cpu")):
+        where = "on the CPU" if engine == "simd" else "on a GPU"
+        raise InputError(f"train.engine={engine} runs {where}; with device={device} use train.engine=auto")
     box, workers = config["verdict"]["box"], config["cluster"]["workers"]
-    cores = machine.usable_cores()
+    part, parts = _part(config["shard"])
     settings = SweepSettings(
         cells=cells,
         seeds=range(first_seed, first_seed + seeds),
+        part=part,
+        parts=parts,
         box=None if box is None else canonical(checked_box("verdict.box", box)),
-        out=_folder(config["out"]),
+        out=checked_folder("out", config["out"]),
         engine=engine,
         track_every=track_every,
         device=device,
-        gpus=gpus,
-        workers=cores if workers is None else min(cores, whole("cluster.workers", workers, 1, 2**20)),
+        address=_address(config["cluster"]["address"]),
+        most_workers=None if workers is None else whole("cluster.workers", workers, 1, 2**20),
         wandb_mode=choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled")),
         dry_run=flag("dry_run", config["dry_run"]),
+    )
+    # Until a cluster is joined, its size is a guess.
+    settings = (
+        replace(settings, workers=settings.most_workers or 1)
+        if settings.address
+        else settings.on_this_machine()
     )
     years = seeds * sum(map(settings.seconds_for, cells)) / _YEAR
     if years > MAX_CORE_YEARS:
         raise InputError(f"this sweep needs about {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
     return settings
+
+
+def _part(given: object) -> tuple[int, int]:
+    match = re.fullmatch(r"\s*([0-9]{1,9})\s*/\s*([0-9]{1,9})\s*", "1/1" if given is None else str(given))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(
+            f"shard must be a part and the number of parts, from 1/8 to 8/8 say, got {shown(given)}"
+        )
+    if int(match[2]) > MAX_PARTS:
+        raise InputError(f"shard may have at most {MAX_PARTS:,} parts, got {shown(given)}")
+    return int(match[1]), int(match[2])
+
+
+def _address(given: object) -> str:
+    if given is None or given == "auto":
+        return str(given or "")
+    match = (
+        re.fullmatch(r"([\w.-]+|\[[\w:.%]+\])(?::([0-9]{1,5}))?", given) if isinstance(given, str) else None
+    )
+    if not match or int(match[2] or 0) >= 2**16:
+        raise InputError(
+            f"cluster.address must be auto or the head's host:port, as head:6379, got {shown(given)}"
+        )
+    return f"{match[1]}:{match[2] or 6379}"
 
 
 def _axis(value: Any) -> list[Any]:
@@ -152,12 +226,3 @@ def _cells(groups: dict[str, dict[str, Any]]) -> tuple[Cell, ...]:
         for model in _distinct(groups["model"], partial(ModelSettings.checked, dim=data.dim))
         for train in trainings
     )
-
-
-def _folder(out: object) -> Path:
-    if not isinstance(out, str | int) or out == "":
-        raise InputError(f"out must be the path of a folder, got {shown(out)}")
-    try:
-        return Path(str(out)).expanduser().absolute()
-    except RuntimeError:
-        raise InputError(f"out starts with a home folder that does not exist: {shown(out)}") from None

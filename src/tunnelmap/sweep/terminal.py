@@ -2,8 +2,10 @@
 
 import sys
 import time
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 from tqdm import tqdm
@@ -12,8 +14,9 @@ from tunnelmap.checks import shown
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
 from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.merge import Gaps
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
-from tunnelmap.sweep.plan import Job, Plan, Training
+from tunnelmap.sweep.plan import Plan, Training
 from tunnelmap.sweep.settings import SweepSettings
 from tunnelmap.training.engines import beyond_simd
 
@@ -21,22 +24,22 @@ _MAX_ROWS = 40
 
 
 def print_plan(settings: SweepSettings, plan: Plan) -> None:
-    wanted, missing, stale = (
-        len(settings.cells) * len(settings.seeds),
-        plan.missing.total(),
-        plan.stale.total(),
-    )
+    missing, stale = plan.missing.total(), plan.stale.total()
     engines = sorted(
         {f"{job.engine} ({'GPU' if job.on_gpu else 'CPU'})" for job in plan.jobs if isinstance(job, Training)}
     )
-    line = f"{_counted(len(settings.cells), 'cell')} × {_counted(len(settings.seeds), 'seed')}: "
-    line += f"{wanted - missing:,} stored, {missing:,} to train"
+    line = f"{_counted(len(settings.cells), 'cell')} × {_counted(len(settings.seeds), 'seed')}"
+    line += f", part {settings.part} of {settings.parts}: " if settings.parts > 1 else ": "
+    line += f"{plan.wanted - missing:,} stored, {missing:,} to train"
     line += f" on {' and '.join(engines)}" if engines else ""
     line += f", {stale:,} to judge again" if stale else ""
     print(line, flush=True)
-    if settings.engine == "auto" and settings.device != "cuda":
+    if settings.engine == "auto":
         for lack in islice(filter(None, map(beyond_simd, settings.cells)), 1):
-            print(f"note: some cells train on the slower torch engine, since simd needs {lack}", flush=True)
+            fused = "cuda" if settings.gpus else "simd"
+            print(
+                f"note: some cells train on the slower torch engine, since {fused} needs {lack}", flush=True
+            )
     for data in {cell.data.content: cell.data for cell in settings.cells}.values():
         if data.table:
             print(_described(data, data.table), flush=True)
@@ -66,7 +69,7 @@ class Progress:
 
     def __init__(self, plan: Plan) -> None:
         self._bar = tqdm(
-            total=sum(_ticks(job) for job in plan.jobs),
+            total=_ticks(plan.seconds),
             desc="starting workers",
             bar_format="{percentage:3.0f}% |{bar:30}| {desc}, {remaining} left",
             mininterval=0.1 if sys.stderr.isatty() else 10,
@@ -74,30 +77,58 @@ class Progress:
             smoothing=0,
         )
 
-    def advance(self, job: Job, took: float, description: str) -> None:
+    def advance(self, seconds: float, took: float, description: str) -> None:
         if self._bar.n == 0:
             # The start-up says nothing about the pace.
             self._bar.start_t = self._bar.last_print_t = time.time() - took
         self._bar.set_description_str(description, refresh=False)
-        self._bar.update(_ticks(job))
+        self._bar.update(min(_ticks(seconds), self._bar.total - self._bar.n))
 
     def close(self) -> None:
         self._bar.close()
 
 
-def _ticks(job: Job) -> int:
-    return 1 + round(1000 * job.seconds)
+def _ticks(seconds: float) -> int:
+    return 1 + int(1e6 * seconds)
 
 
-def print_files(settings: SweepSettings) -> None:
-    out = settings.out.relative_to(Path.cwd()) if settings.out.is_relative_to(Path.cwd()) else settings.out
+def print_damage(path: Path) -> None:
+    print(f"warning: {path} is damaged or no shard, and a sweep would set it aside", file=sys.stderr)
+
+
+def print_cluster(nodes: list[dict[str, Any]]) -> None:
+    cpus, gpus = (int(sum(node[name] for node in nodes)) for name in ("CPU", "GPU"))
+    line = (
+        f"Cluster: {_counted(len(nodes), 'worker node')}, {_counted(cpus, 'core')}, {_counted(gpus, 'GPU')}"
+    )
+    print(line + "; waiting for workers" * (not nodes), flush=True)
+
+
+def print_merged(cells: pd.DataFrame, gaps: Gaps) -> None:
+    print(f"{_counted(int(cells['networks'].sum()), 'network')} in {_counted(len(cells), 'cell')}")
+    if not gaps.seeds:
+        print("Nothing is missing.")
+        return
+    print(f"Missing: {_counted(gaps.by_part.total(), 'network')} in {_counted(len(gaps.seeds), 'cell')}")
+    for (part, parts), count in sorted(gaps.by_part.items())[:_MAX_ROWS]:
+        print(f"  {count:,} of {f'shard={part}/{parts}' if parts > 1 else 'an unfinished sweep'}")
+    if len(gaps.by_part) > _MAX_ROWS:
+        print(f"  and those of {_counted(len(gaps.by_part) - _MAX_ROWS, 'more part')}")
+    print("Run those sweeps again and merge, or run them without shard= into the merged folder.")
+
+
+def print_files(out: Path, wandb_mode: str) -> None:
+    with suppress(OSError, ValueError):
+        out = out.relative_to(Path.cwd())
     files = {"Cells": "cells.csv", "Networks": "networks.parquet", "Figure": "figures/rates.png"}
-    if settings.wandb_mode != "disabled":
+    if wandb_mode != "disabled":
         files["W&B run"] = "wandb"
     print("", *(f"{label:9} {out / name}" for label, name in files.items()), sep="\n")
 
 
 def print_rates(cells: pd.DataFrame) -> None:
+    if cells.empty:
+        return
     table = _named(cells)
     cells = cells.loc[table.index]
     for name in (*OUTCOMES, "sampled"):

@@ -2,6 +2,7 @@
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -14,7 +15,11 @@ from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 
 
 def train(ensemble: Ensemble, epochs: range) -> None:
-    cell, rows = ensemble.shape, ensemble.train_rows
+    cell = ensemble.shape
+    rows, test_rows = (
+        torch.from_numpy(part[ensemble.sources]).to(ensemble.weights.device)
+        for part in np.split(ensemble.rows, [cell.data.train_size], axis=1)
+    )
     steps_per_epoch = math.ceil(cell.points_per_epoch / cell.batch_size)
     step_with = _adam_step if cell.train.optimizer == "adam" else _sgd_step
     for epoch in epochs:
@@ -27,7 +32,7 @@ def train(ensemble: Ensemble, epochs: range) -> None:
         ):
             step_with(ensemble, _gradient(ensemble, batch), step)
         if cell.train.protocol == "rollback":
-            _keep_best(ensemble)
+            _keep_best(ensemble, test_rows.mT)
 
 
 def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool) -> Tensor:
@@ -106,8 +111,7 @@ def _adam_step(ensemble: Ensemble, gradient: Tensor, step: int) -> None:
 
 
 @torch.no_grad()
-def _keep_best(ensemble: Ensemble) -> None:
-    rows = ensemble.test_rows.mT
+def _keep_best(ensemble: Ensemble, rows: Tensor) -> None:
     logits = _logits(ensemble, ensemble.weights, rows[:, :-1], training=False)
     if ensemble.shape.data.is_regression:
         score = -(logits - rows[:, -1]).square().sum(dim=1)

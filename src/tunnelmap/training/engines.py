@@ -12,7 +12,7 @@ from tunnelmap.training.settings import Cell
 if TYPE_CHECKING:
     from tunnelmap.training.ensemble import Ensemble
 
-ENGINES = ("simd", "torch")
+ENGINES = ("simd", "cuda", "torch")
 # The kernel is unrolled over the width, so its compile time grows faster than the square of it.
 SIMD_MAX_WIDTH = 8
 SIMD_MAX_INNER_WIDTH = 16
@@ -20,7 +20,7 @@ SIMD_MAX_WEIGHTS = 64
 
 
 def beyond_simd(cell: Cell) -> str:
-    """What the `simd` engine would need that this cell lacks; empty if it can train it."""
+    """What `simd` and `cuda` would need that this cell lacks; empty if they can train it."""
     model, most = cell.model, min(SIMD_MAX_INNER_WIDTH, SIMD_MAX_WEIGHTS // cell.model.width)
     if model.activation not in BUILT_IN:
         return f"a built-in activation, got {model.activation}"
@@ -31,23 +31,22 @@ def beyond_simd(cell: Cell) -> str:
     return ""
 
 
-def choose_engine(cell: Cell, requested: str, device: str) -> str:
+def choose_engine(cell: Cell, requested: str, has_gpu: bool) -> str:
     lack = beyond_simd(cell)
     if requested == "auto":
-        return "torch" if lack or device == "cuda" else "simd"
-    if requested == "simd" and device == "cuda":
-        raise InputError("train.engine=simd runs on the CPU; with device=cuda use train.engine=torch")
-    if requested == "simd" and lack:
-        raise InputError(f"train.engine=simd needs {lack}")
+        return "torch" if lack else "cuda" if has_gpu else "simd"
+    if requested != "torch" and lack:
+        raise InputError(f"train.engine={requested} needs {lack}")
     return requested
 
 
 def load_engine(name: str) -> Callable[[Ensemble, range], None]:
     """The function that trains an ensemble in place, through a run of epochs."""
     from tunnelmap.training import batched
-    from tunnelmap.training.simd import engine
+    from tunnelmap.training.cuda import engine as cuda
+    from tunnelmap.training.simd import engine as simd
 
-    return {"simd": engine.train, "torch": batched.train}[name]
+    return {"simd": simd.train, "cuda": cuda.train, "torch": batched.train}[name]
 
 
 def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
@@ -55,8 +54,8 @@ def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
     width, layers = cell.model.width, cell.model.depth + 2
     products = width * (2 if cell.model.inner_width else 1)
     units = cell.train.epochs * cell.data.train_size * layers * cell.layout.units * (1 + products / 8)
-    per_unit = 0.7e-9 if engine == "simd" else 0.3e-9 if on_gpu else 14e-9
-    return units * per_unit
+    # The two figures for a GPU are estimates from its memory bandwidth.
+    return units * {"simd": 0.7e-9, "cuda": 0.03e-9, "torch": 0.3e-9 if on_gpu else 14e-9}[engine]
 
 
 def judging_seconds(cell: Cell, track_every: int) -> float:
@@ -75,6 +74,10 @@ def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
     data += _snapshots(cell, track_every) * (1000 + 16 * cell.layout.size)
     if engine == "simd":
         return data
+    if engine == "cuda":
+        # Its tape, and data that is not shared where the network is alone with its seed.
+        tape = 4 * cell.batch_size * (cell.model.depth + 4) * (cell.model.width + 3 * cell.layout.units)
+        return data // 2 + tape
     return data + 48 * (cell.model.depth + 2) * (cell.model.width + cell.model.inner_width) * max(
         cell.batch_size, cell.data.test_size // 4
     )

@@ -13,7 +13,11 @@ from tunnelmap.training.settings import Member
 
 
 class Ensemble(nn.Module):
-    """The networks run along the last axis of the weights, and the first axis of the data."""
+    """The networks run along the last axis of the tensors.
+
+    `rows` (seeds, points, columns) has each seed's training and then test points, and `sources` says
+    which are a network's. They stay on the CPU, as each engine lays them out in its own way.
+    """
 
     first_moments: Tensor
     second_moments: Tensor
@@ -22,8 +26,6 @@ class Ensemble(nn.Module):
     eps: Tensor
     delta: Tensor
     lr: Tensor
-    train_rows: Tensor
-    test_rows: Tensor
 
     def __init__(self, members: Sequence[Member]) -> None:
         super().__init__()
@@ -33,10 +35,9 @@ class Ensemble(nn.Module):
         weights = np.stack(
             [initial_weights(cell.model, cell.data.dim, seed) for cell, seed in members], axis=1
         )
-        seeds = {member.seed for member in members}
-        samples = {seed: self.shape.data.draw(seed) for seed in seeds}
-        keys = {seed: order_key(seed) for seed in seeds}
-        self.order_keys = np.array([keys[seed] for _, seed in members], np.int64)
+        seeds, self.sources = np.unique([seed for _, seed in members], return_inverse=True)
+        self.rows = np.stack([np.concatenate(self.shape.data.draw(seed)) for seed in seeds.tolist()])
+        self.order_keys = np.array([order_key(seed) for seed in seeds.tolist()], np.int64)[self.sources]
         self.weights = nn.Parameter(torch.from_numpy(weights))
         moments = (self.shape.layout.trainable, len(members))
         buffers: dict[str, ArrayLike] = {
@@ -47,8 +48,6 @@ class Ensemble(nn.Module):
             "eps": [cell.model.eps for cell, _ in members],
             "delta": [cell.model.delta for cell, _ in members],
             "lr": [cell.train.lr for cell, _ in members],
-            "train_rows": [samples[seed].train for _, seed in members],
-            "test_rows": [samples[seed].test for _, seed in members],
         }
         for name, values in buffers.items():
             self.register_buffer(name, torch.from_numpy(np.array(values, np.float32)))

@@ -24,7 +24,7 @@ def _mix(z: np.uint64) -> np.uint64:
 
 
 @inline
-def shuffle(order: NDArray[np.uint32], key: int, epoch: int, first: int, stride: int) -> None:
+def shuffle(order: NDArray[np.int32], key: int, epoch: int, first: int, stride: int) -> None:
     """Shuffles the numbers first, first + stride, … by inside-out Fisher–Yates.
 
     The draws are the high half of a multiplicative generator that is seeded by key and epoch.
@@ -38,8 +38,8 @@ def shuffle(order: NDArray[np.uint32], key: int, epoch: int, first: int, stride:
 
 
 @kernel()
-def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.uint32]:
-    orders = np.empty((len(keys), size), np.uint32)
+def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.int32]:
+    orders = np.empty((len(keys), size), np.int32)
     for network, key in enumerate(keys):
         shuffle(orders[network], key, epoch, 0, 1)
     return orders

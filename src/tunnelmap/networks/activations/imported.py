@@ -4,6 +4,7 @@ import functools
 import pkgutil
 import re
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,11 @@ def imported(path: str) -> Activation:
 def fingerprint(path: str) -> list[float]:
     """Values by which a study notices that the function behind a path has changed."""
     return [float(value) for value in imported(path).value(_PROBES)]
+
+
+def is_same(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether two fingerprints are of one function."""
+    return bool(np.allclose(first, second, rtol=1e-6, atol=1e-9))
 
 
 def _wrapped(function: Any) -> Activation:

@@ -67,8 +67,8 @@ class Data(NamedTuple):
     columns: int
     firsts: NDArray[np.int64]
     order_keys: NDArray[np.int64]
-    train_places: NDArray[np.uint32]
-    test_places: NDArray[np.uint32]
+    train_places: NDArray[np.int32]
+    test_places: NDArray[np.int32]
 
 
 class Tape(NamedTuple):
@@ -116,7 +116,7 @@ def _shuffle(data: Data, epoch: int) -> None:
 
 
 @inline
-def _gather(data: Data, places: NDArray[np.uint32], start: int, size: int, tape: Tape) -> None:
+def _gather(data: Data, places: NDArray[np.int32], start: int, size: int, tape: Tape) -> None:
     """Put each lane's own next points into the batch."""
     for point in range(size):
         row = gather(tape.row[0], data.rows, places, start + point)
@@ -222,9 +222,19 @@ def _sgd_step(pack: Pack) -> None:
 
 
 @inline
+def _power(base: float, exponent: int) -> float:
+    """By squaring, as a GPU has no maths library to call."""
+    result = 1.0
+    while exponent:
+        result, base, exponent = result * base if exponent & 1 else result, base * base, exponent >> 1
+    return result
+
+
+@inline
 def _adam_step(pack: Pack, step: int) -> None:
     state, (beta1, beta2) = pack.state, ADAM_BETAS
-    rate, correction = state.lr[0] / (1 - beta1**step), 1 / np.sqrt(1 - beta2**step)
+    rate = state.lr[0] / (1 - _power(beta1, step))
+    correction = 1.0 / sqrt(full_like(rate, 1 - _power(beta2, step)))
     for index in range(pack.schedule.trainable):
         gradient = pack.tape.gradient[index]
         first = state.first_moments[index] * beta1 + gradient * (1 - beta1)
@@ -268,11 +278,11 @@ def _keep_best(pack: Pack, data: Data) -> None:
         state.weights[index], state.best_weights[index] = kept, kept
 
 
-def _variant(pack: Any, *_: object) -> Hashable:
+def variant(pack: Any, *_: object) -> Hashable:
     return pack.activation, pack.block, pack.padding.array.shape, pack.weights.w.array.shape[1:]
 
 
-@kernel(variant=_variant)
+@kernel(variant=variant)
 def train_pack(pack: Pack, data: Data, first_epoch: int, end_epoch: int) -> None:
     count, batch_size = pack.schedule.points_per_epoch, pack.schedule.batch_size
     step = first_epoch * ((count + batch_size - 1) // batch_size)

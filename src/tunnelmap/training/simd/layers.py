@@ -1,7 +1,8 @@
 """The forward and backward pass of each layer over one batch, for one network in each lane.
 
 Arguments of type `Slots` have one entry a point of the batch. `upstream` holds the loss gradient
-with respect to a layer's output, and is overwritten with that for its input.
+with respect to a layer's output, and is overwritten with that for its input. Where a layer takes two
+passes, the first runs backward, so that each starts on what the last one left in the nearest cache.
 """
 
 from typing import NamedTuple
@@ -11,6 +12,11 @@ from tunnelmap.jit.lanes import Lanes, Slots, affine, at_least, column, full_lik
 from tunnelmap.networks.activations.kinds import BuiltIn
 from tunnelmap.networks.activations.tanh import fast_tanh
 from tunnelmap.training.simd.blocks import Block, Pair
+
+# From a block's input to its output is one long chain, and waiting for it would clog the processor's
+# scheduler. So a forward loop finishes one point, activates the next and reads the one after that.
+# What it reads beyond the batch is never used.
+AHEAD = 2
 
 
 class Layer(NamedTuple):
@@ -82,9 +88,10 @@ def backward_loss(
 
 
 @inline
-def _finish(layer: Layer, point: int, h: Lanes, z: Lanes) -> None:
-    """h ← εh + δf, from the arguments z of σ."""
-    value, layer.memos[point] = layer.activation.fast(z)
+def _finish(layer: Layer, point: int, activated: Pair) -> None:
+    """h ← εh + δf, from σ and its memo."""
+    h = layer.inputs[point]
+    value, layer.memos[point] = activated
     if layer.block.has_tilde:
         layer.values[point] = value
     layer.outputs[point] = layer.eps * h + layer.delta * layer.block.residual(layer.tilde, value)
@@ -104,9 +111,10 @@ def _zeros_like(pair: Pair) -> Pair:
 
 @inline
 def forward_block(layer: Layer, w: Lanes, b: Lanes, size: int) -> None:
+    activated, z = layer.activation.fast(affine(w, layer.inputs[0], b)), affine(w, layer.inputs[1], b)
     for point in range(size):
-        h = layer.inputs[point]
-        _finish(layer, point, h, affine(w, h, b))
+        _finish(layer, point, activated)
+        activated, z = layer.activation.fast(z), affine(w, layer.inputs[point + AHEAD], b)
 
 
 @inline
@@ -130,8 +138,8 @@ def batch_statistics(layer: Layer, size: int) -> tuple[Lanes, Lanes, Lanes]:
     The shift is the first point's value, which lets one pass find the variance without cancellation.
     """
     shift = affine(layer.w, layer.inputs[0], -0.0)
-    total = squares = full_like(shift, 0.0)
-    for point in range(size):
+    total, squares = full_like(shift, 0.0), full_like(shift, 0.0)
+    for point in range(size - 1, -1, -1):
         z = affine(layer.w, layer.inputs[point], -shift)
         layer.shifted[point] = z
         total += z
@@ -143,8 +151,10 @@ def batch_statistics(layer: Layer, size: int) -> tuple[Lanes, Lanes, Lanes]:
 @inline
 def forward_normed_block(layer: Layer, scale: Lanes, offset: Lanes, size: int) -> None:
     """σ takes scale z + offset, for the z that `batch_statistics` stored."""
+    activated, z = layer.activation.fast(layer.shifted[0] * scale + offset), layer.shifted[1] * scale + offset
     for point in range(size):
-        _finish(layer, point, layer.inputs[point], layer.shifted[point] * scale + offset)
+        _finish(layer, point, activated)
+        activated, z = layer.activation.fast(z), layer.shifted[point + AHEAD] * scale + offset
 
 
 @inline
@@ -156,8 +166,8 @@ def backward_normed_block(
     With u from `_through_activation` and ẑ = r (z − mean): dz = δ gain r (u − E[u] − ẑ E[u ẑ]).
     """
     shifted, kept, dtilde = layer.shifted, layer.memos, _zeros_like(layer.tilde)
-    total = moment = full_like(gain, 0.0)
-    for point in range(size):
+    total, moment = full_like(gain, 0.0), full_like(gain, 0.0)
+    for point in range(size - 1, -1, -1):
         u, dtilde = _through_activation(layer, point, upstream[point], dtilde)
         kept[point] = u
         total += u

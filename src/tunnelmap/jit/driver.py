@@ -1,0 +1,41 @@
+"""Loads and launches PTX through the NVIDIA driver, in the CUDA context that PyTorch has made current."""
+
+import ctypes
+import functools
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+from tunnelmap.checks import FaultError
+from tunnelmap.jit.ptx import ENTRY
+from tunnelmap.jit.threads import WARP
+
+
+@functools.cache
+def library() -> Any:
+    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+
+
+class LoadedKernel:
+    def __init__(self, ptx: str) -> None:
+        module, self._function = ctypes.c_void_p(), ctypes.c_void_p()
+        _call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
+        _call("cuModuleGetFunction", ctypes.byref(self._function), module, ENTRY.encode())
+
+    def launch(self, words: Sequence[int], warps: int, stream: int) -> None:
+        """Returns at once; the stream orders the launch among PyTorch's own work."""
+        values = (ctypes.c_int64 * len(words))(*words)
+        first = ctypes.addressof(values)
+        addresses = (ctypes.c_void_p * len(words))(*range(first, first + ctypes.sizeof(values), 8))
+        grid, block, shared_bytes = (warps, 1, 1), (WARP, 1, 1), 0
+        _call(
+            "cuLaunchKernel",
+            *(self._function, *grid, *block, shared_bytes, ctypes.c_void_p(stream), addresses, None),
+        )
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(library(), name)(*arguments):
+        text = ctypes.c_char_p()
+        library().cuGetErrorString(status, ctypes.byref(text))
+        raise FaultError(f"{name} failed with CUDA error {status}: {(text.value or b'unknown').decode()}")
