@@ -23,9 +23,8 @@ services:
         exec ray start --block --head --port=6379 --node-ip-address=$$(hostname -i)
         --num-cpus=0 --include-dashboard=false --object-store-memory=200000000
     healthcheck:
-      test: [CMD, ray, health-check, --address=head:6379]
+      test: [CMD, bash, -c, "</dev/tcp/head/6379"]
       interval: 5s
-      timeout: 20s
       retries: 24
 
   worker:

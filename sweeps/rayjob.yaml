@@ -1,4 +1,4 @@
-# The full study on Kubernetes, with the KubeRay operator (1.5.1 or later, for token authentication).
+# The full study on Kubernetes, with the KubeRay operator (1.6 or later, for token authentication).
 # Build the image with --build-arg 'EXTRA=ray[default]', push it, name it below, and
 #   kubectl apply -f sweeps/rayjob.yaml
 # The study is in the volume, and a retry resumes it.

@@ -1,9 +1,15 @@
+import base64
+import json
 import os
+import re
+import secrets
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pandas as pd
 import pytest
-from commands import SWEEP, finish, start
+from commands import SWEEP, finish, start, sweep_here
 
 from tunnelmap.sweep.tracking import Tracker
 
@@ -34,3 +40,54 @@ def test_online_without_a_key_is_refused_before_any_work(tmp_path):
         )
     assert (out, err.count("\n")) == ("", 1)
     assert "set WANDB_API_KEY" in err
+
+
+class MockWandb(BaseHTTPRequestHandler):
+    """Answers enough of W&B's API to start a run, and has an error for every upload."""
+
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.requests.append((self.headers.get("Authorization"), body))
+        project = {"id": "1", "name": "tunnelmap", "entity": {"id": "1", "name": "someone"}}
+        run = {"id": "1", "name": "run", "displayName": "run", "project": project}
+        viewer = {
+            "id": "1",
+            "entity": "someone",
+            "username": "someone",
+            "flags": "{}",
+            "teams": {"edges": []},
+        }
+        answer = json.dumps({"data": {"viewer": viewer, "upsertBucket": {"bucket": run, "inserted": True}}})
+        self.send_response(400 if re.search(rb"(?i)createArtifact|createRunFiles", body) else 200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(answer.encode())
+
+    def log_message(self, *_):
+        pass
+
+
+def test_an_online_run_writes_its_key_nowhere(tmp_path):
+    key, server = secrets.token_hex(20), ThreadingHTTPServer(("127.0.0.1", 0), MockWandb)
+    server.requests = []
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    arguments = "model.depth=3 train.epochs=5 data.train_size=100 seeds=4"
+    sweep_here(tmp_path / "study", arguments)
+    environment = {
+        "HOME": str(tmp_path),
+        "WANDB_API_KEY": key,
+        "WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}",
+    }
+    try:
+        command = [*SWEEP, *arguments.split(), "wandb.mode=online", f"out={tmp_path / 'study'}"]
+        printed = finish(start(command, **environment))
+    finally:
+        server.shutdown()
+        server.server_close()
+    encoded = base64.b64encode(f"api:{key}".encode()).decode()
+    assert any(header == f"Basic {encoded}" and b"tunnel_rate" in body for header, body in server.requests)
+    files = {path: path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()}
+    assert [
+        name for name, text in (files | {"": "".join(printed)}).items() if key in text or encoded in text
+    ] == []
+    assert len(pd.read_csv(tmp_path / "study" / "cells.csv")) == 1
