@@ -23,6 +23,8 @@ _SWEEP_HELP = """examples:
   tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
   tunnelmap sweep +grid=alpha data=file data.path=points.csv model.activation=relu
   tunnelmap sweep +grid=phase dry_run=true
+  tunnelmap sweep +grid=phase shard=3/8
+  tunnelmap sweep +grid=phase cluster.address=head:6379
 
 presets: smoke, alpha, depth, init, phase
 data: circle, xor, parabola, ball, file
