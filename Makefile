@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep test soak .venv
+.PHONY: sweep results test soak .venv
 
 sweep: .venv
 	$(BIN)/python -m src.sweep +grid=alpha
+
+results: .venv
+	$(BIN)/python -m analysis.reproduce
 
 test: .venv/.dev
 	$(BIN)/ruff check .

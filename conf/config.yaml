@@ -40,6 +40,8 @@ verdict:
 seeds: 128
 first_seed: 0
 shard: null
+refine: null
+refine_width: null
 out: null
 device: auto
 dry_run: false

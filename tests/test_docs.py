@@ -35,6 +35,17 @@ def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
     assert all((tmp_path / name).stat().st_size > 10_000 for name in written)
 
 
+def test_the_analysis_guide_runs_on_the_published_results(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    (code,) = (
+        code
+        for kind, _, code in BLOCK.findall((ROOT / "docs" / "analysis.md").read_text())
+        if kind == "python"
+    )
+    exec(code, {})
+    assert "certified_share" in capsys.readouterr().out
+
+
 def test_every_link_leads_somewhere():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for name, section in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text()):

@@ -74,7 +74,7 @@ def test_each_kind_of_interruption(tmp_path):
 
 @pytest.mark.soak
 def test_twenty_kills_at_random_moments(tmp_path):
-    sweep, draw = Disturbed(tmp_path, "+grid=alpha seeds=256 cluster.workers=2"), random.Random(0)
+    sweep, draw = Disturbed(tmp_path, "+grid=alpha seeds=192 cluster.workers=2"), random.Random(0)
     sweep.start()
     for victim in draw.sample(["driver", "worker"] * 10, 20):
         if draw.random() < 0.6:

@@ -1,7 +1,9 @@
 """The real command, on a real Ray."""
 
 import json
+import re
 import sys
+from collections import Counter
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,11 +66,34 @@ def test_one_wandb_run_mirrors_the_study(smoke):
     assert (files / last["rates.path"]).read_bytes() == (smoke.folder / "figures" / "rates.png").read_bytes()
 
 
-def test_the_same_command_again_trains_nothing(smoke):
+def test_every_panel_of_the_dashboard_shows_something_that_the_run_logged(smoke):
+    out, _ = finish(start([sys.executable, "-m", "tunnelmap", "dashboard", "--dry-run"]))
+    sections = json.loads(out)["spec"]["section"]["panelBankConfig"]["sections"]
+    panels = [json.dumps(panel["config"]) for section in sections for panel in section["panels"]]
+    *_, logged = (record["history"]["item"] for record in smoke.wandb if record["type"] == "history")
+    files, kinds = min(smoke.folder.glob("wandb/offline-run-*")) / "files", Counter()
+    for panel in panels:
+        (key,) = re.findall(r'(?:"mediaKeys": \[|"tableKey", [^}]*?"value": |"val": )"([^"]+)"', panel)
+        kinds[logged[f"{key}._type"]] += 1
+        names = logged.get(f"{key}.filenames") or [logged[f"{key}.path"]]
+        assert all((files / name).stat().st_size for name in names)
+        if fields := json.loads(panel).get("fieldSettings"):
+            table = json.loads((files / names[0]).read_text())
+            assert set(fields.values()) <= set(table["columns"])
+            assert [row[0] for row in table["data"]] == [-2, 0, 2]
+    assert kinds == {"table-file": 3, "image-file": 3, "images/separated": 1}
+
+
+def test_the_same_command_again_trains_nothing_and_its_run_shows_every_cell(smoke):
     shards = sorted(smoke.folder.glob("shards/*"))
-    out, _ = finish(start([*SWEEP, "+grid=smoke", f"out={smoke.folder}", "wandb.mode=disabled"]))
+    out, _ = finish(start([*SWEEP, "+grid=smoke", f"out={smoke.folder}"]))
     assert "48 stored, 0 to train" in out
     assert sorted(smoke.folder.glob("shards/*")) == shards
+    assert len(list(smoke.folder.glob("wandb/offline-run-*"))) == 2
+    *steps, last = (
+        each["history"]["item"] for each in wandb_records(smoke.folder) if each["type"] == "history"
+    )
+    assert (sorted(step["alpha"] for step in steps), last["cells.nrows"]) == ([0.01, 1, 100], 3)
 
 
 def test_a_trial_that_keeps_failing_is_reported_and_costs_no_other(tmp_path):

@@ -27,7 +27,7 @@ def test_a_fault_of_wandb_is_one_warning(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr("wandb.init", lambda **_: Failing())
     with Tracker("offline", tmp_path, {}) as tracker:
         tracker.log_cells(pd.DataFrame({"alpha": [1, 2]}))
-        tracker.log_study(pd.DataFrame({"alpha": [1, 2]}), [])
+        tracker.log_study(None, [])
     assert capsys.readouterr().err == "warning: W&B failed, and the sweep goes on without it: service gone\n"
 
 
@@ -57,7 +57,8 @@ class MockWandb(BaseHTTPRequestHandler):
             "flags": "{}",
             "teams": {"edges": []},
         }
-        answer = json.dumps({"data": {"viewer": viewer, "upsertBucket": {"bucket": run, "inserted": True}}})
+        saved = {"upsertBucket": {"bucket": run}, "upsertView": {"view": {"id": "1", "name": "nw-abc-v"}}}
+        answer = json.dumps({"data": {"viewer": viewer, **saved}})
         self.send_response(400 if re.search(rb"(?i)createArtifact|createRunFiles", body) else 200)
         self.send_header("Content-Type", "application/json")
         self.end_headers()
@@ -67,23 +68,33 @@ class MockWandb(BaseHTTPRequestHandler):
         pass
 
 
-def test_an_online_run_writes_its_key_nowhere(tmp_path):
-    key, server = secrets.token_hex(20), ThreadingHTTPServer(("127.0.0.1", 0), MockWandb)
-    server.requests = []
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+@pytest.fixture
+def server():
+    with ThreadingHTTPServer(("127.0.0.1", 0), MockWandb) as server:
+        server.requests, server.url = [], f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def test_the_dashboard_is_saved_for_the_keys_entity_and_refused_without_a_key(tmp_path, server):
+    os.environ.pop("WANDB_API_KEY", None)
+    command, environment = (
+        [*SWEEP[:2], "tunnelmap", "dashboard"],
+        {"HOME": str(tmp_path), "WANDB_BASE_URL": server.url},
+    )
+    assert "set WANDB_API_KEY" in finish(start(command, **environment), 2)[1]
+    out, _ = finish(start(command, WANDB_API_KEY="0" * 40, **environment))
+    assert "/someone/tunnelmap?nw=" in out
+    assert any(b"upsertView" in body and b"phases-tunnel_rate" in body for _, body in server.requests)
+
+
+def test_an_online_run_writes_its_key_nowhere(tmp_path, server):
+    key = secrets.token_hex(20)
     arguments = "model.depth=3 train.epochs=5 data.train_size=100 seeds=4"
     sweep_here(tmp_path / "study", arguments)
-    environment = {
-        "HOME": str(tmp_path),
-        "WANDB_API_KEY": key,
-        "WANDB_BASE_URL": f"http://127.0.0.1:{server.server_port}",
-    }
-    try:
-        command = [*SWEEP, *arguments.split(), "wandb.mode=online", f"out={tmp_path / 'study'}"]
-        printed = finish(start(command, **environment))
-    finally:
-        server.shutdown()
-        server.server_close()
+    command = [*SWEEP, *arguments.split(), "wandb.mode=online", f"out={tmp_path / 'study'}"]
+    printed = finish(start(command, HOME=str(tmp_path), WANDB_API_KEY=key, WANDB_BASE_URL=server.url))
     encoded = base64.b64encode(f"api:{key}".encode()).decode()
     assert any(header == f"Basic {encoded}" and b"tunnel_rate" in body for header, body in server.requests)
     files = {path: path.read_text(errors="replace") for path in tmp_path.rglob("*") if path.is_file()}

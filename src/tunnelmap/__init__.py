@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from tunnelmap.analysis.estimates import compare, rates
+from tunnelmap.analysis.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
 from tunnelmap.networks.network import Network
 from tunnelmap.store.study import Study, load
@@ -11,6 +13,7 @@ from tunnelmap.topology.queries import certificates, critical_points, verdict
 
 if TYPE_CHECKING:
     from tunnelmap.analysis.plotting import animate, plot, plot_layers
+    from tunnelmap.analysis.study_plots import plot_phases, plot_scaling
 
 __all__ = [
     "InputError",
@@ -20,11 +23,17 @@ __all__ = [
     "Verdict",
     "animate",
     "certificates",
+    "compare",
     "critical_points",
+    "crossovers",
     "level_sets",
     "load",
     "plot",
     "plot_layers",
+    "plot_phases",
+    "plot_scaling",
+    "rates",
+    "scaling",
     "verdict",
 ]
 
@@ -33,6 +42,6 @@ def __getattr__(name: str) -> Any:
     """The figures load on first use, since workers and most commands can do without Matplotlib."""
     if name not in __all__:
         raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
-    from tunnelmap.analysis import plotting
+    from tunnelmap.analysis import plotting, study_plots
 
-    return getattr(plotting, name)
+    return getattr(plotting if hasattr(plotting, name) else study_plots, name)

@@ -22,11 +22,12 @@ _SWEEP_HELP = """examples:
   tunnelmap sweep +grid=alpha
   tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
   tunnelmap sweep +grid=alpha data=file data.path=points.csv model.activation=relu
+  tunnelmap sweep +grid=alpha refine=alpha refine_width=0.05
   tunnelmap sweep +grid=phase dry_run=true
   tunnelmap sweep +grid=phase shard=3/8
   tunnelmap sweep +grid=phase cluster.address=head:6379
 
-presets: smoke, alpha, depth, init, phase
+presets: smoke, alpha, depth, init, phase, protocol, scope, eps, epochs, box, xor, width
 data: circle, xor, parabola, ball, file
 
 A list is an axis. The same command again resumes a study; more seeds or values extend it.
@@ -58,6 +59,16 @@ def _parser() -> argparse.ArgumentParser:
     merge.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new or an existing study")
     merge.add_argument("--wandb", choices=("offline", "online", "disabled"), default="offline")
     merge.set_defaults(run=_merge)
+    report = commands.add_parser(
+        "report", help="write a study's page, PDF figures, LaTeX tables and CSV files"
+    )
+    report.add_argument("folder", type=_path, metavar="DIR")
+    report.set_defaults(run=_report)
+    dashboard = commands.add_parser("dashboard", help="save a W&B workspace for the runs of your sweeps")
+    dashboard.add_argument("--entity", help="user or team (default: WANDB_ENTITY, else that of your key)")
+    dashboard.add_argument("--project", help="default: WANDB_PROJECT, else tunnelmap")
+    dashboard.add_argument("--dry-run", action="store_true", help="print the workspace, and contact nothing")
+    dashboard.set_defaults(run=_dashboard)
     judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
     judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
@@ -79,6 +90,18 @@ def _merge(arguments: argparse.Namespace) -> None:
     from tunnelmap.sweep.merge import merge
 
     merge(arguments.folders, arguments.out, arguments.wandb)
+
+
+def _report(arguments: argparse.Namespace) -> None:
+    from tunnelmap.analysis.report.build import report
+
+    print(report(arguments.folder))
+
+
+def _dashboard(arguments: argparse.Namespace) -> None:
+    from tunnelmap.sweep.dashboard import dashboard
+
+    print(dashboard(arguments.entity, arguments.project, arguments.dry_run))
 
 
 def _verdict(arguments: argparse.Namespace) -> None:

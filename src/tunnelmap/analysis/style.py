@@ -2,7 +2,10 @@
 
 from typing import Any
 
+import numpy as np
+from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from tunnelmap.networks.network import Network
@@ -17,6 +20,11 @@ BLUE, VERMILION, GREEN, ORANGE, PURPLE, GREY = (
     "#777777",
 )
 OUTCOME_COLOURS = dict(zip(Outcome, (BLUE, VERMILION, GREY, PURPLE, ORANGE), strict=True))
+MARKERS = "os^Dv<>P"
+# In inches: a column of a two-column paper.
+COLUMN = 3.35
+# Type for that size, embedded as journals ask.
+PRINT: Any = {"font.size": 8, "pdf.fonttype": 42}
 POINT_MARKERS = {"minimum": "v", "maximum": "^", "saddle": "X"}
 
 
@@ -25,6 +33,18 @@ def new_figure(width: float, height: float) -> Figure:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def colours(count: int) -> list[Any]:
+    return (
+        [BLUE, VERMILION, GREEN][:count]
+        if count <= 3
+        else list(colormaps["viridis"](np.linspace(0, 0.9, count)))
+    )
+
+
+def colour_map(steps: list[Any]) -> Colormap:
+    return LinearSegmentedColormap.from_list("steps", steps)
 
 
 def literal(text: str) -> str:

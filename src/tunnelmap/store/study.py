@@ -60,16 +60,13 @@ class Study:
         return [replace(shards.network_of(state, cell, row["box"]), data=data) for state in states]
 
     def _row(self, columns: dict[str, object]) -> shards.Row:
-        matches = self._table
+        labels = self._table.index
         for name, value in columns.items():
             if name not in self.networks:
                 raise InputError(f"there is no column {name}{suggestion(name, self.networks.columns)}")
-            chosen = _equal(matches[name], value)
-            if not chosen.any():
-                raise InputError(
-                    f"no such network has {name}={shown(value)}; there is {_listed(matches[name])}"
-                )
-            matches = matches[chosen]
+            # Narrowed on this column alone, as a large study has no room for a copy of all.
+            labels = rows_with(self._table[[name]].loc[labels], name, value).index
+        matches = self._table.loc[labels] if columns else self._table
         if matches.empty:
             raise InputError(f"{self._folder.path} holds no networks")
         if len(matches) > 1:
@@ -87,6 +84,12 @@ class Study:
 def load(path: str | os.PathLike[str]) -> Study:
     """Open a study folder, finished or not."""
     return Study(path)
+
+
+def rows_with(networks: pd.DataFrame, name: str, value: object) -> pd.DataFrame:
+    if not (chosen := _equal(networks[name], value)).any():
+        raise InputError(f"no such network has {name}={shown(value)}; there is {_listed(networks[name])}")
+    return networks.loc[chosen]
 
 
 def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:

@@ -50,13 +50,14 @@ def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
 def indicators(networks: pd.DataFrame) -> pd.DataFrame:
     """What a cell counts: each outcome, the verdicts that are not proved, and the certified tunnels."""
     flags = {name: networks["outcome"] == name for name in OUTCOMES}
-    # Format 1 has no columns for the conditions, but the method tells of the corner certificate.
-    is_certified = (networks[list(CONDITIONS)] == CERTIFIED).any(axis=1) | (
-        networks["method"] == "certificate"
-    )
     return pd.DataFrame(
-        flags | {SAMPLED: networks["method"] == SAMPLED, CERTIFIED: flags["tunnel"] & is_certified}
+        flags | {SAMPLED: networks["method"] == SAMPLED, CERTIFIED: flags["tunnel"] & is_certified(networks)}
     )
+
+
+def is_certified(networks: pd.DataFrame) -> "pd.Series[bool]":
+    """Format 1 has no columns for the conditions, but the method tells of the corner certificate."""
+    return (networks[list(CONDITIONS)] == CERTIFIED).any(axis=1) | (networks["method"] == "certificate")
 
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
@@ -89,14 +90,18 @@ def wilson(
 
 def varying(cells: pd.DataFrame) -> list[str]:
     """The settings that tell these cells apart. α stands for ε and δ wherever it is enough."""
-    names = [name for name in CELL_COLUMNS if name not in ("eps", "delta") and cells[name].nunique() > 1]
+    changing = [name for name in CELL_COLUMNS if name in cells and cells[name].nunique() > 1]
+    weights = [name for name in ("eps", "delta") if name in changing]
+    names = [name for name in changing if name not in weights]
     for name in (name for name in _DEPENDENT if name in names):
         others = [other for other in names if other != name]
         if others and (cells.groupby(others)[name].nunique() == 1).all():
             names = others
     if "alpha" in names:
-        fewer, more = sorted(("eps", "delta"), key=lambda name: cells[name].nunique())
-        for enough in (names, [*names, fewer], [*names, more]):
+        for enough in (
+            names,
+            *([*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique())),
+        ):
             if not cells.duplicated(enough).any():
                 return enough
-    return [*names, *(name for name in ("eps", "delta") if cells[name].nunique() > 1)]
+    return [*names, *weights]

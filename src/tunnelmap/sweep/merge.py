@@ -24,10 +24,10 @@ def merge(paths: Sequence[Path], out: Path, wandb_mode: str) -> None:
             for source in sources:
                 copy_into(target, source, _leave_out)
             missing = gaps(target)
-            cells, figures = publish(target)
-            tracker.log_cells(cells)
-            tracker.log_study(cells, figures)
-    terminal.print_merged(cells, missing)
+            study, figures = publish(target)
+            tracker.log_cells(study.cells)
+            tracker.log_study(study, figures)
+    terminal.print_merged(study.cells, missing)
     terminal.print_files(out, wandb_mode)
 
 

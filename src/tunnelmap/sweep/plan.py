@@ -89,9 +89,15 @@ class Plan:
         return sum(job.seconds for job in self.jobs)
 
 
-def plan(settings: SweepSettings, folder: Folder, records: pd.DataFrame) -> Plan:
-    cells = {cell_key(cell): folder.with_stored_table(cell) for cell in settings.cells}
-    wanted = {key: seeds[parts == settings.part] for key, seeds, parts in settings.request.shares()}
+def plan(
+    settings: SweepSettings, folder: Folder, records: pd.DataFrame, asked: dict[Cell, Seeds] | None = None
+) -> Plan:
+    """For the seeds of each cell that are `asked` for; by default, this command's part of the grid."""
+    cells = {cell_key(cell): folder.with_stored_table(cell) for cell in asked or settings.cells}
+    if asked:
+        wanted = {cell_key(cell): seeds for cell, seeds in asked.items()}
+    else:
+        wanted = {key: seeds[parts == settings.part] for key, seeds, parts in settings.request.shares()}
     usable = ~_lacks_history(settings.track_every, wanted, records)
     stored = seeds_by_cell(records.loc[usable, ["cell", "seed"]])
     missing: Counter[str] = Counter()

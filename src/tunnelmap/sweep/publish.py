@@ -3,13 +3,15 @@
 import io
 import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
-import pandas as pd
-
+from tunnelmap.analysis.frames import has_alpha_axis
+from tunnelmap.analysis.phases import phases
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.study import load
+from tunnelmap.store.study import Study, load
+from tunnelmap.sweep.panels import FIGURE, HEAT_MAPS
 
 
 def set_aside(folder: Folder) -> Callable[[Path], None]:
@@ -23,22 +25,33 @@ def set_aside(folder: Folder) -> Callable[[Path], None]:
     return move
 
 
-def publish(folder: Folder) -> tuple[pd.DataFrame, list[Path]]:
+def publish(folder: Folder) -> tuple[Study, list[Path]]:
     """Derive the tables and figures from the shards."""
-    # With a read-only home it does fine on a temporary cache, but says so at length.
-    logging.getLogger("matplotlib").setLevel(logging.ERROR)
-    from tunnelmap.analysis.rates_figure import rate_figures
-
     study = load(folder.path)
     with folder.writing("networks.parquet") as file:
         study.networks.to_parquet(file, index=False)
-    cells = study.cells
-    del study
-    folder.write("cells.csv", cells.to_csv(index=False).encode())
+    folder.write("cells.csv", study.cells.to_csv(index=False).encode())
     paths = []
-    for page, figure in enumerate(rate_figures(cells) if len(cells) else (), 1):
-        name = "figures/rates.png" if page == 1 else f"figures/rates-{page}.png"
-        figure.savefig(content := io.BytesIO(), dpi=150)
-        folder.write(name, content.getvalue())
-        paths.append(folder.path / name)
-    return cells, paths
+    for name, content in _figures(study) if len(study.cells) else ():
+        folder.write(f"figures/{name}.png", content)
+        paths.append(folder.path / "figures" / f"{name}.png")
+    return study, paths
+
+
+def _figures(study: Study) -> Iterator[tuple[str, bytes]]:
+    # With a read-only home it does fine on a temporary cache, but says so at length.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from tunnelmap.analysis.rates_figure import rate_figures
+    from tunnelmap.analysis.study_plots import phase_figure
+
+    for page, figure in enumerate(rate_figures(study.cells), 1):
+        yield FIGURE if page == 1 else f"{FIGURE}-{page}", _png(figure, 150)
+    if has_alpha_axis(study.networks):
+        diagram = phases(study.networks)
+        for rate, name in HEAT_MAPS.items():
+            yield name, _png(phase_figure(diagram, rate, study.cells, managed=False), 200)
+
+
+def _png(figure: Any, dpi: int) -> bytes:
+    figure.savefig(content := io.BytesIO(), dpi=dpi)
+    return content.getvalue()

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ import pandas as pd
 from tunnelmap.checks import FaultError
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.request import Seeds
 from tunnelmap.store.tables import COUNTED_FROM
 from tunnelmap.sweep import cluster, terminal
 from tunnelmap.sweep.compose import composed
@@ -19,9 +21,11 @@ from tunnelmap.sweep.plan import Cost, Plan, plan
 from tunnelmap.sweep.private_ray import private_ray
 from tunnelmap.sweep.provenance import CommandRecord
 from tunnelmap.sweep.publish import publish, set_aside
+from tunnelmap.sweep.refining import refined
 from tunnelmap.sweep.settings import SweepSettings, checked
 from tunnelmap.sweep.tally import Tally
 from tunnelmap.sweep.tracking import Tracker
+from tunnelmap.training.settings import Cell
 
 
 def sweep(arguments: Sequence[str]) -> None:
@@ -37,17 +41,27 @@ def sweep(arguments: Sequence[str]) -> None:
     # JSON has no infinity, and α may be one.
     config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
     with ExitStack() as stack:
-        run = _Run(settings, folder, stack)
-        cells = run.complete(config)
+        cells, refinement = _Run(settings, folder, stack).complete(config)
     own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
     terminal.print_rates(cells.merge(own) if len(cells) else cells)
+    if refinement is not None:
+        terminal.print_refined(refinement)
     terminal.print_files(settings.out, settings.wandb_mode)
 
 
-def _survey(settings: SweepSettings, folder: Folder, on_damage: Callable[[Path], None]) -> tuple[Plan, Tally]:
+def _survey(
+    settings: SweepSettings,
+    folder: Folder,
+    on_damage: Callable[[Path], None],
+    asked: dict[Cell, Seeds] | None = None,
+) -> tuple[Plan, Tally]:
     records = folder.records(settings.box, COUNTED_FROM, on_damage)
-    work = plan(settings, folder, records)
+    work = plan(settings, folder, records, asked)
     return work, Tally(work, records[work.kept], folder, settings.box)
+
+
+class _TrialsFailedError(FaultError):
+    """The rest of the work is done, so the study is published all the same."""
 
 
 class _Run:
@@ -57,16 +71,18 @@ class _Run:
         self._settings, self._folder, self._stack = settings, folder, stack
         self._identity = Identity.of(settings.cells)
         self._scratch: Path | None = None
+        self._private = ExitStack()
         self._nodes: list[dict[str, Any]] = []
         self._costs: list[Cost] = []
+        self._done = 0
         if settings.address:
             self._scratch = stack.enter_context(cluster.joined(settings.address))
             self._nodes = checked_nodes(self._identity)
             self._settings = settings.on_cluster(self._nodes)
             terminal.print_cluster(self._nodes)
 
-    def complete(self, config: dict[str, Any]) -> pd.DataFrame:
-        """Train and judge what is missing, and return the study's cells."""
+    def complete(self, config: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Train and judge what is missing. Returns the study's cells, and any refined crossovers."""
         settings, folder = self._settings, self._folder
         self._stack.enter_context(folder.locked())
         work, tally = _survey(settings, folder, set_aside(folder))
@@ -75,28 +91,50 @@ class _Run:
         record = CommandRecord(folder, config, settings, self._nodes)
         terminal.print_plan(settings, work)
         tracker.log_cells(tally.complete())
-        faults = self._execute(work, tally, tracker) if work.jobs else []
-        cells, figures = publish(folder)
-        tracker.log_study(cells, figures)
-        record.add_costs(self._costs, tally.done)
-        # Tune returns normally whatever became of its trials, so the shards say whether all is done.
-        if tally.done < tally.total:
-            raise FaultError(
-                f"{tally.total - tally.done:,} networks are missing because trials kept failing "
-                f"({faults[0] if faults else 'Ray gave no cause'}); the rest are stored in {folder.path}"
-            )
-        return cells
+        refinement, failure = None, None
+        try:
+            with self._private:
+                self._execute(work, tally, tracker)
+                if settings.refinement:
+                    refinement = refined(settings, folder, partial(self._add, tracker))
+                    folder.write("refined.csv", refinement.to_csv(index=False).encode())
+        except _TrialsFailedError as error:
+            failure = error
+        study, figures = publish(folder)
+        tracker.log_study(study, figures)
+        record.add_costs(self._costs, self._done)
+        if failure:
+            raise failure
+        return study.cells, refinement
 
-    def _execute(self, work: Plan, tally: Tally, tracker: Tracker) -> list[str]:
+    def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
+        work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)
+        if work.jobs:
+            terminal.print_refining(work)
+        self._execute(work, tally, tracker)
+
+    def _execute(self, work: Plan, tally: Tally, tracker: Tracker) -> None:
         def on_shard(shard: bytes, cost: Cost, seconds: float) -> None:
             self._folder.add_shard(shard)
             tracker.log_cells(tally.add(shard))
             self._costs.append(cost)
             progress.advance(seconds, cost.ended - cost.began, f"{tally.done:,} of {tally.total:,} networks")
 
+        if not work.jobs:
+            return
         settings = self._settings
-        with closing(terminal.Progress(work)) as progress, ExitStack() as stack:
-            scratch = self._scratch or stack.enter_context(private_ray(settings.workers, settings.gpus))
+        with closing(terminal.Progress(work)) as progress:
+            self._scratch = self._scratch or self._private.enter_context(
+                private_ray(settings.workers, settings.gpus)
+            )
             from tunnelmap.sweep.execution import Execution
 
-            return Execution(settings, self._identity, scratch, on_shard).run(work)
+            faults = Execution(settings, self._identity, self._scratch, on_shard).run(work)
+        self._done += tally.done
+        # Tune returns normally whatever became of its trials, so the shards say whether all is done.
+        if tally.done < tally.total:
+            raise _TrialsFailedError(
+                f"{tally.total - tally.done:,} networks are missing because trials kept failing "
+                f"({faults[0] if faults else 'Ray gave no cause'}); "
+                f"the rest are stored in {self._folder.path}"
+            )

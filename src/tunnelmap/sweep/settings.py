@@ -7,10 +7,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from tunnelmap import machine
-from tunnelmap.checks import InputError, canonical, checked_folder, choice, flag, shown, whole
+from tunnelmap.checks import InputError, canonical, checked_folder, choice, flag, number, shown, whole
 from tunnelmap.data.settings import FILE_SETTINGS, DataSettings
 from tunnelmap.machine import Card
 from tunnelmap.networks.exchange import checked_box
@@ -26,12 +26,20 @@ MAX_SEED = 2**53
 MAX_CORE_YEARS = 1
 MAX_TRACKED_EPOCHS = 2000
 MAX_PARTS = 10_000
+_REFINED_WIDTH = 0.1
 _YEAR = 365 * 24 * 3600
 # What the driver with Ray's own processes, and what each worker, holds beside the libraries that all share.
 _DRIVER_BYTES, _WORKER_BYTES = 900 * 2**20, 600 * 2**20
 _MODEST_CARD = Card("", 40, 8 * 2**30)
 
 Group = TypeVar("Group")
+
+
+class Refinement(NamedTuple):
+    """As α moves, the weight that is `held`, "eps" or "delta", stays. `width` is in decades."""
+
+    held: str | None
+    width: float
 
 
 @dataclass(frozen=True)
@@ -51,6 +59,7 @@ class SweepSettings:
     most_workers: int | None
     wandb_mode: str
     dry_run: bool
+    refinement: Refinement | None
     workers: int = 1
     gpus: int = 0
     card: Card = _MODEST_CARD
@@ -140,6 +149,7 @@ def checked(config: dict[str, Any]) -> SweepSettings:
         most_workers=None if workers is None else whole("cluster.workers", workers, 1, 2**20),
         wandb_mode=choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled")),
         dry_run=flag("dry_run", config["dry_run"]),
+        refinement=_refinement(config, cells, parts),
     )
     # Until a cluster is joined, its size is a guess.
     settings = (
@@ -151,6 +161,23 @@ def checked(config: dict[str, Any]) -> SweepSettings:
     if years > MAX_CORE_YEARS:
         raise InputError(f"this sweep needs about {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
     return settings
+
+
+def _refinement(config: dict[str, Any], cells: tuple[Cell, ...], parts: int) -> Refinement | None:
+    model, width = config["model"], config["refine_width"]
+    if config["refine"] is None:
+        if width is not None:
+            raise InputError("refine_width needs refine=alpha")
+        return None
+    choice("refine", config["refine"], ("alpha",))
+    if model["alpha"] is None or len({cell.model.alpha for cell in cells} - {0, math.inf}) < 2:
+        raise InputError(
+            "refine=alpha needs model.alpha as an axis with at least two values between 0 and inf"
+        )
+    if parts > 1:
+        raise InputError("refine=alpha cannot run in parts; merge them, then refine in the merged folder")
+    held = next((name for name in ("eps", "delta") if model[name] is not None), None)
+    return Refinement(held, number("refine_width", _REFINED_WIDTH if width is None else width, 0.01, 1))
 
 
 def _part(given: object) -> tuple[int, int]:

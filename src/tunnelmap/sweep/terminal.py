@@ -62,6 +62,8 @@ def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
     workers = max(1, min(settings.gpus or settings.workers, len(plan.jobs)))
     expected = tqdm.format_interval(plan.seconds / workers)
     print(f"Expected time: roughly {expected} on {_counted(workers, 'worker')}, after start-up")
+    if settings.refinement:
+        print("Refining adds to that, by an amount that depends on the outcomes.")
 
 
 class Progress:
@@ -90,6 +92,26 @@ class Progress:
 
 def _ticks(seconds: float) -> int:
     return 1 + int(1e6 * seconds)
+
+
+def print_refining(plan: Plan) -> None:
+    print(
+        f"Refining: {plan.missing.total():,} more networks in {_counted(len(plan.missing), 'cell')}",
+        flush=True,
+    )
+
+
+def print_refined(table: pd.DataFrame) -> None:
+    if table.empty:
+        print("\nExpressivity does not pass 50% on this grid, so there is no crossover to refine.")
+        return
+    shown = table.iloc[:, : list(table).index("side") + 1].copy()
+    shown["alpha on fresh seeds [95%]"] = [
+        f"{row.crossover:.4g} [{row.crossover_low:.4g}, {row.crossover_high:.4g}]"
+        for row in table.itertuples()
+    ]
+    shown = shown.join(table[["decades", "fresh_seeds", "confirmed"]].round(3))
+    print(f"\n{shown.head(_MAX_ROWS).to_string(index=False)}\nAll {len(table):,} are in refined.csv.")
 
 
 def print_damage(path: Path) -> None:

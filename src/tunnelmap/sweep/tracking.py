@@ -10,6 +10,8 @@ from typing import Any, Self
 import pandas as pd
 
 from tunnelmap.checks import InputError, first_line
+from tunnelmap.store.study import Study
+from tunnelmap.sweep.panels import panels
 
 
 class Tracker:
@@ -54,17 +56,10 @@ class Tracker:
                 for row in cells.to_dict("records"):
                     self._run.log(row)
 
-    def log_study(self, cells: pd.DataFrame, figures: Sequence[Path]) -> None:
+    def log_study(self, study: Study, figures: Sequence[Path]) -> None:
         if self._run is not None:
             with self._guarded():
-                import wandb
-
-                self._run.log(
-                    {
-                        "cells": wandb.Table(dataframe=cells),
-                        **{path.stem: wandb.Image(str(path)) for path in figures},
-                    }
-                )
+                self._run.log(panels(study, figures))
 
     def __enter__(self) -> Self:
         return self

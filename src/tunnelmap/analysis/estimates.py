@@ -1,0 +1,110 @@
+"""Rates over any group of cells, and paired differences between two settings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from tunnelmap.analysis.frames import axes_of, grouped, require
+from tunnelmap.analysis.resampling import Sums, resampled, summarised
+from tunnelmap.checks import InputError, choice, shown
+from tunnelmap.store.study import rows_with
+from tunnelmap.store.tables import is_certified, wilson
+from tunnelmap.theory.certificate import CONDITIONS
+
+METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
+
+
+def values_of(networks: pd.DataFrame, metric: "str | pd.Series[float]") -> "pd.Series[float]":
+    """What each network adds to the metric's mean; NaN where it does not count."""
+    if isinstance(metric, pd.Series):
+        if not metric.index.equals(networks.index) or not pd.api.types.is_numeric_dtype(metric):
+            raise InputError("a metric of your own must be numbers or flags with the index of the networks")
+        return metric.astype(float)
+    choice("metric", metric, METRICS)
+    if metric == "accuracy":
+        require(networks, "test_accuracy")
+        return networks["test_accuracy"]
+    is_tunnel, is_closed = (networks["outcome"] == name for name in ("tunnel", "closed"))
+    if metric.startswith("certified"):
+        require(networks, "method", *CONDITIONS)
+        return is_certified(networks).astype(float).where(is_tunnel | (metric == "certified"))
+    return (
+        is_closed.astype(float)
+        if metric == "expressivity"
+        else is_tunnel.astype(float).where(is_tunnel | is_closed)
+    )
+
+
+def rates(
+    networks: pd.DataFrame, metric: "str | pd.Series[float]" = "expressivity", by: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """The metric with its 95% interval, for each cell, or pooled over all but the columns in `by`.
+
+    A metric is "expressivity", "tunnel_rate", "accuracy", "certified" (of all networks), "certified_share"
+    (of the tunnels), or a series with your own value for each network, which gives the column `mean`.
+    """
+    by = _columns(networks, by, axes_of(networks))
+    table, groups = grouped(networks, by)
+    values, name = values_of(networks, metric), metric if isinstance(metric, str) else "mean"
+    sums = resampled(groups, networks["seed"], values)
+    table = table.assign(networks=sums.counts[:, 0].astype(int), **summarised(name, sums.means))
+    if values.dropna().isin([0, 1]).all():
+        # Near 0 and 1 the resamples hardly vary, so the interval is never narrower than a binomial one.
+        seeds = networks["seed"].where(values.notna()).groupby(groups).nunique()
+        trials = table["networks"].where(table[name].between(0, 1, inclusive="neither"), seeds)
+        low, high = wilson(table[name] * trials, trials)
+        table[f"{name}_low"] = np.fmin(table[f"{name}_low"], low)
+        table[f"{name}_high"] = np.fmax(table[f"{name}_high"], high)
+    return table
+
+
+def compare(
+    networks: pd.DataFrame,
+    setting: str,
+    first: object,
+    second: object,
+    metric: str = "expressivity",
+    by: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """The metric at two values of a setting, and `second` minus `first` with its 95% interval.
+
+    Only networks count whose seed and other settings occur at both values. There is a row for each
+    combination of the other settings, or of the columns in `by`.
+    """
+    require(networks, setting)
+    networks = networks.reset_index(drop=True)
+    sides = [rows_with(networks, setting, value) for value in (first, second)]
+    if sides[0].index.equals(sides[1].index):
+        raise InputError(f"compare needs two values of {setting}, got {shown(first)} twice")
+    others = _besides(pd.concat(sides), setting)
+    keys = [*others, "seed"]
+    left, right = (side[keys].assign(value=values_of(side, metric)) for side in sides)
+    pairs = left.merge(right, on=keys)
+    if pairs.empty:
+        raise InputError(f"the two values of {setting} share no seed at the same other settings")
+    table, groups = grouped(pairs, _columns(pairs.assign(outcome=""), by, others))
+    before, after = (resampled(groups, pairs["seed"], pairs[name]) for name in ("value_x", "value_y"))
+    table = table.assign(pairs=np.bincount(groups), first=before.means[:, 0], second=after.means[:, 0])
+    return _with_difference(table, before, after, pairs["seed"].groupby(groups).nunique())
+
+
+def _with_difference(table: pd.DataFrame, before: Sums, after: Sums, seeds: "pd.Series[int]") -> pd.DataFrame:
+    table = table.assign(**summarised("difference", after.means - before.means))
+    # Where every seed gives the same difference, this share of seeds could still give another.
+    unseen = (1 - 0.05 ** (1 / seeds)) * (table["difference_low"] == table["difference_high"])
+    table["difference_low"] = (table["difference_low"] - unseen).clip(lower=-1)
+    table["difference_high"] = (table["difference_high"] + unseen).clip(upper=1)
+    return table
+
+
+def _besides(networks: pd.DataFrame, setting: str) -> list[str]:
+    """The other axes, without those that merely follow the setting, as a width follows the data."""
+    others = [name for name in axes_of(networks) if name != setting]
+    return [name for name in others if (networks.groupby(setting)[name].nunique() > 1).any()]
+
+
+def _columns(networks: pd.DataFrame, by: Sequence[str] | None, default: list[str]) -> list[str]:
+    columns = default if by is None else [by] if isinstance(by, str) else list(by)
+    require(networks, *columns)
+    return columns

@@ -1,0 +1,51 @@
+"""What the analysis needs of a frame of networks, such as `Study.networks` or some of its rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.tables import varying
+
+
+def require(networks: pd.DataFrame, *columns: str) -> None:
+    if not isinstance(networks, pd.DataFrame) or not {"seed", "outcome"} <= set(networks):
+        raise InputError("networks must be a frame with one row a network, such as study.networks")
+    if networks.empty:
+        raise InputError("the frame holds no networks")
+    for name in columns:
+        if name not in networks:
+            raise InputError(f"there is no column {shown(name)}{suggestion(str(name), networks.columns)}")
+
+
+def axes_of(networks: pd.DataFrame) -> list[str]:
+    """The settings that tell the frame's cells apart."""
+    require(networks)
+    settings = [name for name in CELL_COLUMNS if name in networks]
+    cells, _ = grouped(networks, settings)
+    axes = varying(cells)
+    if networks.duplicated([*axes, "seed"]).any():
+        raise InputError("the frame holds a seed of some cell twice; it must have each network once")
+    return axes
+
+
+def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+    """The distinct values of these columns in order, and the place of each network's among them."""
+    if not by:
+        return pd.DataFrame(index=range(1)), np.zeros(len(networks), np.int64)
+    groups = networks.groupby(list(by), dropna=False, observed=True)
+    return groups.size().index.to_frame(index=False), np.asarray(groups.ngroup(), np.int64)
+
+
+def on_log_axis(networks: pd.DataFrame) -> pd.DataFrame:
+    """Without α = 0 and α = ∞."""
+    require(networks, "alpha")
+    inside = networks["alpha"].between(0, np.inf, inclusive="neither")
+    return networks if inside.all() else networks[inside]
+
+
+def has_alpha_axis(networks: pd.DataFrame) -> bool:
+    return len(networks) > 0 and on_log_axis(networks[["alpha", "seed", "outcome"]])["alpha"].nunique() > 1

@@ -1,0 +1,164 @@
+"""What goes into a report, and in which order."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import jinja2
+import pandas as pd
+from matplotlib import rc_context
+
+from tunnelmap.analysis import labels, style
+from tunnelmap.analysis.frames import has_alpha_axis
+from tunnelmap.analysis.phases import phases
+from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
+from tunnelmap.analysis.report.methods import methods
+from tunnelmap.analysis.report.writer import Part, Writer
+from tunnelmap.analysis.study_plots import families
+from tunnelmap.analysis.transitions import crossovers, scaling
+from tunnelmap.analysis.typical import example_figure, typical
+from tunnelmap.checks import InputError
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.merge import gaps
+from tunnelmap.store.study import Study, load
+from tunnelmap.store.tables import OUTCOMES, RATES, varying
+
+_WRITTEN = ".files"
+
+
+class Section(NamedTuple):
+    anchor: str
+    title: str
+    text: str
+    parts: list[Part]
+
+
+def report(path: Path) -> Path:
+    """Write `report/` into a study, and return its page."""
+    study, folder = load(path), Folder(path)
+    networks, cells = study.networks, study.cells
+    if networks.empty:
+        raise InputError(f"{path} holds no networks yet")
+    sampled, missing = labels.sampled(cells["sampled"].sum()).strip(), gaps(folder).by_part.total()
+    writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip())
+    with rc_context(style.PRINT):
+        sections = [*_transitions(writer, networks, path), _rates(writer, cells), _examples(writer, study)]
+    counts = ", ".join(f"{cells[name].sum():,} {name}" for name in OUTCOMES)
+    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
+    page = (
+        jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+        .from_string(template)
+        .render(
+            name=path.resolve().name,
+            summary=f"{len(networks):,} networks in {len(cells):,} cells: {counts}.",
+            warnings=filter(
+                None, [sampled, missing and f"{missing:,} networks that a sweep asked for are missing"]
+            ),
+            sections=sections,
+            methods=methods(networks, cells, _versions(path)),
+        )
+    )
+    _replace_files(folder, writer.files | {"index.html": page.encode(errors="replace")})
+    return path / "report" / "index.html"
+
+
+def _transitions(writer: Writer, networks: pd.DataFrame, path: Path) -> Iterator[Section]:
+    if not has_alpha_axis(networks):
+        return
+    diagram = phases(networks)
+    writer.numbers("phases", diagram.table)
+    yield Section(
+        "phases",
+        "Phase diagrams",
+        "The line is where a rate is 50%, and the band where its interval holds 50%. A dot's area is the "
+        "share of networks that are certified to have no critical point. A bar's length is the share that "
+        "are unfitted, diverged or undecided, and at least a tenth of the cell. Grey cells have no value.",
+        [writer.drawing(each, "phases") for each in phase_drawings(diagram, labels.fixed_settings(networks))],
+    )
+    parts = [writer.table("crossovers", crossovers(networks))]
+    with suppress(OSError, ValueError):
+        refined = pd.read_csv(path / "refined.csv")
+        parts.append(writer.table("refined", refined, "From fresh seeds, by the latest refine=alpha"))
+    yield Section(
+        "crossovers",
+        "Crossovers",
+        "Between the lower and the upper crossover in α, over half of the networks are closed. An interval "
+        "that ends at 0 or ∞ leaves it open whether there is one. The peak is the greatest expressivity.",
+        parts,
+    )
+    if families(networks):
+        yield Section(
+            "scaling",
+            "Scaling with depth",
+            "The lower crossover is fitted as depth to the power of minus the exponent. The misfit is its "
+            "distance from that law, and a spread that between the rising parts of the curves against α√L "
+            "(sqrt) or αL (linear), all as root mean squares in decades of α. The intervals do not allow "
+            "for the misfit.",
+            [writer.table("scaling", scaling(networks)), writer.drawing(scaling_drawing(networks), "phases")],
+        )
+
+
+def _rates(writer: Writer, cells: pd.DataFrame) -> Section:
+    counts = ["networks", *OUTCOMES, *["sampled"] * bool(cells["sampled"].any())]
+    rates = [f"{name}{end}" for name in (*RATES, "certified_share") for end in ("", "_low", "_high")]
+    axes = sorted(varying(cells), key=lambda name: name == "alpha") or ["alpha"]
+    return Section(
+        "cells",
+        "Cells",
+        "The certified share is the part of a cell's tunnels that provably have no critical point.",
+        [
+            writer.drawing(rate_drawing(cells)._replace(title=""), "cells"),
+            writer.table("cells", cells.sort_values(axes)[[*axes, *counts, *rates]]),
+        ],
+    )
+
+
+def _examples(writer: Writer, study: Study) -> Section:
+    part = Part()
+    for outcome in (name for name in OUTCOMES if study.cells[name].any()):
+        try:
+            (example,) = typical(study, outcome)
+        except InputError as error:
+            part.images.append(("", f"{outcome.capitalize()}: not drawn, as {error}.", ""))
+            continue
+        choice = ", ".join(f"{name}={_literal(value)}" for name, value in example.choice.items())
+        code = f"study.network({choice})"
+        if outcome == "diverged":
+            part.images.append(
+                ("", f"Diverged: one of {example.among:,}, with nothing finite to draw.", code)
+            )
+            continue
+        (image,) = writer.pages(name := f"typical-{outcome}", [example_figure(example)])
+        part.images.append(
+            (image, f"{outcome.capitalize()}: number {example.rank:,} of {example.among:,}.", code)
+        )
+        part.files.append(f"{name}.pdf")
+    text = "Of all the study's networks with an outcome, the one with the median test loss."
+    return Section("networks", "Typical networks", text, [part])
+
+
+def _literal(value: object) -> str:
+    return 'float("inf")' if value == float("inf") else repr(value)
+
+
+def _versions(path: Path) -> list[str]:
+    found = set()
+    for record in path.glob("commands/*.json"):
+        with suppress(ValueError, KeyError, TypeError):
+            found.add(str(json.loads(record.read_bytes())["versions"]["tunnelmap"]))
+    return sorted(found)
+
+
+def _replace_files(folder: Folder, files: dict[str, bytes]) -> None:
+    """What an earlier report wrote and this one does not would mislead. Any other file is the user's."""
+    place, earlier = folder.path / "report", set()
+    with suppress(OSError):
+        earlier = set((place / _WRITTEN).read_text().split())
+    for name, content in (files | {_WRITTEN: "\n".join(files).encode()}).items():
+        folder.write(f"report/{name}", content)
+    for path in place.iterdir():
+        if path.name in earlier - files.keys():
+            path.unlink()

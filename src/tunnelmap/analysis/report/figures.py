@@ -1,0 +1,60 @@
+"""The report's figures: pages at the width of a column, which serve the PDF files and the web page alike."""
+
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tunnelmap.analysis import labels, style
+from tunnelmap.analysis.phase_figure import draw_phases, phase_size
+from tunnelmap.analysis.phases import MAX_PANELS, METRICS, Phases
+from tunnelmap.analysis.rates_figure import rate_figures
+from tunnelmap.analysis.scaling_figure import draw_scaling
+from tunnelmap.analysis.study_plots import MAX_FAMILIES, families
+
+_PANELS_A_PAGE = 3
+
+
+class Drawing(NamedTuple):
+    """Each of the `pages` is a column wide."""
+
+    name: str
+    title: str
+    pages: list[Figure]
+    note: str = ""
+
+
+def rate_drawing(cells: pd.DataFrame) -> Drawing:
+    pages = list(islice(rate_figures(cells, narrow=True), MAX_PANELS + 1))
+    return Drawing("rates", "Rates", pages[:MAX_PANELS], _left_out(len(pages), MAX_PANELS))
+
+
+def phase_drawings(diagram: Phases, caption: str) -> Iterator[Drawing]:
+    count = min(len(diagram.panels), MAX_PANELS)
+    for metric in (name for name in METRICS if diagram.table[name].notna().any()):
+        pages = []
+        for start in range(0, count, _PANELS_A_PAGE):
+            end = min(start + _PANELS_A_PAGE, count)
+            pages.append(Figure(phase_size(diagram, end - start, 1), layout="constrained"))
+            draw_phases(pages[-1], diagram, metric, slice(start, end), 1, caption)
+        note = _left_out(len(diagram.panels), MAX_PANELS)
+        yield Drawing(f"phases-{metric}", labels.title(metric).partition(":")[0].capitalize(), pages, note)
+
+
+def scaling_drawing(networks: pd.DataFrame) -> Drawing:
+    pages, parts = [], families(networks)
+    for title, part in parts[: 2 * MAX_FAMILIES]:
+        pages.append(Figure((style.COLUMN, 6.6), layout="constrained"))
+        draw_scaling(list(pages[-1].subplots(3)), part, title)
+        pages[-1].suptitle(
+            labels.fixed_settings(part) + labels.sampled(part["method"].eq("sampled").sum()), size="small"
+        )
+    return Drawing(
+        "scaling", "The lower crossover against depth", pages, _left_out(len(parts), 2 * MAX_FAMILIES)
+    )
+
+
+def _left_out(count: int, most: int) -> str:
+    return f"Only the first {most} combinations of settings are drawn; the tables have all." * (count > most)

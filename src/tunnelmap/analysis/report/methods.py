@@ -1,0 +1,64 @@
+"""A paragraph for a paper's methods section, from what the study holds."""
+
+import pandas as pd
+
+from tunnelmap.analysis import labels
+from tunnelmap.analysis.resampling import DRAWS
+
+_CLOSED = {
+    "xor": "it has a saddle within 0.25 of the origin",
+    "parabola": "it has an interior minimum",
+}
+_ENCLOSED = "the predicted inner region around each anchor does not reach the boundary of the domain"
+_PROTOCOLS = {
+    "plain": "the weights of the last epoch were judged",
+    "rollback": "the best weights so far on the test data were restored after each epoch, and judged",
+}
+_MOST_LISTED = 7
+
+
+def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) -> str:
+    def values(name: str) -> str:
+        return _listed(
+            [labels.plain(value) for value in sorted(cells[name].unique())], cells[name].dtype.kind in "if"
+        )
+
+    closed = {_CLOSED.get(name, _ENCLOSED) for name in cells["data"]}
+    protocols = (
+        f"under the {name} protocol {_PROTOCOLS[name]}" for name in sorted(cells["protocol"].unique())
+    )
+    sampled, total = cells["sampled"].sum(), len(networks)
+    is_file = cells["data"] == "file"
+    data = _listed(sorted({*cells["data"][~is_file], *cells["file"][is_file]}), False)
+    proof = "by enclosures of the network over boxes, or by a certificate that it has no critical point"
+    sentences = [
+        f"We trained {total:,} residual networks h ← εh + δf(h) in {len(cells):,} cells, with "
+        f"{labels.sample_size(cells)} each, using tunnelmap{' ' * bool(versions)}{_listed(versions, False)}.",
+        f"The channel ratio α = δ/ε was {values('alpha')}, with ε {values('eps')}; the depth "
+        f"{values('depth')}; the width {values('width')}; the block {values('block')} with the activation "
+        f"{values('activation')} and batch norm {values('batch_norm')}; and the initial scale "
+        f"{values('init_scale')}, applied to {values('init_scope')}.",
+        *["Some starting weights were given by hand."] * bool((cells["init_weights"] != "none").any()),
+        f"The data was {data}, with {values('train_size')} training points.",
+        f"Training took {values('epochs')} epochs of {values('optimizer')} in float32, at a rate of "
+        f"{values('lr')} and in batches of {values('batch_size')}; {'; '.join(protocols)}.",
+        "A seed fixes the data, the initial weights and the batch order, and is shared between cells. "
+        "No network was dropped or trained again for its result.",
+        f"A network is closed if {', or, as its data demands, if '.join(sorted(closed))}, and has a "
+        f"tunnel if not; the domain had the half-width {values('box')}.",
+        f"{sampled:,} verdicts are sampled and not proved. The others are proved {proof}."
+        if sampled
+        else f"Every such verdict is proved, rounding error included, {proof}.",
+        f"Of all networks, {', '.join(f'{cells[name].sum():,} {name}' for name in ('unfitted', 'diverged'))} "
+        f"and {cells['undecided'].sum():,} undecided ones count against expressivity (closed / networks), "
+        "and are left out of the tunnel rate (tunnel / (tunnel + closed)).",
+        "A cell's rate has a 95% Wilson interval. Contours, crossovers and exponents have 95% percentile "
+        f"intervals from {DRAWS:,} resamples of whole seeds.",
+    ]
+    return " ".join(sentences)
+
+
+def _listed(values: list[str], is_ordered: bool) -> str:
+    if len(values) > _MOST_LISTED and is_ordered:
+        return f"at {len(values):,} values from {values[0]} to {values[-1]}"
+    return " or ".join(filter(None, [", ".join(values[:-1]), *values[-1:]]))

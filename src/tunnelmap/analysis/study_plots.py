@@ -1,0 +1,78 @@
+"""The figures that users ask for of many networks."""
+
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from tunnelmap.analysis import labels, style
+from tunnelmap.analysis.frames import axes_of, has_alpha_axis
+from tunnelmap.analysis.phase_figure import draw_phases, phase_size
+from tunnelmap.analysis.phases import MAX_PANELS, Phases, contoured, phases
+from tunnelmap.analysis.scaling_figure import draw_scaling
+from tunnelmap.analysis.transitions import scaling
+from tunnelmap.checks import InputError
+
+MAX_FAMILIES = 8
+
+
+def plot_phases(networks: pd.DataFrame, metric: str = "expressivity", y: str | None = None) -> Figure:
+    """Draw "expressivity", "tunnel_rate", "barrier" or "accuracy" against α and the setting `y`.
+
+    By default `y` is the depth, or else the longest axis. Each combination of the other settings has a panel.
+    """
+    contoured(metric)
+    diagram = phases(networks, y)
+    _check_room(len(diagram.panels), MAX_PANELS, diagram.facets)
+    return phase_figure(diagram, metric, networks, managed=True)
+
+
+def phase_figure(diagram: Phases, metric: str, settings: pd.DataFrame, managed: bool) -> Figure:
+    """As many panels as there is room for. A `managed` figure is known to pyplot."""
+    count, caption = min(len(diagram.panels), MAX_PANELS), labels.fixed_settings(settings)
+    caption += f" (the first {count} of {len(diagram.panels)} panels)" * (count < len(diagram.panels))
+    columns = 1 if count == 1 else 3 if count % 3 == 0 else 2
+    size = phase_size(diagram, count, columns)
+    with rc_context(style.PRINT):
+        figure = style.new_figure(*size) if managed else Figure(size, layout="constrained")
+        draw_phases(figure, diagram, metric, slice(count), columns, caption)
+    return figure
+
+
+def plot_scaling(networks: pd.DataFrame) -> Figure:
+    """Draw the lower crossover against depth, and expressivity against α√L and αL.
+
+    Each combination of the other settings has a row.
+    """
+    _check_room(len(scaling(networks)), MAX_FAMILIES, _family_settings(networks))
+    rows = families(networks)
+    with rc_context(style.PRINT):
+        figure = style.new_figure(3 * style.COLUMN, 0.3 + 2.4 * len(rows))
+        for axes, (title, part) in zip(figure.subplots(len(rows), 3, squeeze=False), rows, strict=True):
+            draw_scaling(axes, part, title)
+        figure.suptitle(
+            f"{labels.fixed_settings(networks)}{labels.sampled(networks['method'].eq('sampled').sum())}"
+        )
+    return figure
+
+
+def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """The title and networks of each combination of settings in which α and depth both vary."""
+    names = _family_settings(networks)
+    parts = networks.groupby(names) if names else [((), networks)]
+    return [
+        (labels.settings(names, values), part)
+        for values, part in parts
+        if part["depth"].nunique() > 1 and has_alpha_axis(part)
+    ]
+
+
+def _family_settings(networks: pd.DataFrame) -> list[str]:
+    return [name for name in axes_of(networks) if name not in ("alpha", "depth")]
+
+
+def _check_room(count: int, most: int, names: list[str]) -> None:
+    if count > most:
+        raise InputError(
+            f"a figure has room for {most} combinations of {', '.join(names)}, got {count}; "
+            "pass some of the networks, chosen with query"
+        )
