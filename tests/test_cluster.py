@@ -22,7 +22,7 @@ from tunnelmap.sweep.identity import Identity, difference
 from tunnelmap.training.settings import Cell
 
 HEAD = "127.0.0.2:6379"
-ON_CLUSTER = [*SWEEP, f"cluster.address={HEAD}", "wandb.mode=disabled"]
+ON_CLUSTER = [*SWEEP, f"cluster.address={HEAD}"]
 ARGUMENTS = "model.alpha=[0.1,1] seeds=300"
 
 
@@ -100,7 +100,8 @@ def test_losing_a_node_midway_changes_nothing(network, tmp_path):
     wait_until(lambda: len(list(folder.glob("shards/*.parquet"))) >= 2 or driver.poll() is not None, "shards")
     doomed.kill()
     assert len(tm.load(folder).networks) < 600
-    out, _ = finish(driver)
+    out, err = finish(driver)
+    assert "Traceback" not in err
     assert "Cluster: 2 worker nodes, 2 cores, 0 GPUs" in out
     pd.testing.assert_frame_equal(tm.load(folder).networks, undisturbed.networks, check_exact=True)
     record = json.loads(next(folder.glob("commands/*")).read_text())

@@ -1,6 +1,7 @@
 """Rates over any group of cells, and paired differences between two settings."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from tunnelmap.theory.certificate import CONDITIONS
 METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
 
 
-def values_of(networks: pd.DataFrame, metric: "str | pd.Series[float]") -> "pd.Series[float]":
+def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Series[float]":
     """What each network adds to the metric's mean; NaN where it does not count."""
     if isinstance(metric, pd.Series):
         if not metric.index.equals(networks.index) or not pd.api.types.is_numeric_dtype(metric):
@@ -37,7 +38,7 @@ def values_of(networks: pd.DataFrame, metric: "str | pd.Series[float]") -> "pd.S
 
 
 def rates(
-    networks: pd.DataFrame, metric: "str | pd.Series[float]" = "expressivity", by: Sequence[str] | None = None
+    networks: pd.DataFrame, metric: "str | pd.Series[Any]" = "expressivity", by: Sequence[str] | None = None
 ) -> pd.DataFrame:
     """The metric with its 95% interval, for each cell, or pooled over all but the columns in `by`.
 

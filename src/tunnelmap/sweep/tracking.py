@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
@@ -68,6 +68,10 @@ class Tracker:
         if self._run is not None:
             with self._guarded():
                 self._run.finish(exit_code=int(failure is not None))
+        # W&B's own process would last until exit, where it may meet the janitor of a cluster's session.
+        if "wandb" in sys.modules:
+            with suppress(Exception):
+                sys.modules["wandb"].teardown()
 
     @contextmanager
     def _guarded(self) -> Iterator[None]:
