@@ -1,7 +1,7 @@
 #!/bin/bash
 # One part of the full study. From a checkout, after `make .venv`:
 #   sbatch --dependency=afterany:$(sbatch --parsable sweeps/slurm.sbatch) sweeps/slurm-merge.sbatch
-# Submitting again resumes. Add --gpus=1 to train on a GPU.
+# Submitting again resumes. Add --gpus=1 --mem=16G to train on a GPU.
 #SBATCH --job-name=tunnelmap
 #SBATCH --array=1-8
 #SBATCH --cpus-per-task=4

@@ -71,6 +71,7 @@ def test_a_network_is_the_same_in_any_thread_and_company(card):
     together = trained(group)
     assert np.array_equal(trained(group[::-1])[::-1], together)
     assert np.array_equal(trained(group[70:71])[0], together[70])
+    assert len(card.modules) == 1 + 1, "any number of warps runs the kernel that passed the self-check"
 
 
 def test_the_self_check_passes_a_sound_card(card):

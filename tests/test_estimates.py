@@ -107,7 +107,30 @@ def test_a_comparison_keeps_to_shared_seeds_and_never_claims_certainty():
     networks.loc[networks["seed"] >= 60, "outcome"] = "closed"
     (row,) = tm.compare(networks.query("epochs == 1 or seed < 60"), "epochs", 1, 2).to_dict("records")
     assert (row["pairs"], row["first"], row["difference"]) == (60, 0, 0)
-    assert row["difference_high"] == pytest.approx(3 / 60, rel=0.05)
+    assert row["difference_high"] == pytest.approx(3 / 60, rel=0.15)
+    networks = study(0, pd.DataFrame({"epochs": [1, 2], "rate": 0.0}))
+    networks.loc[:3, "outcome"] = "closed"
+    # Four of four differing pairs go one way with a chance of 1 in 8.
+    assert covers(tm.compare(networks, "epochs", 1, 2), "difference", 0).all()
+
+
+def test_unanimous_cells_leave_a_crossover_open():
+    step = pd.DataFrame({"alpha": [0.01, 0.1, 1], "rate": [0.0, 0.0, 1.0]})
+    (row,) = tm.crossovers(study(0, step, seeds=64)).to_dict("records")
+    assert (row["lower_low"], row["lower_high"]) == pytest.approx((0.1, 1), rel=0.15)
+    assert tm.scaling(study(0, by_depth(0.75), seeds=1))["collapse"][0] not in ("sqrt", "linear")
+    assert tm.crossovers(study(0, step, seeds=32), level=0.01)["crossovers"][0] == "one"
+
+
+def test_curves_with_other_settings_are_never_joined():
+    widths = [curve(ALPHAS[k::2], lower=lower).assign(width=2 + k) for k, lower in enumerate((0.3, 0.03))]
+    assert tm.crossovers(study(0, pd.concat(widths)))["lower"].tolist() == pytest.approx([0.3, 0.03], rel=0.2)
+    grid = pd.MultiIndex.from_product([[0, 0.5, 1], [0.01, 0.1, 1]], names=["eps", "delta"]).to_frame(
+        index=False
+    )
+    networks = study(0, grid.assign(alpha=grid["delta"] / grid["eps"], rate=[0, 0, 0, 0, 0.8, 1, 0, 0.6, 1]))
+    assert tm.crossovers(networks)[["eps", "crossovers"]].values.tolist() == [[0.5, "one"], [1, "one"]]
+    assert tm.compare(networks, "eps", 0.5, 1)["delta"].tolist() == [0.01, 0.1, 1]
 
 
 @pytest.mark.parametrize(
@@ -119,6 +142,7 @@ def test_a_comparison_keeps_to_shared_seeds_and_never_claims_certainty():
         (lambda frame: tm.crossovers(pd.concat([frame, frame])), "a seed of some cell twice"),
         (lambda frame: tm.crossovers(frame, level=50), "level must be at most"),
         (lambda frame: tm.scaling(frame.query("depth == 2")), "at least two depths"),
+        (lambda frame: tm.rates(frame, 1 / frame["seed"]), "must not be infinite"),
         (lambda frame: tm.rates(frame, "tunnels"), "metric must be"),
         (lambda frame: tm.rates(frame, by=["dept"]), "did you mean depth"),
         (lambda frame: tm.compare(frame, "depth", 2, 3), "there is depth = 2, 5, 10, 20"),

@@ -66,8 +66,17 @@ def test_verdicts_run_beside_the_training_and_a_distrusted_card_leaves_its_work_
 )
 def test_trials_fill_the_card_and_fit_its_memory(tmp_path, monkeypatch, card, depth, least):
     monkeypatch.setattr(machine, "cards", lambda: [card])
+    monkeypatch.setattr(machine, "usable_memory", lambda: 2**36)
     settings, work = planned(tmp_path, f"model.depth={depth} seeds=100000")
     largest = max(len(job.parts[0][1]) for job in work.jobs)
     assert least < largest <= 256 * card.multiprocessors
     assert largest * bytes_per_network(settings.cells[0], "cuda", 0) <= card.memory / 2
     assert work.missing.total() == sum(len(job.parts[0][1]) for job in work.jobs) == 100_000
+
+
+def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
+    monkeypatch.setattr(machine, "usable_memory", lambda: 4 * 2**30)
+    settings, work = planned(tmp_path, "seeds=100000")
+    assert len(work.jobs[0].parts[0][1]) * bytes_per_network(settings.cells[0], "cuda", 0) <= 2**30
+    assert settings.workers == 1

@@ -79,7 +79,9 @@ def test_an_empty_part_is_a_study_too(tmp_path, capsys):
 
 def test_studies_of_both_formats_merge_whole(tmp_path, capsys):
     studies = [FIXTURES / "format-1", FIXTURES / "format-2"]
-    merged(capsys, *studies, "--out", tmp_path)
+    spoilt = shutil.copytree(studies[1], tmp_path / "spoilt")
+    next(spoilt.glob("data/*")).write_bytes(b"cut")
+    assert "is left out" in merged(capsys, spoilt, *studies, "--out", tmp_path).err
     assert len(tm.load(tmp_path).networks) == sum(len(tm.load(each).networks) for each in studies)
     assert tm.load(tmp_path).network(data="file", seed=0).data.points.size
 

@@ -8,6 +8,7 @@ from simulated_study import ALPHAS, Oracle, chance, curve, study
 
 import tunnelmap as tm
 from tunnelmap.analysis.refinement import refine
+from tunnelmap.store.folder import Folder
 
 TRUTH = {"lower": 0.07, "upper": 3}
 
@@ -76,6 +77,14 @@ def test_a_sweep_refines_and_resumes(tmp_path):
     again, _ = finish(start([*SWEEP, *arguments.split(), f"out={tmp_path}"]))
     assert ("Refining" in out, "Refining" in again) == (True, False)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "refined.csv"), table)
+    Folder(tmp_path).prepare(1.0, [])
+    assert not (tmp_path / "refined.csv").exists()
+
+
+def test_a_step_between_two_cells_of_a_coarse_grid_is_searched_for():
+    oracles = [Oracle(number, {"only": lambda alpha: 1 / (1 + (0.05 / alpha) ** 6)}) for number in range(10)]
+    found = [refine({"only": [0.001, 0.01, 0.1, 1]}, range(8), 0.1, oracle)[0] for oracle in oracles]
+    assert sum(each.is_confirmed(0.1) for each in found) >= 8
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.crossing import crossings, log_odds
-from tunnelmap.analysis.resampling import resampled, summarised
+from tunnelmap.analysis.resampling import Sums, resampled, summarised
 from tunnelmap.networks.network import Floats
 
 Curve = TypeVar("Curve", bound=Hashable)
@@ -96,8 +96,9 @@ def _located(
     curve: Curve, known: dict[float, Flags], grid: list[float], width: float
 ) -> Iterator[Crossover[Curve]]:
     alphas = sorted(known)
-    x, odds = np.log10(alphas), _odds([known[alpha] for alpha in alphas])
-    for side, draws in zip(_SIDES, crossings(x, odds), strict=True):
+    x, sums = np.log10(alphas), _sums([known[alpha] for alpha in alphas])
+    odds = log_odds(sums)
+    for side, draws in zip(_SIDES, crossings(x, sums), strict=True):
         if math.isfinite(draws[0]):
             # The slope comes from the grid, whose steps are long enough to show it through the noise.
             coarse = np.flatnonzero(np.isin(alphas, grid))
@@ -114,7 +115,9 @@ def _confirm(found: list[Crossover[Curve]], width: float, measure: Measure[Curve
     while found:
         closed = measure([(each.curve, alpha, each.seeds) for each in found for alpha in each.pair])
         for index, each in enumerate(found):
-            each.fresh = _between(np.log10(each.pair), _odds(closed[2 * index : 2 * index + 2]), each.side)
+            each.fresh = _between(
+                np.log10(each.pair), log_odds(_sums(closed[2 * index : 2 * index + 2])), each.side
+            )
         found = [each for each in found if each.fresh.width > width and _is_worth_more(each)]
         for each in found:
             growth = min(max(1.05 * (each.fresh.width / width) ** 2, 1.1), 3)
@@ -137,11 +140,11 @@ def _between(x: Floats, odds: Floats, side: str) -> Interval:
     return _interval(np.where(is_wrong, np.where(np.arange(len(draws)) % 2, np.inf, -np.inf), draws))
 
 
-def _odds(closed: Sequence[Flags]) -> Floats:
+def _sums(closed: Sequence[Flags]) -> Sums:
     """Of cells whose seeds begin alike."""
     groups = np.repeat(np.arange(len(closed)), [len(each) for each in closed])
     seeds = np.concatenate([np.arange(len(each)) for each in closed])
-    return log_odds(resampled(groups, seeds, np.concatenate(closed)))
+    return resampled(groups, seeds, np.concatenate(closed))
 
 
 def _interval(draws: Floats) -> Interval:

@@ -5,7 +5,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis import labels, style
-from tunnelmap.analysis.frames import axes_of, has_alpha_axis
+from tunnelmap.analysis.frames import axes_of, has_alpha_axis, on_log_axis
 from tunnelmap.analysis.phase_figure import draw_phases, phase_size
 from tunnelmap.analysis.phases import MAX_PANELS, Phases, contoured, phases
 from tunnelmap.analysis.scaling_figure import draw_scaling
@@ -67,7 +67,7 @@ def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _family_settings(networks: pd.DataFrame) -> list[str]:
-    return [name for name in axes_of(networks) if name not in ("alpha", "depth")]
+    return [name for name in axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
 
 
 def _check_room(count: int, most: int, names: list[str]) -> None:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.analysis.crossing import crossings, log_odds
+from tunnelmap.analysis.crossing import crossings
 from tunnelmap.analysis.frames import axes_of, grouped, has_alpha_axis, on_log_axis, require
 from tunnelmap.analysis.resampling import Sums, resampled, summarised
 from tunnelmap.checks import InputError, number
@@ -22,8 +22,8 @@ class _Curves:
         require(networks, "alpha")
         if not has_alpha_axis(networks):
             raise InputError("crossovers need at least two values of alpha between 0 and inf")
-        others = [name for name in axes_of(networks) if name != "alpha"]
         networks = on_log_axis(networks)
+        others = [name for name in axes_of(networks) if name != "alpha"]
         cells, groups = grouped(networks, [*others, "alpha"])
         self.table, owners = grouped(cells, others)
         self._rows = np.split(np.arange(len(cells)), np.flatnonzero(np.diff(owners)) + 1)
@@ -32,8 +32,8 @@ class _Curves:
 
     def crossings(self, level: float) -> Floats:
         """(2, curves, 1 + draws): the lower and the upper."""
-        odds = log_odds(self._sums, level)
-        return np.stack([crossings(self._x[rows], odds[rows]) for rows in self._rows], axis=1)
+        parts = [(self._x[rows], Sums(*(each[rows] for each in self._sums))) for rows in self._rows]
+        return np.stack([crossings(x, sums, level, curve) for curve, (x, sums) in enumerate(parts)], axis=1)
 
     def peaks(self) -> list[float]:
         means = self._sums.values[:, 0] / self._sums.counts[:, 0]

@@ -89,6 +89,9 @@ class Folder:
                 activations[name] = fingerprint(name)
             if table and not (self.path / _table_name(table.digest)).exists():
                 self.write(_table_name(table.digest), table.to_parquet())
+        if self.manifest_path.exists() and self.manifest().get("box") != box:
+            # It derives from the shards, and its crossovers are those of the other box.
+            (self.path / "refined.csv").unlink(missing_ok=True)
         self.write_manifest(box, activations)
 
     def write_manifest(self, box: float | None, activations: dict[str, list[float]]) -> None:
@@ -116,7 +119,7 @@ class Folder:
             return cell
         path = self.path / _table_name(digest)
         if digest not in self._tables:
-            self._tables[digest] = (not path.exists() and cell.data.table) or _read_table(path, digest)
+            self._tables[digest] = (not path.exists() and cell.data.table) or read_table(path, digest)
         return replace(cell, data=replace(cell.data, table=self._tables[digest]))
 
     def add_shard(self, content: bytes) -> None:
@@ -218,7 +221,7 @@ def _table_name(digest: str) -> str:
     return f"data/{digest}.parquet"
 
 
-def _read_table(path: Path, digest: str) -> Table:
+def read_table(path: Path, digest: str) -> Table:
     with suppress(OSError, ValueError, KeyError, TypeError):
         if (table := Table.from_parquet(path.read_bytes())).digest == digest:
             return table

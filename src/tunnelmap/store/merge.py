@@ -13,7 +13,7 @@ import numpy as np
 from tunnelmap.checks import InputError
 from tunnelmap.networks.activations.imported import is_same
 from tunnelmap.store import shards
-from tunnelmap.store.folder import Folder, seeds_by_cell
+from tunnelmap.store.folder import Folder, read_table, seeds_by_cell
 from tunnelmap.store.request import Request, Seeds
 
 _NONE = np.zeros(0, np.int64)
@@ -45,9 +45,14 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
 
 def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None]) -> None:
     """Shards go last, so that an interrupted merge leaves a study that opens."""
-    for pattern in ("data/[!.]*.parquet", "commands/[!.]*.json"):
-        for path in source.path.glob(pattern):
-            if not (target.path / (name := f"{path.parent.name}/{path.name}")).exists():
+    for path in (*source.path.glob("data/[!.]*.parquet"), *source.path.glob("commands/[!.]*.json")):
+        if not (target.path / (name := f"{path.parent.name}/{path.name}")).exists():
+            try:
+                if path.parent.name == "data":
+                    read_table(path, path.stem)
+            except InputError:
+                on_damage(path)
+            else:
                 target.write(name, path.read_bytes())
     for path in source.shard_paths():
         if not (target.shards / path.name).exists():

@@ -17,7 +17,7 @@ RATES = ("tunnel_rate", "expressivity")
 COUNTED_FROM = ["outcome", "method", *CONDITIONS]
 # Settings that often follow from another, and then tell nothing more.
 _DEPENDENT = ("content", "inner_width", "width", "train_size", "dim", "file")
-_Z = NormalDist().inv_cdf(0.975)
+Z = NormalDist().inv_cdf(0.975)
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
@@ -80,9 +80,9 @@ def wilson(
     successes: "pd.Series[int]", trials: "pd.Series[int]"
 ) -> tuple["pd.Series[float]", "pd.Series[float]"]:
     """The 95% Wilson score interval; NaN without trials, and exactly 0 or 1 at the ends."""
-    centre = successes + _Z**2 / 2
-    spread = _Z * np.sqrt(successes * (trials - successes) / trials + _Z**2 / 4)
-    low, high = (centre - spread) / (trials + _Z**2), (centre + spread) / (trials + _Z**2)
+    centre = successes + Z**2 / 2
+    spread = Z * np.sqrt(successes * (trials - successes) / trials + Z**2 / 4)
+    low, high = (centre - spread) / (trials + Z**2), (centre + spread) / (trials + Z**2)
     return low.mask((successes == 0) & (trials > 0), 0.0), high.mask(
         (successes == trials) & (trials > 0), 1.0
     )
@@ -94,14 +94,14 @@ def varying(cells: pd.DataFrame) -> list[str]:
     weights = [name for name in ("eps", "delta") if name in changing]
     names = [name for name in changing if name not in weights]
     for name in (name for name in _DEPENDENT if name in names):
-        others = [other for other in names if other != name]
+        others = [other for other in names if other not in (name, "alpha")]
         if others and (cells.groupby(others)[name].nunique() == 1).all():
             names = others
     if "alpha" in names:
-        for enough in (
-            names,
-            *([*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique())),
-        ):
+        # α is enough along one path through (ε, δ): one of them fixed, or the larger at 1.
+        is_path = len(weights) < 2 or (cells[weights].max(axis=1) == 1).all()
+        with_one = [[*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique())]
+        for enough in [names] * bool(is_path) + with_one:
             if not cells.duplicated(enough).any():
                 return enough
     return [*names, *weights]

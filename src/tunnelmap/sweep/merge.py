@@ -32,4 +32,4 @@ def merge(paths: Sequence[Path], out: Path, wandb_mode: str) -> None:
 
 
 def _leave_out(path: Path) -> None:
-    print(f"warning: {path} is damaged or no shard, and is left out", file=sys.stderr)
+    print(f"warning: {path} is damaged or foreign, and is left out", file=sys.stderr)

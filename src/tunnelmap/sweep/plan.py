@@ -19,13 +19,15 @@ from tunnelmap.store.request import Seeds
 from tunnelmap.sweep.settings import SweepSettings
 from tunnelmap.topology.judge import check_anchors
 from tunnelmap.training.engines import bytes_per_network, judging_seconds
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import Cell, tracked_epochs
 
 ATTEMPTS = 3
 _TRIAL_SECONDS = 2.0
 _CPU_TRIAL_BYTES = 2**27
 # The share of a card's memory that a trial may fill, and the most, since the host prepares it all.
 _GPU_SHARE, _GPU_TRIAL_BYTES = 0.5, 2**32
+# Weights travel to the driver through Ray's object store.
+_RESULT_BYTES = 2**25
 # Multiples of the widest pack leave no lane idle. PyTorch needs more networks to hide its cost per step.
 _PACK = 16
 _TORCH_NETWORKS = 256
@@ -184,6 +186,9 @@ def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
         most, pack = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape)), _PACK
     memory = min(int(_GPU_SHARE * card.memory), _GPU_TRIAL_BYTES) if on_gpu else _CPU_TRIAL_BYTES
     fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))
+    if on_gpu:
+        states = 1 + len(tracked_epochs(shape.train.epochs, settings.track_every))
+        fitting = min(fitting, 1 + _RESULT_BYTES // (states * (4 * shape.layout.size + 200)))
     workers = settings.gpus if on_gpu else settings.workers
     trials = workers * math.ceil(networks / min(most, fitting) / workers)
     return min(fitting, pack * math.ceil(networks / trials / pack))

@@ -78,8 +78,12 @@ class SweepSettings:
         return self.device != "cpu" and self.engine != "simd"
 
     def on_this_machine(self) -> Self:
-        fitting = (machine.usable_memory() - _DRIVER_BYTES) // _WORKER_BYTES
-        cards = machine.cards() if self.wants_gpus else []
+        memory, cards = machine.usable_memory(), machine.cards() if self.wants_gpus else []
+        if cards:
+            # A trial fills half a card and is prepared on the host, which gives all of them a quarter.
+            cards = [card._replace(memory=min(card.memory, memory // 2 // len(cards))) for card in cards]
+            memory = 3 * memory // 4 - 2 * _WORKER_BYTES * len(cards)
+        fitting = (memory - _DRIVER_BYTES) // _WORKER_BYTES
         return self._with(min(machine.usable_cores(), fitting), len(cards), cards, "PyTorch finds no GPU")
 
     def on_cluster(self, nodes: list[dict[str, Any]]) -> Self:

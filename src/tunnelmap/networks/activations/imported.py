@@ -51,6 +51,8 @@ def _wrapped(function: Any) -> Activation:
     import torch
 
     def on_tensor(z: Any) -> Any:
+        if isinstance(function, torch.nn.Module):
+            function.to(z.device)
         # A copy, in case the function works in place.
         return function(z.clone())
 

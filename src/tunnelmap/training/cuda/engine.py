@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Hashable
 from typing import Any
 
+import numba
 import numpy as np
 import torch
 from numpy.typing import NDArray
@@ -12,7 +13,7 @@ from tunnelmap.jit.driver import LoadedKernel
 from tunnelmap.jit.ptx import ptx
 from tunnelmap.jit.threads import WARP, ThreadArray, ThreadSlots, words
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.simd.kernel import Data, State, train_pack, variant
+from tunnelmap.training.simd.kernel import Data, State, train_pack
 from tunnelmap.training.simd.pack import data_of, empty_pack
 
 SOURCE = inspect.unwrap(train_pack)
@@ -50,7 +51,7 @@ def arguments(ensemble: Ensemble) -> tuple[Any, Any]:
 def launch(pack: Any, data: Any, epochs: range) -> None:
     """An epoch a launch, so that a card with a display, and an interrupt, never wait long."""
     weights = pack.state.weights.array
-    key = (weights.device, variant(pack))
+    key = (weights.device, numba.typeof(pack))
     if key not in _loaded:
         major, minor = torch.cuda.get_device_capability(weights.device)
         _loaded[key] = LoadedKernel(ptx(SOURCE, (pack, data, 0, 0), 10 * major + minor))

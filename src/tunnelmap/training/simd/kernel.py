@@ -278,11 +278,11 @@ def _keep_best(pack: Pack, data: Data) -> None:
         state.weights[index], state.best_weights[index] = kept, kept
 
 
-def variant(pack: Any, *_: object) -> Hashable:
+def _variant(pack: Any, *_: object) -> Hashable:
     return pack.activation, pack.block, pack.padding.array.shape, pack.weights.w.array.shape[1:]
 
 
-@kernel(variant=variant)
+@kernel(variant=_variant)
 def train_pack(pack: Pack, data: Data, first_epoch: int, end_epoch: int) -> None:
     count, batch_size = pack.schedule.points_per_epoch, pack.schedule.batch_size
     step = first_epoch * ((count + batch_size - 1) // batch_size)
