@@ -2,6 +2,7 @@
 defaults:
   - _self_
   - data: circle
+  - model: resnet
 
 model:
   eps: null
@@ -17,6 +18,7 @@ model:
   inner_width: null
   input_layer: true
   init_weights: null
+  solver_steps: null
 
 train:
   epochs: 300

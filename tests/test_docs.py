@@ -16,6 +16,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
     [
         ("own-data", "inner class 'ore', 2 anchors", ["ore.png"]),
         ("own-activation", "Sampled verdicts are not proved", []),
+        ("limits", "Distance(measured=", []),
         ("one-network", "theorem_4_17_general", ["network.png", "layers.png", "history.png", "training.gif"]),
     ],
 )

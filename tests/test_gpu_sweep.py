@@ -21,7 +21,7 @@ from tunnelmap.sweep import run
 machine.cards = lambda: [machine.Card("none", 1, 2**30)]
 out = pathlib.Path(sys.argv[1])
 
-def execute(*arguments, execute=run._Run._execute):
+def execute(*arguments, execute=run.Run._execute):
     from tunnelmap.sweep import tuning
 
     class OnAPretendCard(tuning.EnsembleTrial):
@@ -46,7 +46,7 @@ def execute(*arguments, execute=run._Run._execute):
     tuning.EnsembleTrial = OnAPretendCard
     return execute(*arguments)
 
-run._Run._execute = execute
+run.Run._execute = execute
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 sys.exit(main(["sweep", *sys.argv[2:], "wandb.mode=disabled", f"out={out}"]))"""
 

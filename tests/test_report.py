@@ -1,7 +1,6 @@
 import json
 import re
 import shutil
-from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
@@ -9,6 +8,7 @@ import pytest
 from commands import sweep_here
 from matplotlib import pyplot
 from matplotlib.contour import ContourSet
+from pages import Page
 from problems import FIXTURES
 from simulated_study import by_depth, study
 
@@ -18,19 +18,6 @@ from tunnelmap.cli import main
 from tunnelmap.theory.certificate import CONDITIONS
 
 AWKWARD = "<script>a_b & 5% $x$"
-
-
-class Page(HTMLParser):
-    def __init__(self, path):
-        super().__init__()
-        self.tags, self.text = [], ""
-        self.feed(path.read_text())
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append((tag, dict(attributes)))
-
-    def handle_data(self, data):
-        self.text += data
 
 
 def reported(folder):

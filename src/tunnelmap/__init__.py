@@ -5,8 +5,12 @@ from typing import TYPE_CHECKING, Any
 from tunnelmap.analysis.estimates import compare, rates
 from tunnelmap.analysis.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
+from tunnelmap.networks.adjoint import adjoint_gradients
+from tunnelmap.networks.flow import NeuralODE
 from tunnelmap.networks.network import Network
 from tunnelmap.store.study import Study, load
+from tunnelmap.theory.distances import Distance, mlp_distance, ode_distance
+from tunnelmap.theory.mlp import MLP, unrolled
 from tunnelmap.topology.level_sets import level_sets
 from tunnelmap.topology.outcome import Outcome, Verdict
 from tunnelmap.topology.queries import certificates, critical_points, verdict
@@ -16,11 +20,15 @@ if TYPE_CHECKING:
     from tunnelmap.analysis.study_plots import plot_phases, plot_scaling
 
 __all__ = [
+    "MLP",
+    "Distance",
     "InputError",
     "Network",
+    "NeuralODE",
     "Outcome",
     "Study",
     "Verdict",
+    "adjoint_gradients",
     "animate",
     "certificates",
     "compare",
@@ -28,12 +36,15 @@ __all__ = [
     "crossovers",
     "level_sets",
     "load",
+    "mlp_distance",
+    "ode_distance",
     "plot",
     "plot_layers",
     "plot_phases",
     "plot_scaling",
     "rates",
     "scaling",
+    "unrolled",
     "verdict",
 ]
 

@@ -29,6 +29,7 @@ _SWEEP_HELP = """examples:
 
 presets: smoke, alpha, depth, init, phase, protocol, scope, eps, epochs, box, xor, width
 data: circle, xor, parabola, ball, file
+model: resnet, ode
 
 A list is an axis. The same command again resumes a study; more seeds or values extend it.
 Every setting is described in docs/settings.md."""
@@ -69,6 +70,14 @@ def _parser() -> argparse.ArgumentParser:
     dashboard.add_argument("--project", help="default: WANDB_PROJECT, else tunnelmap")
     dashboard.add_argument("--dry-run", action="store_true", help="print the workspace, and contact nothing")
     dashboard.set_defaults(run=_dashboard)
+    paper = commands.add_parser(
+        "paper", help="make the figures of the paper and slides anew, and test their claims"
+    )
+    paper.add_argument(
+        "figure", nargs="?", metavar="figure=NAME", help="draw only this one, such as figure=16"
+    )
+    paper.add_argument("--out", type=_path, default="runs/paper", metavar="DIR", help="default: runs/paper")
+    paper.set_defaults(run=_paper)
     judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
     judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
@@ -102,6 +111,12 @@ def _dashboard(arguments: argparse.Namespace) -> None:
     from tunnelmap.sweep.dashboard import dashboard
 
     print(dashboard(arguments.entity, arguments.project, arguments.dry_run))
+
+
+def _paper(arguments: argparse.Namespace) -> None:
+    from tunnelmap.paper.run import paper
+
+    print(paper(arguments.out, arguments.figure and arguments.figure.removeprefix("figure=")))
 
 
 def _verdict(arguments: argparse.Namespace) -> None:

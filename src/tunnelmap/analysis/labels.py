@@ -47,7 +47,7 @@ def settings(names: Iterable[str], values: Iterable[Any]) -> str:
 def fixed_settings(frame: pd.DataFrame) -> str:
     """The main ones that all rows share. The paper's model goes without saying."""
     usual: dict[str, object] = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
-    usual |= {"batch_norm": True, "init_scale": 1}
+    usual |= {"kind": "resnet", "batch_norm": True, "init_scale": 1}
     names = [
         name
         for name in ("data", "width", "depth", "epochs", "protocol", *usual)

@@ -19,7 +19,7 @@ from tunnelmap.analysis.line_figure import draw_fit, draw_panels
 from tunnelmap.analysis.map_figure import draw_map
 from tunnelmap.checks import InputError, number, numbers_in, whole
 from tunnelmap.networks.activations import BUILT_IN
-from tunnelmap.networks.network import Network, TrainingData, is_finite
+from tunnelmap.networks.network import Network, TrainingData, is_finite, resnet
 from tunnelmap.topology.outcome import CriticalPoints
 from tunnelmap.topology.queries import critical_points, in_box, verdict
 
@@ -76,7 +76,7 @@ def plot_layers(network: Network, blocks: Sequence[int] | None = None) -> Figure
 
     By default all blocks are drawn, or 23 spread over a deeper network.
     """
-    network = in_box(network, None)
+    network = resnet(network, "plot_layers")
     if network.dim != 2 or network.width < 2 or not is_finite(network):
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
     first = int(not network.input_layer)

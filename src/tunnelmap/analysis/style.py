@@ -60,7 +60,7 @@ def axis_name(network: Network, axis: int) -> str:
 def architecture(network: Network) -> str:
     kinds = [name for name in (network.block, network.activation) if name not in ("outer", "tanh")]
     sizes = f"depth {network.depth}, width {network.width}, ε = {network.eps:.3g}, δ = {network.delta:.3g}"
-    return ", ".join([sizes, *kinds])
+    return "neural ODE: " * network.is_flow + ", ".join([sizes, *kinds])
 
 
 def summary(result: Verdict) -> str:

@@ -31,11 +31,17 @@ class ResNet(nn.Module):
         activate = activation_named(self.template.activation).on_tensor
         h = self.input(points.to(self.input.weight.dtype))
         h = activate(h) if self.template.input_layer else h
-        for layer, block in enumerate(self.blocks):
-            residual = activate(block(h))
-            h = self.eps * h + self.delta * (self.tildes[layer](residual) if self.tildes else residual)
+        for layer in range(len(self.blocks)):
+            h = self.block(layer, h)
         logits: torch.Tensor = self.output(h)
         return logits.squeeze(-1)
+
+    def block(self, layer: int, h: torch.Tensor) -> torch.Tensor:
+        return self.eps * h + self.delta * self.residual(layer, h)
+
+    def residual(self, layer: int, h: torch.Tensor) -> torch.Tensor:
+        values = activation_named(self.template.activation).on_tensor(self.blocks[layer](h))
+        return self.tildes[layer](values) if self.tildes else values
 
 
 def _linear(weight: Floats, bias: Floats) -> nn.Linear:

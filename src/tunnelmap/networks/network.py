@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -59,6 +59,7 @@ class Network:
     centre: Floats | float = 0.0
     scale: Floats | float = 1.0
     data: TrainingData | None = None
+    is_flow: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         # The kernels trust these shapes and types, however the network was made.
@@ -144,10 +145,19 @@ class Network:
         return f"Network({sizes}{kinds})"
 
 
-def unchecked(**fields: Any) -> Network:
+def unchecked(kind: type[Network], **fields: Any) -> Network:
     """For fields that are right by construction: every array contiguous float64, of its full shape."""
-    network = object.__new__(Network)
+    network = object.__new__(kind)
     vars(network).update(fields, data=None)
+    return network
+
+
+def resnet(network: object, purpose: str) -> Network:
+    """For what follows the blocks one by one, and would take a neural ODE for its Euler steps."""
+    if not isinstance(network, Network):
+        raise InputError(f"{purpose} takes a Network, got {type(network).__name__}; see Network.from_dict")
+    if network.is_flow:
+        raise InputError(f"{purpose} takes a ResNet, got a neural ODE; its to_resnet(steps) gives one")
     return network
 
 

@@ -11,18 +11,21 @@ from tunnelmap.networks.given_weights import checked_weights
 from tunnelmap.networks.layout import Layout
 
 BLOCKS = ("outer", "canonical")
+KINDS = ("resnet", "ode")
 MAX_DIM = 8
 MAX_DEPTH = 1000
 MAX_WIDTH = 64
 MAX_UNITS = 4096
 _MAX_FACTOR = 1e30
+_SOLVER_STEPS = 4
 
 
 @dataclass(frozen=True)
 class ModelSettings:
     """The defaults are left out of stored keys, so they must never change.
 
-    An outer block has `inner_width` 0. `init_weights` is the JSON text of the weights given by hand.
+    An outer block has `inner_width` 0, and a ResNet `solver_steps` 0.
+    `init_weights` is the JSON text of the weights given by hand.
     """
 
     eps: float = 1.0
@@ -37,6 +40,8 @@ class ModelSettings:
     inner_width: int = 0
     input_layer: bool = True
     init_weights: str = ""
+    kind: str = "resnet"
+    solver_steps: int = 0
 
     @classmethod
     def checked(cls, given: dict[str, Any], dim: int) -> Self:
@@ -54,20 +59,34 @@ class ModelSettings:
         input_layer = flag("model.input_layer", given["input_layer"])
         if not input_layer and width < dim:
             raise InputError(f"model.input_layer=false needs model.width of at least {dim}, got {width}")
+        kind, batch_norm = (
+            choice("model.kind", given["kind"], KINDS),
+            flag("model.batch_norm", given["batch_norm"]),
+        )
+        if kind == "ode" and batch_norm:
+            raise InputError("a neural ODE has no batch norm; use model.batch_norm=false")
+        steps = _SOLVER_STEPS if given["solver_steps"] is None else given["solver_steps"]
         model = cls(
             eps=eps,
             delta=delta,
             depth=depth,
             width=width,
-            batch_norm=flag("model.batch_norm", given["batch_norm"]),
+            batch_norm=batch_norm,
             init_scale=canonical(number("model.init_scale", given["init_scale"], 0, _MAX_FACTOR)),
             init_scope=choice("model.init_scope", given["init_scope"], ("blocks", "all")),
             block=block,
             activation=_checked_activation(given["activation"]),
             inner_width=inner,
             input_layer=input_layer,
+            kind=kind,
+            solver_steps=whole("model.solver_steps", steps, 1, MAX_DEPTH // depth) if kind == "ode" else 0,
         )
         return replace(model, init_weights=checked_weights(given["init_weights"], model.layout(dim)))
+
+    @property
+    def evaluations(self) -> int:
+        """Of a block in training's forward pass. A Runge–Kutta step takes four."""
+        return self.depth * (4 * self.solver_steps or 1)
 
     def layout(self, dim: int) -> Layout:
         return Layout(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.networks.flow import NeuralODE
 from tunnelmap.networks.network import Floats, Network, unchecked
 from tunnelmap.networks.seeding import Stream, generator
 from tunnelmap.networks.settings import ModelSettings
@@ -68,6 +69,7 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Netwo
             )
             w, b = w * scale[..., None], b - parts.mean * scale
     return unchecked(
+        NeuralODE if model.kind == "ode" else Network,
         eps=float(model.eps),
         delta=float(model.delta),
         w_in=w_in,

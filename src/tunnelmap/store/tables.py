@@ -15,9 +15,9 @@ from tunnelmap.training.settings import Cell
 OUTCOMES = [outcome.value for outcome in Outcome]
 RATES = ("tunnel_rate", "expressivity")
 COUNTED_FROM = ["outcome", "method", *CONDITIONS]
-# Settings that often follow from another, and then tell nothing more.
-_DEPENDENT = ("content", "inner_width", "width", "train_size", "dim", "file")
 Z = NormalDist().inv_cdf(0.975)
+# Settings that often follow from another, and then tell nothing more.
+_DEPENDENT = ("content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
@@ -43,7 +43,7 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
-    counts = indicators(networks).groupby([networks[name] for name in CELL_COLUMNS]).sum()
+    counts = indicators(networks).groupby([networks[name] for name in CELL_COLUMNS if name in networks]).sum()
     return with_rates(counts).reset_index()
 
 

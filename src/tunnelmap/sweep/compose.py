@@ -17,6 +17,7 @@ from yaml import YAMLError
 from tunnelmap.checks import InputError, shown, suggestion
 
 MAX_AXIS = 10_000
+_GROUPS = ("grid", "data", "model")
 # Paths and labels, which are taken as they were typed unless they are a list or a mapping.
 _TEXT_SETTINGS = (
     "data.path",
@@ -120,14 +121,14 @@ def _override(argument: str, known: set[str]) -> str:
     key = override.key_or_group
     if key.startswith("hydra."):
         return argument
-    if key not in {*known, "grid", "data"}:
-        raise _unknown(key, known | {"grid", "data"})
+    if key not in {*known, *_GROUPS}:
+        raise _unknown(key, {*known, *_GROUPS})
     if override.is_delete():
         return f"{key}=null"
     if key == "data.name" and not override.is_sweep_override() and override.value() in _options("data"):
         # One data set comes with its own defaults.
         key = "data"
-    if key in ("grid", "data"):
+    if key in _GROUPS:
         if not isinstance(override.value(), str):
             raise InputError(f"{key} takes one name, got {shown(argument.partition('=')[2])}")
         return f"{'+' * (key == 'grid')}{key}={override.get_value_element_as_str()}"
@@ -149,7 +150,7 @@ def _check_groups(overrides: list[str]) -> None:
         return
     for override in overrides:
         group, _, name = override.lstrip("+").partition("=")
-        if group in ("grid", "data"):
+        if group in _GROUPS:
             options = _options(group)
             if name not in options:
                 raise InputError(

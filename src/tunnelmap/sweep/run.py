@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -41,7 +42,7 @@ def sweep(arguments: Sequence[str]) -> None:
     # JSON has no infinity, and α may be one.
     config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
     with ExitStack() as stack:
-        cells, refinement = _Run(settings, folder, stack).complete(config)
+        cells, refinement = Run(settings, folder, stack).complete(config)
     own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
     terminal.print_rates(cells.merge(own) if len(cells) else cells)
     if refinement is not None:
@@ -64,7 +65,7 @@ class _TrialsFailedError(FaultError):
     """The rest of the work is done, so the study is published all the same."""
 
 
-class _Run:
+class Run:
     """A cluster is joined and checked first, as the plan depends on it. A private Ray starts last."""
 
     def __init__(self, settings: SweepSettings, folder: Folder, stack: ExitStack) -> None:
@@ -106,6 +107,17 @@ class _Run:
         if failure:
             raise failure
         return study.cells, refinement
+
+    def store(self, asked: dict[Cell, Seeds], config: dict[str, Any]) -> None:
+        """Train and judge those of these networks that are missing, and write nothing but their record."""
+        settings, folder = self._settings, self._folder
+        self._stack.enter_context(folder.locked())
+        work, tally = _survey(settings, folder, set_aside(folder), asked)
+        folder.prepare(settings.box, settings.cells)
+        record = CommandRecord(folder, config, replace(settings, cells=()), self._nodes)
+        with self._private:
+            self._execute(work, tally, Tracker("disabled", settings.out, config))
+        record.add_costs(self._costs, self._done)
 
     def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
         work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)

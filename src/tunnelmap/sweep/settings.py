@@ -235,7 +235,9 @@ def _check_relevance(groups: dict[str, dict[str, Any]]) -> None:
     model, data = groups["model"], groups["data"]
     names = _axis(data["name"])
     if model["inner_width"] is not None and "canonical" not in _axis(model["block"]):
-        raise InputError("model.inner_width needs model.block=canonical")
+        raise InputError("model.inner_width needs model.block=canonical; model.inner_width=null unsets it")
+    if model["solver_steps"] is not None and "ode" not in _axis(model["kind"]):
+        raise InputError("model.solver_steps needs model=ode")
     if data["dim"] is not None and "ball" not in names:
         raise InputError("data.dim needs data=ball")
     for name in FILE_SETTINGS:

@@ -165,7 +165,7 @@ def print_rates(cells: pd.DataFrame) -> None:
     if len(table) > _MAX_ROWS:
         print(f"... and {_counted(len(table) - _MAX_ROWS, 'more cell')} in cells.csv")
     if cells["sampled"].any():
-        print("Sampled verdicts are not proved: your own activation has no bounds.")
+        print("Sampled verdicts are not proved: your own activation, or a neural ODE, has no bounds.")
 
 
 def _named(cells: pd.DataFrame) -> pd.DataFrame:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tunnelmap.jit.lanes import ROW, aligned_zeros
 from tunnelmap.networks.activations import BUILT_IN
 from tunnelmap.networks.activations.elementary import SLACK
-from tunnelmap.networks.network import Floats, Network
+from tunnelmap.networks.network import Floats, Network, resnet
 from tunnelmap.theory.corners import has_full_row_rank
 from tunnelmap.topology import affine, cones, jets
 
@@ -33,7 +33,7 @@ class Enclosure:
 
     def __init__(self, network: Network) -> None:
         self._activation = BUILT_IN[network.activation]
-        self._network = affine.arrays_of(network)
+        self._network = affine.arrays_of(resnet(network, "a proof"))
         self._scratch = aligned_zeros(affine.scratch_shape(network), np.float64)
 
     def logits(self, centres: Floats, radii: Floats | float) -> Bounds:

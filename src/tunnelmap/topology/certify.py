@@ -44,6 +44,8 @@ def slope_bounds(network: Network) -> Bounds:
 
 
 def _obstacle(network: Network) -> str:
+    if network.is_flow:
+        return "it is a neural ODE, for which Theorem 3.9 stands"
     if network.width > network.dim:
         return "the network is wider than its input"
     if network.activation not in BUILT_IN:

@@ -10,7 +10,7 @@ from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.network import Floats, Network, domain_of, is_finite
 from tunnelmap.theory.certificate import CERTIFIED
 from tunnelmap.theory.conditions import Certificates
-from tunnelmap.topology import sampling, stationary
+from tunnelmap.topology import flows, sampling, stationary
 from tunnelmap.topology.bounds import Enclosure
 from tunnelmap.topology.enclosed import CROSS_CHECK_BOXES, Regions
 from tunnelmap.topology.outcome import DIVERGED, Outcome, Verdict
@@ -35,6 +35,8 @@ def judge(
     """The verdict on the network's own domain, given what `certify` says of it."""
     if not is_finite(network):
         return DIVERGED
+    if network.is_flow:
+        return flows.verdict(network, level, tolerance)
     domain = domain_of(network)
     if network.activation not in BUILT_IN:
         return sampling.verdict(network.logit, network.goal, domain, network.anchors, level, tolerance)

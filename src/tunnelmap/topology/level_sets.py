@@ -9,7 +9,7 @@ import numpy as np
 from tunnelmap.checks import InputError
 from tunnelmap.networks.activations import BUILT_IN
 from tunnelmap.networks.domain import Domain, cube_grid
-from tunnelmap.networks.network import Floats, Network, domain_of, is_finite, layers_of
+from tunnelmap.networks.network import Floats, Network, domain_of, is_finite, layers_of, resnet
 from tunnelmap.theory.certificate import CERTIFIED
 from tunnelmap.topology.bounds import Enclosure
 from tunnelmap.topology.certify import certify
@@ -55,7 +55,7 @@ def level_sets(network: Network, reference: Network | None = None, *, box: float
     """
     network = in_box(network, box)
     place = {name: getattr(network, name) for name in ("box", "centre", "scale")}
-    for each in (network, in_box(reference or network, None)):
+    for each in (resnet(network, "level_sets"), resnet(reference or network, "level_sets")):
         if each.activation not in BUILT_IN or not is_finite(each) or each.dim != network.dim:
             raise InputError("level_sets needs finite weights, built-in activations and one input dimension")
     references = list(_certified([replace(reference, **place)]) if reference else _own_references(network))

@@ -13,7 +13,7 @@ from tunnelmap.networks.activations import BUILT_IN
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.network import Network, domain_of, is_finite
 from tunnelmap.theory.certificate import CERTIFIED, Certificate
-from tunnelmap.topology import foreign, sampling
+from tunnelmap.topology import flows, foreign, sampling
 from tunnelmap.topology.certify import certify
 from tunnelmap.topology.critical import CriticalSearch
 from tunnelmap.topology.judge import (
@@ -76,10 +76,12 @@ def critical_points(network: Network, *, box: float | None = None) -> CriticalPo
     network = in_box(network, box)
     if not is_finite(network):
         raise InputError("the network has diverged: a weight is not finite")
-    if certificates(network)["corners"].status == CERTIFIED:
+    if certificates(network)["corners"].status == CERTIFIED or (
+        network.is_flow and flows.has_no_critical_point(network)
+    ):
         return CriticalPoints(complete=True)
     check_smooth(network.activation, "finding critical points")
-    if network.activation not in BUILT_IN:
+    if network.activation not in BUILT_IN or network.is_flow:
         return sampling.critical_points(network.logit, domain_of(network))
     search = CriticalSearch(network, domain_of(network))
     search.run(derivative_budget(network))

@@ -12,7 +12,7 @@ from tunnelmap.topology.affine import Arrays, arrays_of, step_count, step_of
 
 def logits_at(network: Network, points: Floats) -> Floats:
     """`network.logit` for points of shape (N, dim), up to rounding."""
-    if network.activation not in BUILT_IN:
+    if network.activation not in BUILT_IN or network.is_flow:
         return network.logit(points)
     count, dim = points.shape
     units = np.zeros((3, max(dim, network.width, network.w.shape[1]), count + -count % ROW))

@@ -1,6 +1,7 @@
 """The `torch` engine: the whole ensemble in plain batched PyTorch, on any device."""
 
 import math
+from functools import partial
 
 import numpy as np
 import torch
@@ -48,8 +49,10 @@ def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool)
     else:
         h = functional.pad(h, (0, 0, 0, 0, 0, layout.width - layout.dim))
     gains, w_tildes, b_tildes = parts.gain.unbind(), parts.w_tilde.unbind(), parts.b_tilde.unbind()
-    for layer, (w, b) in enumerate(zip(parts.w.unbind(), parts.b.unbind(), strict=True)):
-        z = _product(w, h)
+    ws, bs = parts.w.unbind(), parts.b.unbind()
+
+    def residual(layer: int, h: Tensor) -> Tensor:
+        z, b = _product(ws[layer], h), bs[layer]
         if layout.batch_norm:
             mean, variance = running.mean[layer].view(-1), running.variance[layer].view(-1)
             z = z.reshape(1, layout.units * count, -1)
@@ -58,10 +61,21 @@ def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool)
             ).reshape(layout.units, count, -1)
         else:
             z = z + b[..., None]
-        residual = activate(z)
         if layout.inner_width:
-            residual = _product(w_tildes[layer], residual) + b_tildes[layer][..., None]
-        h = torch.addcmul(eps * h, delta, residual)
+            return _product(w_tildes[layer], activate(z)) + b_tildes[layer][..., None]
+        return activate(z)
+
+    def field(layer: int, _: Tensor, h: Tensor) -> Tensor:
+        return torch.addcmul((eps - 1) * h, delta, residual(layer, h))
+
+    for layer in range(layout.depth):
+        if steps := ensemble.shape.model.solver_steps:
+            from torchdiffeq import odeint
+
+            # Fixed steps, since adaptive ones would make each network depend on its company.
+            h = odeint(partial(field, layer), h, torch.linspace(0, 1, steps + 1).to(h), method="rk4")[-1]
+        else:
+            h = torch.addcmul(eps * h, delta, residual(layer, h))
     return (_product(parts.w_out[0], h) + parts.b_out[0, ..., None])[0]
 
 

@@ -22,6 +22,8 @@ SIMD_MAX_WEIGHTS = 64
 def beyond_simd(cell: Cell) -> str:
     """What `simd` and `cuda` would need that this cell lacks; empty if they can train it."""
     model, most = cell.model, min(SIMD_MAX_INNER_WIDTH, SIMD_MAX_WEIGHTS // cell.model.width)
+    if model.kind == "ode":
+        return "a ResNet, got a neural ODE"
     if model.activation not in BUILT_IN:
         return f"a built-in activation, got {model.activation}"
     if model.width > SIMD_MAX_WIDTH:
@@ -51,7 +53,7 @@ def load_engine(name: str) -> Callable[[Ensemble, range], None]:
 
 def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
     """A rough time for one network of a full ensemble, to size trials and to weigh progress."""
-    width, layers = cell.model.width, cell.model.depth + 2
+    width, layers = cell.model.width, cell.model.evaluations + 2
     products = width * (2 if cell.model.inner_width else 1)
     units = cell.train.epochs * cell.data.train_size * layers * cell.layout.units * (1 + products / 8)
     # The two figures for a GPU are estimates from its memory bandwidth.
@@ -61,7 +63,8 @@ def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
 def judging_seconds(cell: Cell, track_every: int) -> float:
     """A rough time for the verdicts on one network and its history."""
     each = 1.5e-4 * (cell.model.depth + 2) * 8.0 ** max(0, min(cell.data.dim, 5) - 2)
-    return each * (1 + _snapshots(cell, track_every)) * (1 if cell.model.activation in BUILT_IN else 20)
+    sampling = 2500 if cell.model.kind == "ode" else 1 if cell.model.activation in BUILT_IN else 20
+    return each * (1 + _snapshots(cell, track_every)) * sampling
 
 
 def _snapshots(cell: Cell, track_every: int) -> int:
@@ -78,6 +81,6 @@ def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
         # Its tape, and data that is not shared where the network is alone with its seed.
         tape = 4 * cell.batch_size * (cell.model.depth + 4) * (cell.model.width + 3 * cell.layout.units)
         return data // 2 + tape
-    return data + 48 * (cell.model.depth + 2) * (cell.model.width + cell.model.inner_width) * max(
+    return data + 48 * (cell.model.evaluations + 2) * (cell.model.width + cell.model.inner_width) * max(
         cell.batch_size, cell.data.test_size // 4
     )

@@ -47,10 +47,13 @@ class Cell:
         cell = cls(model, train, data)
         if model.batch_norm and train.batch_size == 1:
             raise InputError("train.batch_size must be at least 2 with model.batch_norm=true, got 1")
-        if model.depth * (width := max(model.width, model.inner_width)) * cell.batch_size > MAX_ACTIVATIONS:
+        if (
+            model.evaluations * (width := max(model.width, model.inner_width)) * cell.batch_size
+            > MAX_ACTIVATIONS
+        ):
             raise InputError(
                 f"model.depth × model.width × train.batch_size must be at most {MAX_ACTIVATIONS}, "
-                f"got {model.depth} × {width} × {cell.batch_size}"
+                f"got {model.evaluations} × {width} × {cell.batch_size}"
             )
         if data.goal != "enclosure":
             check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")

@@ -3,16 +3,15 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
-import jinja2
 import pandas as pd
 from matplotlib import rc_context
 
 from tunnelmap.analysis import labels, style
 from tunnelmap.analysis.frames import has_alpha_axis
+from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.phases import phases
 from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
 from tunnelmap.analysis.report.methods import methods
@@ -47,21 +46,17 @@ def report(path: Path) -> Path:
     with rc_context(style.PRINT):
         sections = [*_transitions(writer, networks, path), _rates(writer, cells), _examples(writer, study)]
     counts = ", ".join(f"{cells[name].sum():,} {name}" for name in OUTCOMES)
-    template = resources.files(__package__).joinpath("page.html").read_text("utf-8")
-    page = (
-        jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-        .from_string(template)
-        .render(
-            name=path.resolve().name,
-            summary=f"{len(networks):,} networks in {len(cells):,} cells: {counts}.",
-            warnings=filter(
-                None, [sampled, missing and f"{missing:,} networks that a sweep asked for are missing"]
-            ),
-            sections=sections,
-            methods=methods(networks, cells, _versions(path)),
-        )
+    page = rendered(
+        "analysis/report/page.html",
+        name=path.resolve().name,
+        summary=f"{len(networks):,} networks in {len(cells):,} cells: {counts}.",
+        warnings=filter(
+            None, [sampled, missing and f"{missing:,} networks that a sweep asked for are missing"]
+        ),
+        sections=sections,
+        methods=methods(networks, cells, _versions(path)),
     )
-    _replace_files(folder, writer.files | {"index.html": page.encode(errors="replace")})
+    _replace_files(folder, writer.files | {"index.html": page})
     return path / "report" / "index.html"
 
 

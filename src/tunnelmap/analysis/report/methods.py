@@ -39,6 +39,8 @@ def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) ->
         f"{values('activation')} and batch norm {values('batch_norm')}; and the initial scale "
         f"{values('init_scale')}, applied to {values('init_scope')}.",
         *["Some starting weights were given by hand."] * bool((cells["init_weights"] != "none").any()),
+        *["Networks of the kind ode are the flows of which those blocks are Euler steps."]
+        * bool((cells["kind"] == "ode").any()),
         f"The data was {data}, with {values('train_size')} training points.",
         f"Training took {values('epochs')} epochs of {values('optimizer')} in float32, at a rate of "
         f"{values('lr')} and in batches of {values('batch_size')}; {'; '.join(protocols)}.",

@@ -1,0 +1,124 @@
+"""Where one block εx + δW̃ tanh(Wx + b) has a critical point in (−1, 1): Figure 2 and section 5.1."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import ListedColormap
+from matplotlib.patches import Patch
+
+import tunnelmap as tm
+from tunnelmap.analysis import style
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, line_network
+
+_KINDS = {
+    "none, by Theorem 3.10": style.ORANGE,
+    "none, by Theorem 4.17": style.VERMILION,
+    "none, by neither theorem": "#DDDDDD",
+    "a critical point": style.BLUE,
+}
+_BIAS, _PIXELS = 0.5, 400
+
+
+def kinds(alpha: Any, w: Any, w_tilde: Any, b: Any) -> Any:
+    """Indices into the kinds. The derivative is 1 + αW̃W s, for s from the least slope to the greatest."""
+    gain = alpha * w * w_tilde
+    least, greatest = (np.cosh(z) ** -2 for z in (abs(w) + abs(b), np.maximum(abs(b) - abs(w), 0)))
+    return np.select([abs(gain) * greatest < 1, abs(gain) * least > 1, gain > 0], [0, 1, 2], 3)
+
+
+def _draw(ax: Axes, x: Any, y: Any, found: Any, **labels: Any) -> None:
+    ax.pcolormesh(
+        x, y, found, cmap=ListedColormap(list(_KINDS.values())), vmin=-0.5, vmax=3.5, rasterized=True
+    )
+    ax.set(**labels)
+
+
+def _with_legend(figure: Any) -> Any:
+    keys = [Patch(color=colour) for colour in _KINDS.values()]
+    figure.legend(keys, _KINDS, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+    return figure
+
+
+def _ratios(materials: Materials) -> Exhibit:
+    figure, alpha, w = style.new_figure(9, 4.4), np.logspace(-2, 2, _PIXELS), np.linspace(0.02, 4, _PIXELS)
+    labels = {
+        "xscale": "log",
+        "xlabel": "channel ratio α = δ/ε",
+        "ylabel": "W",
+        "title": f"W̃ = −1, b = {_BIAS}",
+    }
+    _draw(figure.subplots(), alpha, w, kinds(alpha, w[:, None], -1, _BIAS), **labels)
+    caption = "One block on (−1, 1) has a critical point only for 1/K_f ≤ α ≤ 1/k_f, its Lipschitz constants."
+    return Exhibit(caption, _with_legend(figure), [_sampled_regions(materials)])
+
+
+def _sampled_regions(materials: Materials) -> Claim:
+    """The drawn regions against proved counts of critical points."""
+    random, count, wrong = np.random.default_rng(0), int(500 * materials.effort), 0
+    for alpha, (w, w_tilde, b) in zip(
+        10 ** random.uniform(-1, 1, count), random.uniform(-2, 2, (count, 3)), strict=True
+    ):
+        points = tm.critical_points(line_network(1.0, alpha, w, b, w_tilde))
+        wrong += bool(points) != (kinds(alpha, w, w_tilde, b) == 3)
+    text = "One block has no critical point for small α, for large α, and for W̃W > −1/α"
+    return claim(
+        text, "Figure 2, (5.5)", f"{wrong} of {count} random blocks differ from the drawn regions", not wrong
+    )
+
+
+def _regions(_: Materials) -> Exhibit:
+    figure, axis = style.new_figure(11, 4.3), np.linspace(-4, 4, _PIXELS)
+    for ax, alpha in zip(figure.subplots(1, 3), (0.2, 1, 20), strict=True):
+        found = kinds(alpha, axis, axis[:, None], _BIAS)
+        _draw(ax, axis, axis, found, xlabel="W", ylabel="W̃", title=f"α = {alpha}, b = {_BIAS}", aspect=1)
+    caption = "The parameter regions of section 5.1, with the least slope taken as sech²(|W| + |b|)."
+    return Exhibit(
+        caption, _with_legend(figure), [_least_slope(), _no_large_regime(), _lemma(), _multiplied()]
+    )
+
+
+def _least_slope() -> Claim:
+    w, b, w_tilde = 2.0, -1.0, -1.5
+    points = tm.critical_points(line_network(1.0, 1.0, w, b, w_tilde))
+    printed, mended = (abs(w * w_tilde) * np.cosh(z) ** -2 > 1 for z in (abs(w) + b, abs(w) + abs(b)))
+    measured = (
+        f"W = 2, b = −1, W̃ = −1.5 {'passes' if printed else 'fails'} with it and has {len(points)} critical "
+        f"point; with |b| it {'passes' if mended else 'fails'}"
+    )
+    text = "The least slope on (−1, 1) is tanh′(|W| + b)"
+    return claim(text, "Section 5.1.1", measured, not (printed and points), not (mended and points))
+
+
+def _no_large_regime() -> Claim:
+    w = np.linspace(0, 20, 20_001)
+    most = (w * np.cosh(w) ** -2).max()
+    text = "At α = 1 with W̃ = 1, Theorem 4.17 never applies"
+    return claim(text, "(5.10)", f"W tanh′(W) is at most {most:.3f}", most < 1)
+
+
+def _lemma() -> Claim:
+    random, slopes = np.random.default_rng(0), []
+    for alpha, x, first, sign in zip(
+        *random.uniform([0.1, -1, -2, -1], [5, 1, 2, 1], (200, 4)).T, strict=True
+    ):
+        w, state = -(1 + 3 * abs(sign)) / alpha, x + alpha * np.tanh(first * x)
+        b = np.sign(sign) * np.arccosh(np.sqrt(-alpha * w)) - w * state
+        slopes.append(abs(line_network(1.0, alpha, [first, w], [0, b]).gradient([x]).item()))
+    text = "x is critical when some W ≤ −1/α and b = ±arccosh √(−αW) − W h(x)"
+    measured = f"the derivative is at most {max(slopes):.0e} at 200 points made so"
+    return claim(text, "Lemmas 2.12 and 5.1", measured, max(slopes) < 1e-9)
+
+
+def _multiplied() -> Claim:
+    counts = [len(tm.critical_points(line_network(20.0, 20.0, [first, -2.0], 0.0))) for first in (-2.0, -3.0)]
+    measured = f"{counts[0]} proved for W₁ = W₂ = −2, and {counts[1]} for W₁ = −3"
+    return claim(
+        "Two layers at ε = δ = 20 can have eight critical points", "Figure 12", measured, counts[0] == 8
+    )
+
+
+EXPERIMENTS = [
+    Experiment("2", "Figure 2", _ratios),
+    Experiment("regions", "The regions of section 5.1", _regions),
+]

@@ -1,0 +1,92 @@
+"""Runs the experiments, and writes their figures, `claims.csv` and the page."""
+
+import base64
+import io
+from collections import Counter
+from pathlib import Path
+
+import pandas as pd
+from matplotlib import pyplot
+
+from tunnelmap.analysis.pages import rendered
+from tunnelmap.checks import InputError, choice
+from tunnelmap.paper import (
+    floor,
+    gradients,
+    limits,
+    min_width,
+    odes,
+    regimes,
+    shallow,
+    theorems,
+    trained,
+    training,
+)
+from tunnelmap.paper.exhibit import CORRECTED, HOLDS, NOT_REPRODUCED, Claim, Materials
+from tunnelmap.store.folder import Folder
+from tunnelmap.sweep.together import sweep_together
+
+SEEDS = 256
+_NUMBERED = [*trained.EXPERIMENTS, *regimes.EXPERIMENTS]
+EXPERIMENTS = {
+    each.name: each
+    for each in (
+        *sorted(_NUMBERED, key=lambda each: int(each.name) if each.name.isdecimal() else 9),
+        training.EXPERIMENT,
+        theorems.EXPERIMENT,
+        limits.EXPERIMENT,
+        *odes.EXPERIMENTS,
+        *shallow.EXPERIMENTS,
+        min_width.EXPERIMENT,
+        floor.EXPERIMENT,
+        gradients.EXPERIMENT,
+    )
+}
+FIGURES = [name for name in EXPERIMENTS if name not in ("training", "theorems")]
+
+
+def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
+    """Returns the page, or the one `figure`. Trained networks are kept in `study/`, and not trained again."""
+    chosen = (
+        [EXPERIMENTS[choice("figure", figure, FIGURES)]] if figure is not None else list(EXPERIMENTS.values())
+    )
+    if (out / "index.html").exists() and not (out / "claims.csv").exists():
+        raise InputError(f"{out} has an index.html of its own, which would be overwritten")
+    folder, claims, figures = Folder(out), list[Claim](), []
+    with folder.locked():
+        seeds = round(SEEDS * effort)
+        commands = {name: f"seeds={seeds} {text}" for each in chosen for name, text in each.sweeps.items()}
+        study, rows = sweep_together(commands, out / "study") if commands else (None, {})
+        for experiment in chosen:
+            exhibit = experiment.run(
+                Materials({name: rows[name] for name in experiment.sweeps}, study, effort)
+            )
+            print(
+                experiment.title,
+                *(f"  {x.status}: {x.claim}: {x.measured}" for x in exhibit.claims),
+                sep="\n",
+                flush=True,
+            )
+            claims += exhibit.claims
+            if exhibit.figure is not None:
+                exhibit.figure.savefig(image := io.BytesIO(), dpi=130)
+                pyplot.close(exhibit.figure)
+                folder.write(f"figures/{experiment.name}.png", image.getvalue())
+                figures.append(
+                    (
+                        experiment.name,
+                        experiment.title,
+                        base64.b64encode(image.getvalue()).decode(),
+                        exhibit.caption,
+                    )
+                )
+        if figure is not None:
+            return out / "figures" / f"{figure}.png"
+        counts = Counter(each.status for each in claims)
+        tally = ", ".join(f"{counts[status]} “{status}”" for status in (HOLDS, CORRECTED, NOT_REPRODUCED))
+        summary = f"Of {len(claims)} claims: {tally}."
+        folder.write("claims.csv", pd.DataFrame(claims).to_csv(index=False).encode())
+        folder.write(
+            "index.html", rendered("paper/page.html", summary=summary, claims=claims, figures=figures)
+        )
+    return out / "index.html"

@@ -1,0 +1,103 @@
+"""The paper's theorems on critical points and level sets, tried on random networks by other means."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+import tunnelmap as tm
+from tunnelmap.paper.exhibit import (
+    Claim,
+    Exhibit,
+    Experiment,
+    Materials,
+    claim,
+    line_network,
+    plane,
+    random_network,
+)
+
+
+def _networks(count: int, eps: float, delta: float, width: int = 2) -> Iterator[tm.Network]:
+    return (
+        random_network(seed, 1 + seed % 3, eps, delta, width * (seed % 2), width) for seed in range(count)
+    )
+
+
+def _folds(network: tm.Network) -> bool:
+    determinants = np.linalg.det(network.jacobians(plane()))
+    return bool(((determinants.min(axis=0) < 0) & (determinants.max(axis=0) > 0)).any())
+
+
+def _gradient(count: int) -> Claim:
+    points, worst = torch.tensor(plane(9), requires_grad=True), 0.0
+    for network in _networks(count, 0.7, 1.3):
+        (expected,) = torch.autograd.grad(network.to_torch()(points).sum(), points)
+        worst = max(worst, abs(network.gradient(plane(9)) - expected.numpy()).max())
+    text = "The input gradient is the product of the blocks' Jacobians"
+    return claim(
+        text, "Proposition 2.11", f"within {worst:.0e} of autograd on {count} networks", worst < 1e-10
+    )
+
+
+def _condition(count: int, number: str, pairs: list[tuple[float, float]], text: str) -> Claim:
+    networks = [network for pair in pairs for network in _networks(count, *pair)]
+    name = f"theorem_{number.replace('.', '_')}"
+    meets = np.array([tm.certificates(network)[name].status == "certified" for network in networks])
+    folds = np.array(list(map(_folds, networks)))
+    measured = (
+        f"a Jacobian changes sign in {folds[meets].sum()} of {meets.sum()} networks that meet the condition, "
+        f"and in {folds[~meets].sum()} of {(~meets).sum()} others"
+    )
+    return claim(
+        text, f"Proposition 2.13, Theorem {number}", measured, meets.any() and not folds[meets].any()
+    )
+
+
+def _mlp(count: int) -> Claim:
+    folds = sum(map(_folds, _networks(count, 0.0, 1.0)))
+    text = "A narrow MLP of full rank has no critical point"
+    return claim(text, "Theorem 4.16", f"a Jacobian changes sign in {folds} of {count} networks", not folds)
+
+
+def _approximation(count: int) -> Claim:
+    x, errors = np.linspace(-1, 1, 201)[:, None], []
+    for w, b in np.random.default_rng(0).normal(0, 2, (count, 2, 3)):
+        if not tm.critical_points(network := line_network(0.0, 1.0, w, b)):
+            values = network.logit(x) - network.logit(x).mean()
+            scales = np.linspace(-2, 2, 81)[:, None] / max(np.ptp(values), 1e-12)
+            errors.append(np.ptp(scales * values - x.T**2, axis=1).min() / 2)
+    measured = (
+        f"the best output layer leaves an error of {min(errors):.3f} or more, over {len(errors)} networks"
+    )
+    text = "Without a critical point, x² cannot be approximated"
+    return claim(text, "Theorem 2.3", measured, min(errors) >= 0.5 - 1e-9)
+
+
+def _level_sets(count: int, width: int, source: str) -> Claim:
+    results = [
+        tm.level_sets(network, replace(network, delta=0.0)) for network in _networks(count, 1.0, 0.15, width)
+    ]
+    with_levels = [each for each in results if each.levels]
+    reached = sum(each.holds for each in with_levels)
+    measured = f"proved for {reached} of the {len(with_levels)} networks where μ leaves any level"
+    text = "Within μ of a map without critical points, the levels in (a + μ, b − μ) reach the boundary"
+    return claim(text, source, measured, 0 < reached == len(with_levels))
+
+
+def _exhibit(materials: Materials) -> Exhibit:
+    count = int(100 * materials.effort)
+    claims = [
+        _approximation(count),
+        _gradient(count),
+        _level_sets(count // 3, 1, "Theorem 2.17"),
+        _level_sets(count // 3, 2, "Lemma 2.15, Theorem 2.18"),
+        _condition(count, "3.10", [(1.0, 0.3), (1.0, 1.0)], "A small α rules out critical points"),
+        _mlp(count),
+        _condition(count, "4.17", [(0.01, 1.0), (0.3, 1.0)], "A large α rules out critical points"),
+    ]
+    return Exhibit("", None, claims)
+
+
+EXPERIMENT = Experiment("theorems", "Theorems on critical points", _exhibit)
