@@ -52,7 +52,7 @@ def plot(
     network = _with_data(in_box(subject, box), data)
     result, points = verdict(network, level=level), _drawable_points(network)
     title = f"{style.architecture(network)}\n{style.summary(result)}"
-    title += "" if points.complete or not points else "; there may be more critical points"
+    title += "" if points.complete or not points else "\nthere may be more critical points"
     title += "\nslice through the anchor; the rest is projected" * (network.dim > 2)
     if network.dim == 1 and ax is None:
         figure = style.new_figure(12, 4.2)
@@ -135,10 +135,10 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
 
 
 def _drawable_points(network: Network) -> CriticalPoints:
-    """None off a slice, and none where kinks leave them undefined."""
+    """None off a slice, where kinks leave them undefined, or of a flow, whose search takes a minute."""
     is_kinked = network.activation in BUILT_IN and not BUILT_IN[network.activation].smooth
     return (
         CriticalPoints()
-        if network.dim > 2 or is_kinked or not is_finite(network)
+        if network.dim > 2 or is_kinked or network.is_flow or not is_finite(network)
         else critical_points(network)
     )

@@ -18,7 +18,7 @@ _STEPS = (4, 16, 64, 256)
 
 
 def _trained(materials: Materials) -> Exhibit:
-    figure, widths = style.new_figure(10, 5.4), dict(list(materials.rows["ode"].groupby("width")))
+    figure, widths = style.new_figure(10, 5.8), dict(list(materials.rows["ode"].groupby("width")))
     for ax, rows in zip(figure.subplots(1, 2), widths.values(), strict=True):
         tm.plot(materials.typical(rows), ax=ax)
     narrow, wide = widths.values()

@@ -69,14 +69,13 @@ def _exhibit(names: list[str], materials: Materials) -> Exhibit:
         panels = [
             (name, each) for name in names for each in (PROTOCOLS if len(names) == 1 else PROTOCOLS[:1])
         ]
-        figure = style.new_figure(10, 5.4 if len(names) == 1 else 4.2)
+        figure = style.new_figure(10, 6.4 if len(names) == 1 else 4.2)
         for ax, (name, protocol) in zip(figure.subplots(1, 2), panels, strict=True):
             rows = materials.rows[name]
             tm.plot(materials.typical(rows[rows["protocol"] == protocol]), ax=ax)
             ax.set_title(f"{protocol} protocol: {ax.get_title()}", fontsize=10)
-        figure.legend(
-            *figure.axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=7, frameon=False
-        )
+        keys = {label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=5, frameon=False)
     claims = [_frequency(name, materials.rows[name]) for name in names]
     counts = " ".join(f"{each.source}: {each.measured}." for each in claims)
     return Exhibit(
@@ -92,7 +91,7 @@ def _frequency(name: str, rows: pd.DataFrame) -> Claim:
         f"{percent(table[k : k + 1])} under {each}" for k, each in enumerate(table["protocol"])
     )
     measured = f"{example.shown} in {shares}, of {table['networks'][0]} seeds each"
-    return claim(example.says, f"Figure {name}", measured, (table["mean"] > 0.5).all(), table["mean"].any())
+    return claim(example.says, f"Figure {name}", measured, (table["mean_low"] > 0.5).all(), table["mean"].any())
 
 
 def _experiment(number: str) -> Experiment:

@@ -60,13 +60,12 @@ class Study:
         return [replace(shards.network_of(state, cell, row["box"]), data=data) for state in states]
 
     def _row(self, columns: dict[str, object]) -> shards.Row:
-        labels = self._table.index
+        chosen = np.ones(len(self._table), bool)
         for name, value in columns.items():
             if name not in self.networks:
                 raise InputError(f"there is no column {name}{suggestion(name, self.networks.columns)}")
-            # Narrowed on this column alone, as a large study has no room for a copy of all.
-            labels = rows_with(self._table[[name]].loc[labels], name, value).index
-        matches = self._table.loc[labels] if columns else self._table
+            chosen[chosen] = _matching(self._table[name][chosen], value)
+        matches = self._table[chosen] if columns else self._table
         if matches.empty:
             raise InputError(f"{self._folder.path} holds no networks")
         if len(matches) > 1:
@@ -87,9 +86,13 @@ def load(path: str | os.PathLike[str]) -> Study:
 
 
 def rows_with(networks: pd.DataFrame, name: str, value: object) -> pd.DataFrame:
-    if not (chosen := _equal(networks[name], value)).any():
-        raise InputError(f"no such network has {name}={shown(value)}; there is {_listed(networks[name])}")
-    return networks.loc[chosen]
+    return networks.loc[_matching(networks[name], value)]
+
+
+def _matching(column: "pd.Series[float]", value: object) -> np.ndarray:
+    if not (chosen := _equal(column, value)).any():
+        raise InputError(f"no such network has {column.name}={shown(value)}; there is {_listed(column)}")
+    return chosen
 
 
 def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
