@@ -64,7 +64,7 @@ def draw_phases(
     )
     joint = "; " if columns > 1 else ";\n"
     text = f"{caption}\n{labels.sample_size(table)} a cell{joint}{labels.other_outcomes(table)}"
-    figure.suptitle(text, fontsize="small")
+    figure.suptitle(text, fontsize="small", wrap=True)
 
 
 def _alpha_axis(ax: Axes, alphas: "pd.Series[float]") -> dict[float, float]:

@@ -42,7 +42,7 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
             f"{labels.fixed_settings(cells)}\n{labels.sample_size(cells)} a point, with 95% Wilson intervals;"
             f"{chr(10) if narrow else ' '}{labels.other_outcomes(cells)}{paging}"
         )
-        figure.suptitle(caption, fontsize="small" if narrow else "medium")
+        figure.suptitle(caption, fontsize="small" if narrow else "medium", wrap=narrow)
         yield figure
 
 

@@ -110,6 +110,6 @@ def _fit(x: Floats, lower: Floats, is_bounded: NDArray[np.bool_]) -> dict[str, o
             for name, draws in columns.items()
             for key, value in summarised(name, draws).items()
         },
-        "misfit": float((middle[:, 0] + exponent[0] * x).std()),
+        "misfit": float((middle[:, 0] + exponent[0] * x).std()) if len(x) > 2 else np.nan,
         "collapse": "sqrt" if most < 0 else "linear" if least > 0 else "unclear",
     }

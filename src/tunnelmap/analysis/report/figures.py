@@ -48,9 +48,8 @@ def scaling_drawing(networks: pd.DataFrame) -> Drawing:
     for title, part in parts[: 2 * MAX_FAMILIES]:
         pages.append(Figure((style.COLUMN, 6.6), layout="constrained"))
         draw_scaling(list(pages[-1].subplots(3)), part, title)
-        pages[-1].suptitle(
-            labels.fixed_settings(part) + labels.sampled(part["method"].eq("sampled").sum()), size="small"
-        )
+        sampled = labels.sampled(part["method"].eq("sampled").sum())
+        pages[-1].suptitle(labels.fixed_settings(networks) + sampled, size="small", wrap=True)
     return Drawing(
         "scaling", "The lower crossover against depth", pages, _left_out(len(parts), 2 * MAX_FAMILIES)
     )
