@@ -80,11 +80,13 @@ def _smaller_sweeps() -> Tables:
     yield "scope", tm.compare(networks("scope"), "init_scope", "blocks", "all", by=[*by_norm, "init_scale"])
     eps = networks("eps")
     yield "eps", pd.concat(tm.compare(eps, "eps", 1, value).assign(eps=value) for value in (0.25, 0.5, 2))
+    yield "eps-rates", tm.rates(eps)
     yield "epochs", tm.compare(networks("epochs"), "epochs", 300, 1000)
     box = networks("box")
     yield (
         "box",
         pd.concat(tm.compare(box, "box", 2.5, value, by=by_norm).assign(box=value) for value in (2, 5, 10)),
     )
+    yield "width-rates", tm.rates(networks("width"))
     yield "width", tm.compare(networks("width"), "width", 2, 3)
     yield "xor", tm.rates(networks("xor"))

@@ -39,7 +39,9 @@ def logits(network: Network, points: Floats) -> Floats:
     # A raster's boxes share their corners.
     distinct, places = np.unique(points, axis=0, return_inverse=True)
     try:
-        return np.asarray(Flow(network)(torch.tensor(distinct)))[places.ravel()] if len(points) else np.zeros(0)
+        return (
+            np.asarray(Flow(network)(torch.tensor(distinct)))[places.ravel()] if len(points) else np.zeros(0)
+        )
     except AssertionError:
         # That is how torchdiffeq says that its steps ran out or underflowed, or that the state overflowed.
         return np.full(len(points), np.nan)

@@ -74,7 +74,11 @@ def _exhibit(names: list[str], materials: Materials) -> Exhibit:
             rows = materials.rows[name]
             tm.plot(materials.typical(rows[rows["protocol"] == protocol]), ax=ax)
             ax.set_title(f"{protocol} protocol: {ax.get_title()}", fontsize=10)
-        keys = {label: handle for ax in figure.axes for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)}
+        keys = {
+            label: handle
+            for ax in figure.axes
+            for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+        }
         figure.legend(keys.values(), keys, loc="outside lower center", ncols=5, frameon=False)
     claims = [_frequency(name, materials.rows[name]) for name in names]
     counts = " ".join(f"{each.source}: {each.measured}." for each in claims)
@@ -91,7 +95,9 @@ def _frequency(name: str, rows: pd.DataFrame) -> Claim:
         f"{percent(table[k : k + 1])} under {each}" for k, each in enumerate(table["protocol"])
     )
     measured = f"{example.shown} in {shares}, of {table['networks'][0]} seeds each"
-    return claim(example.says, f"Figure {name}", measured, (table["mean_low"] > 0.5).all(), table["mean"].any())
+    return claim(
+        example.says, f"Figure {name}", measured, (table["mean_low"] > 0.5).all(), table["mean"].any()
+    )
 
 
 def _experiment(number: str) -> Experiment:
