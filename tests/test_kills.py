@@ -39,6 +39,14 @@ class Disturbed:
             and is_alive(each)
         ]
 
+    def kill_a_worker(self, draw):
+        """Whether there was one."""
+        with suppress(psutil.NoSuchProcess, IndexError):
+            (worker := draw.choice(self.processes("ray::EnsembleTrial"))).kill()
+            wait_until(lambda: not is_alive(worker), "the worker to end")
+            return True
+        return False
+
     def stop(self, number):
         # Ctrl-C reaches the terminal's whole process group.
         (os.killpg if number == signal.SIGINT else os.kill)(self.driver.pid, number)
@@ -87,8 +95,6 @@ def test_twenty_kills_at_random_moments(tmp_path):
             sweep.stop(signal.SIGKILL)
             sweep.start()
         else:
-            wait_until(lambda: sweep.processes("ray::EnsembleTrial"), "a worker")
-            with suppress(psutil.NoSuchProcess):
-                draw.choice(sweep.processes("ray::EnsembleTrial")).kill()
+            wait_until(lambda: sweep.kill_a_worker(draw), "a worker")
             sweep.stored = len(sweep.shards())
     sweep.assert_undisturbed()

@@ -142,9 +142,10 @@ def test_adjoint_gradients_agree_with_backpropagation_and_finite_differences(tim
     def solved(x):
         """Over the unit interval, so that the times are parameters like any other."""
         span = x[7] - x[6]
-        scaled = lambda s, z: (
-            span * torch.func.functional_call(field, {"w": x[:4].view(2, 2)}, (x[6] + span * s, z))
-        )
+
+        def scaled(s, z):
+            return span * torch.func.functional_call(field, {"w": x[:4].view(2, 2)}, (x[6] + span * s, z))
+
         return cost(odeint(scaled, x[4:6], torch.linspace(0, 1, 41, dtype=torch.float64), method="rk4")[-1])
 
     x = torch.tensor([*field.w.detach().ravel(), *state, *times], dtype=torch.float64, requires_grad=True)

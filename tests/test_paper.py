@@ -21,7 +21,7 @@ GUIDE = (ROOT / "docs" / "paper.md").read_text()
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     out = tmp_path_factory.mktemp("paper")
-    code = "import pathlib, sys; from tunnelmap.paper.run import paper; paper(pathlib.Path(sys.argv[1]), None, 1 / 16)"
+    code = "import sys; from tunnelmap.paper.run import *; paper(Path(sys.argv[1]), None, 1 / 16)"
     finish(start([sys.executable, "-c", code, out]))
     return out
 
