@@ -23,6 +23,7 @@ def test_the_configured_defaults_are_those_that_keys_leave_out():
 
 def test_the_presets():
     sizes = {"smoke": 3, "alpha": 34, "depth": 45, "init": 72, "phase": 1190}
+    sizes |= {"protocol": 36, "scope": 72, "eps": 48, "epochs": 36, "box": 18, "xor": 10, "width": 40}
     assert sizes.keys() == {path.stem for path in (ROOT / "conf" / "grid").iterdir()}
     for name, cells in sizes.items():
         preset = settings(f"+grid={name}")
