@@ -100,7 +100,7 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("model.dept=3", "unknown setting 'model.dept'; did you mean model.depth?"),
         ("+model.dept=3", "did you mean model.depth?"),
         ("epochs=3", "did you mean train.epochs?"),
-        ("+grid=alfa", "did you mean alpha?"),
+        ("+grid=alfa", "grid must be alpha or box"),
         ("data=spiral", "data must be ball or circle"),
         ("data=file", "needs data.path"),
         ("data=file data.path=absent.csv", "cannot read absent.csv"),
