@@ -37,15 +37,11 @@ def test_every_figure_and_claim_is_on_the_page(out):
 
 
 def test_the_docs_have_every_claim_and_the_status_of_those_that_need_no_training(out):
-    documented = dict(
-        re.findall(
-            r"^\| (.+?) \| .+ \| (holds.*|not reproduced) \|$", GUIDE.replace(r"\|", "|"), re.MULTILINE
-        )
-    )
-    claims = pd.read_csv(out / "claims.csv")
-    assert list(documented) == claims["claim"].tolist()
-    exact = claims[claims["source"].str.contains("Theorem|Corollary|Proposition|Lemma|adjoint|Després")]
-    assert exact["status"].tolist() == [documented[claim] for claim in exact["claim"]]
+    rows = re.findall(r"^\| (.+?) \| .+ \| (holds.*|not reproduced) \|$", GUIDE.replace(r"\|", "|"), re.M)
+    documented, claims = pd.DataFrame(rows, columns=["claim", "status"]), pd.read_csv(out / "claims.csv")
+    assert documented["claim"].tolist() == claims["claim"].tolist()
+    is_exact = claims["source"].str.contains("Theorem|Corollary|Proposition|Lemma|adjoint|Després")
+    assert documented["status"][is_exact].tolist() == claims["status"][is_exact].tolist()
 
 
 def test_one_figure_is_drawn_alone(tmp_path, refused):
