@@ -32,8 +32,9 @@ def phase_figure(diagram: Phases, metric: str, settings: pd.DataFrame, managed: 
     caption += f" (the first {count} of {len(diagram.panels)} panels)" * (count < len(diagram.panels))
     columns = 1 if count == 1 else 3 if count % 3 == 0 else 2
     size = phase_size(diagram, count, columns)
+    # Made outside the context, which would undo what a notebook's back end sets up on first use.
+    figure = style.new_figure(*size) if managed else Figure(size, layout="constrained")
     with rc_context(style.PRINT):
-        figure = style.new_figure(*size) if managed else Figure(size, layout="constrained")
         draw_phases(figure, diagram, metric, slice(count), columns, caption)
     return figure
 
@@ -45,8 +46,8 @@ def plot_scaling(networks: pd.DataFrame) -> Figure:
     """
     _check_room(len(scaling(networks)), MAX_FAMILIES, _family_settings(networks))
     rows = families(networks)
+    figure = style.new_figure(3 * style.COLUMN, 0.3 + 2.4 * len(rows))
     with rc_context(style.PRINT):
-        figure = style.new_figure(3 * style.COLUMN, 0.3 + 2.4 * len(rows))
         for axes, (title, part) in zip(figure.subplots(len(rows), 3, squeeze=False), rows, strict=True):
             draw_scaling(axes, part, title)
         figure.suptitle(
