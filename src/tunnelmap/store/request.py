@@ -1,11 +1,13 @@
 """The networks that a command asks for, and how `shard=` shares them out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tunnelmap.training.settings import Cell
 
 Seeds = NDArray[np.int64]
 
@@ -44,3 +46,11 @@ class Request:
     @classmethod
     def from_json(cls, value: dict[str, Any]) -> Self:
         return cls(tuple(map(str, value["cells"])), range(*value["seeds"]), max(1, int(value["parts"])))
+
+
+def united(asked: Iterable[tuple[Cell, range]]) -> dict[Cell, Seeds]:
+    """The seeds of each cell, which may be asked for more than once."""
+    seeds: dict[Cell, Seeds] = {}
+    for cell, each in asked:
+        seeds[cell] = np.union1d(seeds.get(cell, np.array(each)), np.array(each))
+    return seeds

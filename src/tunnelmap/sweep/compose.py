@@ -1,7 +1,8 @@
 """Turns a command line into one plain dictionary, through Hydra."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -36,7 +37,7 @@ CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
 def composed(arguments: Sequence[str]) -> dict[str, Any]:
     """The resolved configuration, holding exactly the settings of `conf/config.yaml`."""
     with initialize_config_dir(str(CONF), version_base="1.3"):
-        known = set(leaves(_compose([])))
+        known = _known()
         overrides, out, grid = [], None, "sweep"
         texts: dict[str, str | None] = {}
         for argument in _rejoined(arguments):
@@ -79,6 +80,11 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
     return config
 
 
+@cache
+def _known() -> frozenset[str]:
+    return frozenset(leaves(_compose([])))
+
+
 def leaves(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
     for key, value in config.items():
         if isinstance(value, dict) and not prefix:
@@ -110,7 +116,7 @@ def _rejoined(arguments: Sequence[str]) -> list[str]:
     return joined
 
 
-def _override(argument: str, known: set[str]) -> str:
+def _override(argument: str, known: Collection[str]) -> str:
     """The argument for Hydra, with its multirun forms (`a,b` and `range(…)`) rewritten as lists."""
     try:
         override = OverridesParser.create().parse_override(argument)
@@ -162,5 +168,5 @@ def _options(group: str) -> list[str]:
     return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
 
 
-def _unknown(key: str, known: set[str]) -> InputError:
+def _unknown(key: str, known: Collection[str]) -> InputError:
     return InputError(f"unknown setting {shown(key)}{suggestion(key, sorted(known))}")

@@ -12,7 +12,7 @@ from tunnelmap.analysis.refinement import Crossover, Flags, refine
 from tunnelmap.networks.settings import channel_weights
 from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_columns, cell_key
-from tunnelmap.store.request import Seeds
+from tunnelmap.store.request import Seeds, united
 from tunnelmap.store.tables import varying
 from tunnelmap.sweep.settings import SweepSettings
 from tunnelmap.training.settings import Cell
@@ -38,10 +38,7 @@ def refined(
 
     def measure(asked: Sequence[tuple[Cell, float, range]]) -> list[Flags]:
         cells = [own.get((curve, alpha)) or at(curve, alpha) for curve, alpha, _ in asked]
-        wanted: dict[Cell, Seeds] = {}
-        for cell, (*_, seeds) in zip(cells, asked, strict=True):
-            wanted[cell] = np.union1d(wanted.get(cell, np.array(seeds)), np.array(seeds))
-        train(wanted)
+        train(united((cell, seeds) for cell, (*_, seeds) in zip(cells, asked, strict=True)))
         records = folder.records(settings.box, ["outcome"])
         closed = seeds_by_cell(records[records["outcome"] == "closed"])
         return [

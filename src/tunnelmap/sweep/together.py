@@ -4,17 +4,15 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns
-from tunnelmap.store.request import Seeds
+from tunnelmap.store.request import united
 from tunnelmap.store.study import Study, load
 from tunnelmap.sweep.compose import composed
 from tunnelmap.sweep.run import Run
 from tunnelmap.sweep.settings import checked
-from tunnelmap.training.settings import Cell
 
 
 def sweep_together(commands: dict[str, str], out: Path) -> tuple[Study, dict[str, pd.DataFrame]]:
@@ -23,17 +21,13 @@ def sweep_together(commands: dict[str, str], out: Path) -> tuple[Study, dict[str
         name: checked(composed([*text.split(), "device=cpu", f"out={out}"]))
         for name, text in commands.items()
     }
-    asked: dict[Cell, Seeds] = {}
-    for each in sweeps.values():
-        asked |= {
-            cell: np.union1d(asked.get(cell, np.array(each.seeds)), np.array(each.seeds))
-            for cell in each.cells
-        }
+    wanted = [(cell, each.seeds) for each in sweeps.values() for cell in each.cells]
+    first = next(iter(sweeps.values()))
+    # The slowest go first, or one worker would be left with them at the end.
+    asked = united(sorted(wanted, key=lambda pair: -first.seconds_for(pair[0])))
     (folder := Folder(out)).check_usable()
     with ExitStack() as stack:
-        Run(replace(next(iter(sweeps.values())), cells=tuple(asked)), folder, stack).store(
-            asked, dict(commands)
-        )
+        Run(replace(first, cells=tuple(asked)), folder, stack).store(asked, dict(commands))
     study = load(out)
     return study, {
         name: study.networks[study.networks["seed"].isin(each.seeds)].merge(

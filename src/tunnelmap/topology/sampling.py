@@ -1,7 +1,7 @@
 """Verdicts and critical points of a function that has no bounds. Nothing here is a proof."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -35,21 +35,31 @@ class _NotFiniteError(ArithmeticError):
     """The function gave NaN or infinity."""
 
 
-@dataclass(frozen=True, eq=False)
 class _Raster:
     """Stands in for bounds: the range over a box's corners and centre, once boxes are small."""
 
-    function: Function
-    domain: Domain
+    def __init__(self, function: Function, domain: Domain) -> None:
+        self._function, self._domain = function, domain
+        # The verdict, its barrier and its evidence all start from the same boxes.
+        self._known: dict[bytes, tuple[Floats, Floats]] = {}
 
     def logits(self, centres: Floats, radii: Floats | float) -> tuple[Floats, Floats]:
         count, dim = centres.shape
-        if (radii / self.domain.half).max() > 1.5 * 2.0 ** -(_RASTER_BOXES_LOG2 // dim):
+        radius = (radii / self._domain.half).max()
+        if radius > 1.5 * 2.0 ** -(_RASTER_BOXES_LOG2 // dim):
             return np.full(count, -np.inf), np.full(count, np.inf)
-        offsets = np.vstack([np.zeros(dim), 2 * cube_grid(dim, 2)]) * radii
-        points = np.clip(centres[:, None] + offsets, *self.domain.points(np.array([[-1], [1]])))
-        values = _finite(self.function, points.reshape(-1, dim)).reshape(count, -1)
-        return values.min(axis=1), values.max(axis=1)
+        if (key := np.append(centres, radius).tobytes()) not in self._known:
+            points = self._samples(centres, radius) if radius else centres
+            values = _finite(self._function, points.reshape(-1, dim)).reshape(count, -1)
+            self._known[key] = values.min(axis=1), values.max(axis=1)
+        return self._known[key]
+
+    def _samples(self, centres: Floats, radius: float) -> Floats:
+        """Without the overlap that proofs need, so that neighbours share their corners exactly."""
+        dim, step = centres.shape[1], 2.0 ** np.round(np.log2(radius))
+        offsets = np.vstack([np.zeros(dim), 2 * cube_grid(dim, 2)])
+        lattice = np.round(self._domain.in_cube(centres) / step)[:, None] + offsets
+        return self._domain.points(np.clip(lattice * step, -1, 1))
 
 
 def _finite(function: Function, points: Floats) -> Floats:
