@@ -24,7 +24,8 @@ def draw_panels(
     _draw_derivatives(derivatives, network, points)
     for ax in figure.axes:
         if ax.get_legend_handles_labels()[0]:
-            ax.legend(fontsize=8, framealpha=0.85)
+            # Below the panel, as a legend inside would hide some network's parameters.
+            ax.legend(fontsize=8, frameon=False, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.17))
 
 
 def _inputs(network: Network) -> Floats:

@@ -4,13 +4,17 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.patches import Circle
 from matplotlib.patheffects import withStroke
 
 from tunnelmap.analysis import style
 from tunnelmap.networks.network import Floats, Network, domain_of
 from tunnelmap.topology.outcome import CriticalPoints, Verdict
+from tunnelmap.topology.stationary import SADDLE_REACH
 
 _PIXELS = 301
+# Each takes an ODE solver hundreds of evaluations.
+_FLOW_PIXELS = 151
 _LEVEL_SETS = 12
 _MOST_POINTS = 2000
 _COLOURS = LinearSegmentedColormap.from_list("logit", ["#7FB8D8", "#FFFFFF", "#F0BE96"])
@@ -58,8 +62,9 @@ def draw_data(ax: Axes, network: Network, positions: Floats) -> None:
 
 
 def _slice(network: Network) -> tuple[Floats, Floats, Floats]:
-    x, y, *_ = domain_of(network).points(np.linspace(-1, 1, _PIXELS)[:, None]).T
-    grid = np.tile(network.anchors[0], (_PIXELS, _PIXELS, 1))
+    pixels = _FLOW_PIXELS if network.is_flow else _PIXELS
+    x, y, *_ = domain_of(network).points(np.linspace(-1, 1, pixels)[:, None]).T
+    grid = np.tile(network.anchors[0], (pixels, pixels, 1))
     grid[..., 0], grid[..., 1] = np.meshgrid(x, y)
     return x, y, network.logit(grid)
 
@@ -73,6 +78,9 @@ def _draw_evidence(ax: Axes, network: Network, result: Verdict) -> None:
             ax.plot(
                 *curve[:, :2].T, color=style.GREEN, linewidth=1.8, path_effects=halo, zorder=4, label=label
             )
+    if network.goal == "saddle":
+        disc = Circle(tuple(domain_of(network).centre), SADDLE_REACH, fill=False, color=style.GREEN, zorder=4)
+        ax.add_patch(disc).set(linewidth=1.5, linestyle="--", label="where a saddle counts")
     if network.goal == "enclosure":
         x, y = network.anchors[:, :2].T
         ax.scatter(

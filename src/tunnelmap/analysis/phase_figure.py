@@ -47,7 +47,11 @@ def draw_phases(
         mesh = _draw_cells(ax, x, y, part, metric, table)
         _draw_contour(ax, x, y, part, rate, is_ordered)
         ax.set_title(labels.settings(diagram.facets, values), fontsize="medium")
-    bar = figure.colorbar(mesh, ax=list(axes[: len(panels)]), location="top", aspect=30, shrink=1 / columns)
+    # A title keeps the bar off its panel. The pad is a share of the panels' height.
+    pad = 0.05 if diagram.facets or diagram.y else 0.3
+    bar = figure.colorbar(
+        mesh, ax=list(axes[: len(panels)]), location="top", aspect=30, shrink=1 / columns, pad=pad
+    )
     if metric == "barrier":
         ticks = [x for x in (-100, -10, -3, -1, 0, 1, 3, 10, 100) if abs(x) <= mesh.norm.vmax]
         bar.set_ticks(ticks, labels=list(map(str, ticks)))
@@ -93,7 +97,8 @@ def _y_axis(ax: Axes, diagram: Phases, part: pd.DataFrame) -> tuple[Floats, bool
     ax.set_yticks(ticks, [labels.drawn(values[row]) for row in ticks])
     ax.set(ylim=(-0.5, len(values) - 0.5), ylabel=labels.title(diagram.y))
     rows = part[diagram.y].map({value: row for row, value in enumerate(values)}).to_numpy(float)
-    return np.asarray(rows), part[diagram.y].dtype.kind in "if"
+    kind = part[diagram.y].dtype.kind
+    return np.asarray(rows), kind == "f" or (kind == "i" and bool((np.diff(values) > 1).any()))
 
 
 def _edges(centres: Floats) -> Floats:

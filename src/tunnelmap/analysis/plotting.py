@@ -55,7 +55,7 @@ def plot(
     title += "" if points.complete or not points else "\nthere may be more critical points"
     title += "\nslice through the anchor; the rest is projected" * (network.dim > 2)
     if network.dim == 1 and ax is None:
-        figure = style.new_figure(12, 4.2)
+        figure = style.new_figure(12, 4.8)
         draw_panels(figure, network, result, points, level)
         figure.suptitle(title, fontsize=10)
         return figure
@@ -66,8 +66,7 @@ def plot(
     axes.set_title(title, fontsize=10)
     if ax is None and mesh is not None:
         root.colorbar(mesh, ax=axes, label="logit", shrink=0.7)
-        if axes.get_legend_handles_labels()[0]:
-            root.legend(loc="outside lower center", ncols=4, frameon=False, fontsize=9)
+        style.legend_below(root, 4)
     return root
 
 

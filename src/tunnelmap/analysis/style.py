@@ -1,5 +1,7 @@
 """What the figures share: a palette that is safe for colour-blind readers, and how a network is captioned."""
 
+import io
+import math
 from typing import Any
 
 import numpy as np
@@ -33,6 +35,25 @@ def new_figure(width: float, height: float) -> Figure:
     from matplotlib import pyplot
 
     return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def png(figure: Figure, dpi: int) -> bytes:
+    figure.savefig(content := io.BytesIO(), dpi=dpi)
+    return content.getvalue()
+
+
+def legend_below(figure: Figure, most_columns: int) -> None:
+    """One legend for all panels, in rows of about the same length."""
+    keys = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if keys:
+        columns = math.ceil(len(keys) / math.ceil(len(keys) / most_columns))
+        figure.legend(
+            keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
+        )
 
 
 def colours(count: int) -> list[Any]:

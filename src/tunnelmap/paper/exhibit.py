@@ -1,6 +1,6 @@
 """What each experiment hands to the page, and what it gets to work with."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -9,6 +9,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import tunnelmap as tm
+from tunnelmap.analysis import style
 
 HOLDS, CORRECTED, NOT_REPRODUCED = "holds", "holds with correction", "not reproduced"
 
@@ -105,3 +106,15 @@ def line_network(eps: float, delta: float, w: Any, b: Any, w_tilde: Any = 1.0, *
 def plane(count: int = 33) -> Any:
     """A grid of points on the domain of Circle."""
     return np.stack(np.meshgrid(*[np.linspace(-2.5, 2.5, count)] * 2), axis=-1).reshape(-1, 2)
+
+
+def side_by_side(left: tm.Network, right: tm.Network, titles: Iterable[str]) -> Figure:
+    """Two networks with one legend. Each of the `titles` goes above its network's own."""
+    figure = style.new_figure(11, 5.7 if left.dim > 1 else 4.6)
+    for ax, network, title in zip(figure.subplots(1, 2), (left, right), titles, strict=True):
+        tm.plot(network, ax=ax)
+        ax.set_title(f"{title}\n{ax.get_title()}", fontsize=10)
+        if network.dim > 1:
+            figure.colorbar(ax.collections[0], ax=ax, label="logit", shrink=0.7)
+    style.legend_below(figure, 7)
+    return figure

@@ -66,7 +66,7 @@ def _exhibit(_: Materials) -> Exhibit:
         grids[1], evaluate(layers := build(_target, 1, 16), grids[1]), color="black", lw=1, label="network"
     )
     style.tidy(line, title=f"one variable, {len(layers)} layers", xlabel="x", ylabel="output")
-    line.legend(frameon=False)
+    line.legend(frameon=False, loc="lower center")
     mesh = square.pcolormesh(
         axis, axis, evaluate(layers := build(_target, 2, 16), grids[2]).reshape(len(axis), -1)
     )

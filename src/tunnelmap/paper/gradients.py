@@ -8,7 +8,7 @@ import numpy as np
 from tunnelmap.analysis import style
 from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim, plane, random_network
 
-_ALPHAS = (0.01, 0.1, 1, 10, math.inf)
+_ALPHAS = (0.1, 1, 1.25, 1.5, 2, 10, math.inf)
 _DEPTHS = (5, 10, 20, 40, 80)
 _VANISHED = 1e-3
 
@@ -62,7 +62,10 @@ def _exhibit(materials: Materials) -> Exhibit:
         ),
     ]
     return Exhibit(
-        f"Untrained tanh networks of width 2: the median and quartiles of {count} seeds.", figure, claims
+        f"Untrained tanh networks of width 2, with the larger of ε and δ at 1: "
+        f"the median and quartiles of {count} seeds.",
+        figure,
+        claims,
     )
 
 

@@ -12,16 +12,17 @@ from torchdiffeq import odeint
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, plane
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, plane, side_by_side
 
 _STEPS = (4, 16, 64, 256)
 
 
 def _trained(materials: Materials) -> Exhibit:
-    figure, widths = style.new_figure(10, 5.8), dict(list(materials.rows["ode"].groupby("width")))
-    for ax, rows in zip(figure.subplots(1, 2), widths.values(), strict=True):
-        tm.plot(materials.typical(rows), ax=ax)
-    narrow, wide = widths.values()
+    narrow, wide = (rows for _, rows in materials.rows["ode"].groupby("width"))
+    counts = (
+        f"closed in {rows['outcome'].eq('closed').sum()} of {len(rows)} seeds" for rows in (narrow, wide)
+    )
+    figure = side_by_side(materials.typical(narrow), materials.typical(wide), counts)
     # Their verdicts take the theorem for granted, so it is tried on what it says of the flow.
     least = min(
         np.linalg.det(materials.network(row).jacobians(plane(9))).min() for _, row in narrow.iterrows()

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
-from matplotlib.patches import Patch
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
@@ -31,13 +30,10 @@ def _draw(ax: Axes, x: Any, y: Any, found: Any, **labels: Any) -> None:
     ax.pcolormesh(
         x, y, found, cmap=ListedColormap(list(_KINDS.values())), vmin=-0.5, vmax=3.5, rasterized=True
     )
+    for index, (name, colour) in enumerate(_KINDS.items()):
+        if (found == index).any():
+            ax.fill([], [], color=colour, label=name)
     ax.set(**labels)
-
-
-def _with_legend(figure: Any) -> Any:
-    keys = [Patch(color=colour) for colour in _KINDS.values()]
-    figure.legend(keys, _KINDS, loc="outside lower center", ncols=4, frameon=False, fontsize=9)
-    return figure
 
 
 def _ratios(materials: Materials) -> Exhibit:
@@ -50,7 +46,8 @@ def _ratios(materials: Materials) -> Exhibit:
     }
     _draw(figure.subplots(), alpha, w, kinds(alpha, w[:, None], -1, _BIAS), **labels)
     caption = "One block on (−1, 1) has a critical point only for 1/K_f ≤ α ≤ 1/k_f, its Lipschitz constants."
-    return Exhibit(caption, _with_legend(figure), [_sampled_regions(materials)])
+    style.legend_below(figure, 4)
+    return Exhibit(caption, figure, [_sampled_regions(materials)])
 
 
 def _sampled_regions(materials: Materials) -> Claim:
@@ -73,9 +70,8 @@ def _regions(_: Materials) -> Exhibit:
         found = kinds(alpha, axis, axis[:, None], _BIAS)
         _draw(ax, axis, axis, found, xlabel="W", ylabel="W̃", title=f"α = {alpha}, b = {_BIAS}", aspect=1)
     caption = "The parameter regions of section 5.1, with the least slope taken as sech²(|W| + |b|)."
-    return Exhibit(
-        caption, _with_legend(figure), [_least_slope(), _no_large_regime(), _lemma(), _multiplied()]
-    )
+    style.legend_below(figure, 4)
+    return Exhibit(caption, figure, [_least_slope(), _no_large_regime(), _lemma(), _multiplied()])
 
 
 def _least_slope() -> Claim:

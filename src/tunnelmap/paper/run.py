@@ -1,7 +1,6 @@
 """Runs the experiments, and writes their figures, `claims.csv` and the page."""
 
 import base64
-import io
 from collections import Counter
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import pandas as pd
 from matplotlib import pyplot
 
 from tunnelmap.analysis.pages import rendered
+from tunnelmap.analysis.style import png
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
     floor,
@@ -69,17 +69,10 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
             )
             claims += exhibit.claims
             if exhibit.figure is not None:
-                exhibit.figure.savefig(image := io.BytesIO(), dpi=130)
+                image = png(exhibit.figure, 130)
                 pyplot.close(exhibit.figure)
-                folder.write(f"figures/{experiment.name}.png", image.getvalue())
-                figures.append(
-                    (
-                        experiment.name,
-                        experiment.title,
-                        base64.b64encode(image.getvalue()).decode(),
-                        exhibit.caption,
-                    )
-                )
+                folder.write(f"figures/{experiment.name}.png", image)
+                figures.append((experiment, base64.b64encode(image).decode(), exhibit.caption))
         if figure is not None:
             return out / "figures" / f"{figure}.png"
         counts = Counter(each.status for each in claims)

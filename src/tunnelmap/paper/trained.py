@@ -7,7 +7,7 @@ import pandas as pd
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, percent
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, percent, side_by_side
 
 PROTOCOLS = ("plain", "rollback")
 _ONE_LAYER = "data=parabola model.depth=1 model.block=canonical model.inner_width=1"
@@ -44,8 +44,8 @@ EXAMPLES = {
         "model.delta=0.1 model.depth=20 train.epochs=100", "tunnel", "α = 0.1 at depth 20 leaves a tunnel"
     ),
     "17": Example("model.depth=10", "closed", "α = 1 at depth 10 closes the region"),
-    "18": Example("data=xor model.eps=0.1 model.depth=6", "tunnel", "α = 10 has no saddle on XOR"),
-    "19": Example("data=xor train.epochs=100", "closed", "α = 1 has a saddle on XOR"),
+    "18": Example("data=xor model.eps=0.1 model.depth=6", "tunnel", "α = 10 has no saddle near XOR's origin"),
+    "19": Example("data=xor train.epochs=100", "closed", "α = 1 has a saddle near XOR's origin"),
     "20": Example(
         "model.eps=0 model.depth=1 model.width=3", "closed", "One MLP layer of width 3 closes the region"
     ),
@@ -63,27 +63,20 @@ def plain(materials: Materials, name: str) -> pd.DataFrame:
 
 def _exhibit(names: list[str], materials: Materials) -> Exhibit:
     """The plane has a panel for each protocol. The line has the paper's panels, for the plain one."""
-    if len(names) == 1 and "parabola" in EXAMPLES[names[0]].settings:
+    claims, rows = [_frequency(name, materials.rows[name]) for name in names], materials.rows[names[0]]
+    if len(names) > 1:
+        left, right = (materials.typical(plain(materials, name)) for name in names)
+        figure = side_by_side(left, right, (f"Figure {name}, plain protocol" for name in names))
+    elif rows["data"].iloc[0] == "parabola":
         figure = tm.plot(materials.typical(plain(materials, names[0])))
+        figure.suptitle(f"plain protocol, {figure.get_suptitle()}", fontsize=10)
     else:
-        panels = [
-            (name, each) for name in names for each in (PROTOCOLS if len(names) == 1 else PROTOCOLS[:1])
-        ]
-        figure = style.new_figure(10, 6.4 if len(names) == 1 else 4.2)
-        for ax, (name, protocol) in zip(figure.subplots(1, 2), panels, strict=True):
-            rows = materials.rows[name]
-            tm.plot(materials.typical(rows[rows["protocol"] == protocol]), ax=ax)
-            ax.set_title(f"{protocol} protocol: {ax.get_title()}", fontsize=10)
-        keys = {
-            label: handle
-            for ax in figure.axes
-            for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-        }
-        figure.legend(keys.values(), keys, loc="outside lower center", ncols=5, frameon=False)
-    claims = [_frequency(name, materials.rows[name]) for name in names]
-    counts = " ".join(f"{each.source}: {each.measured}." for each in claims)
+        left, right = (materials.typical(rows[rows["protocol"] == each]) for each in PROTOCOLS)
+        figure = side_by_side(left, right, (f"{each} protocol" for each in PROTOCOLS))
+    counts = [f"{each.source}: {each.measured}." for each in claims]
+    figure.suptitle("\n".join([*counts, figure.get_suptitle()]).strip(), fontsize=10)
     return Exhibit(
-        f"Of the commonest outcome, the network with the median test loss. {counts}", figure, claims
+        f"Of the commonest outcome, the network with the median test loss. {' '.join(counts)}", figure, claims
     )
 
 
@@ -107,7 +100,7 @@ def _experiment(number: str) -> Experiment:
 
 
 def _data_sets(materials: Materials) -> Exhibit:
-    figure = style.new_figure(9, 4.6)
+    figure = style.new_figure(9, 5)
     for ax, (name, rows) in zip(figure.subplots(1, 2), materials.rows.items(), strict=True):
         data = materials.network(rows.iloc[0]).data
         assert data is not None
@@ -121,7 +114,7 @@ def _data_sets(materials: Materials) -> Exhibit:
                 label=f"class {label}",
             )
         style.tidy(ax, title=f"{name}, {len(data.points):,} points", xlabel="$x_1$", ylabel="$x_2$", aspect=1)
-    figure.legend(*ax.get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False)
+    style.legend_below(figure, 2)
     return Exhibit("The training points of seed 0. Circle needs a minimum, and XOR a saddle.", figure, [])
 
 

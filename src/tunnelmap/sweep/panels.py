@@ -60,13 +60,14 @@ def _gallery(study: Study) -> list[Any]:
     import wandb
     from PIL import Image
 
+    from tunnelmap.analysis.style import png
     from tunnelmap.analysis.typical import example_figure, typical
 
     images = []
     # A study may hold an activation that cannot be imported from here.
     with suppress(InputError):
         for example in typical(study, "tunnel", _TUNNELS):
-            example_figure(example).savefig(content := io.BytesIO(), dpi=130)
+            content = io.BytesIO(png(example_figure(example), 130))
             caption = f"number {example.rank:,} of {example.among:,} tunnels by test loss"
             images.append(wandb.Image(Image.open(content), caption=caption))
     return images

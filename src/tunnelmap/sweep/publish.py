@@ -1,11 +1,9 @@
 """What a command that writes to a study does with its shards, besides adding to them."""
 
-import io
 import logging
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from tunnelmap.analysis.frames import has_alpha_axis
 from tunnelmap.analysis.phases import phases
@@ -43,15 +41,11 @@ def _figures(study: Study) -> Iterator[tuple[str, bytes]]:
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from tunnelmap.analysis.rates_figure import rate_figures
     from tunnelmap.analysis.study_plots import phase_figure
+    from tunnelmap.analysis.style import png
 
     for page, figure in enumerate(rate_figures(study.cells), 1):
-        yield FIGURE if page == 1 else f"{FIGURE}-{page}", _png(figure, 150)
+        yield FIGURE if page == 1 else f"{FIGURE}-{page}", png(figure, 150)
     if has_alpha_axis(study.networks):
         diagram = phases(study.networks)
         for rate, name in HEAT_MAPS.items():
-            yield name, _png(phase_figure(diagram, rate, study.cells, managed=False), 200)
-
-
-def _png(figure: Any, dpi: int) -> bytes:
-    figure.savefig(content := io.BytesIO(), dpi=dpi)
-    return content.getvalue()
+            yield name, png(phase_figure(diagram, rate, study.cells, managed=False), 200)

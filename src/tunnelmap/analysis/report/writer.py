@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.report.figures import Drawing
 from tunnelmap.analysis.report.tables import Table, latex, readable
+from tunnelmap.analysis.style import png
 from tunnelmap.store.keys import CELL_COLUMNS
 
 _MOST_ROWS = 2000
@@ -42,8 +43,7 @@ class Writer:
         images, content = [], io.BytesIO()
         with PdfPages(content, metadata={"CreationDate": None}) as pdf:
             for figure in figures:
-                figure.savefig(image := io.BytesIO(), dpi=200)
-                images.append(base64.b64encode(image.getvalue()).decode())
+                images.append(base64.b64encode(png(figure, 200)).decode())
                 # Laying it out once more would take as long as drawing it.
                 figure.set_layout_engine("none")
                 pdf.savefig(figure, dpi=300)
