@@ -24,6 +24,8 @@ def tables() -> Tables:
     yield "expressivity-by-scale", tm.rates(phase, by=["batch_norm", "init_scale"])
     for scale in (0.01, 10):
         yield f"scale-{scale}-against-1", tm.compare(phase, "init_scale", 1, scale, by=["batch_norm"])
+    balanced = phase.query("alpha == 1")
+    yield "scale-0.01-tunnels", tm.compare(balanced, "init_scale", 1, 0.01, "tunnel_rate")
     yield "theory", _theory(phase)
     yield "shortcuts", _shortcuts(phase, networks("raster"))
     yield from _smaller_sweeps()
