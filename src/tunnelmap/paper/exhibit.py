@@ -1,7 +1,7 @@
 """What each experiment hands to the page, and what it gets to work with."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,9 @@ class Materials:
         assert self.study is not None
         return self.study.network(**{str(name): value for name, value in row[:"seed"].items()})
 
+    def under(self, protocol: str) -> "Materials":
+        return replace(self, rows={name: x[x["protocol"] == protocol] for name, x in self.rows.items()})
+
     def typical(self, rows: pd.DataFrame) -> tm.Network:
         """Of the commonest outcome, the network with the median test loss."""
         alike = rows[rows["outcome"] == rows["outcome"].mode()[0]].sort_values("test_loss", kind="stable")
@@ -58,12 +61,14 @@ class Experiment:
     title: str
     run: Callable[[Materials], Exhibit]
     sweeps: dict[str, str] = field(default_factory=dict)
+    seeds: int = 256
+    has_figure: bool = True
 
 
-def percent(table: pd.DataFrame, name: str = "mean") -> str:
+def percent(table: pd.DataFrame, name: str = "mean", unit: str = "%") -> str:
     """The first row's estimate and interval."""
     estimate, low, high = (100 * table[name + end].iloc[0] for end in ("", "_low", "_high"))
-    return f"{estimate:.0f}% [{low:.0f}, {high:.0f}]"
+    return f"{estimate:z.0f}{unit} [{low:z.0f}, {high:z.0f}]".replace("-", "−")
 
 
 def order(sizes: Any, errors: Any) -> float:
@@ -108,13 +113,14 @@ def plane(count: int = 33) -> Any:
     return np.stack(np.meshgrid(*[np.linspace(-2.5, 2.5, count)] * 2), axis=-1).reshape(-1, 2)
 
 
-def side_by_side(left: tm.Network, right: tm.Network, titles: Iterable[str]) -> Figure:
-    """Two networks with one legend. Each of the `titles` goes above its network's own."""
-    figure = style.new_figure(11, 5.7 if left.dim > 1 else 4.6)
-    for ax, network, title in zip(figure.subplots(1, 2), (left, right), titles, strict=True):
+def side_by_side(networks: dict[str, tm.Network]) -> Figure:
+    """With one legend. Each key is a title above its network's own."""
+    is_plane = all(network.dim > 1 for network in networks.values())
+    figure = style.new_figure(11, 5.7 if is_plane else 4.8)
+    for ax, (title, network) in zip(figure.subplots(1, len(networks)), networks.items(), strict=True):
         tm.plot(network, ax=ax)
         ax.set_title(f"{title}\n{ax.get_title()}", fontsize=10)
-        if network.dim > 1:
+        if is_plane:
             figure.colorbar(ax.collections[0], ax=ax, label="logit", shrink=0.7)
     style.legend_below(figure, 7)
     return figure

@@ -1,9 +1,9 @@
-"""The two limits: conversions, error bounds, and the order of convergence."""
-
-from dataclasses import replace
+"""The distance from the two limits: its bounds, and the order of convergence."""
 
 import numpy as np
+import torch
 from matplotlib.axes import Axes
+from torchdiffeq import odeint
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
@@ -15,13 +15,11 @@ from tunnelmap.paper.exhibit import (
     claim,
     line_network,
     order,
-    plane,
     random_network,
 )
 
 _STEPS = 2 ** np.arange(2, 9)
 _SKIPS = 10 ** np.linspace(-4, -1, 7)
-_EXACT = 1e-10
 
 
 def _draw(
@@ -68,11 +66,12 @@ def _exhibit(materials: Materials) -> Exhibit:
     holds, measured = _respects(euler, "theorem")
     text = "A ResNet is within O(δ) of its neural ODE"
     claims = [
-        *_conversions(),
         claim(text, "Theorem 3.6", f"order {in_delta:.2f}; {measured}", holds and abs(in_delta - 1) < 0.1),
+        _higher_order(),
         _missing_factor(_respects(euler, "corollary")[0]),
         _skips(skips, in_eps),
-        _leading_term(),
+        _sharpness(),
+        *_depths(),
     ]
     return Exhibit(
         "The distance of random canonical networks from their two limits, and its bounds.", figure, claims
@@ -102,66 +101,49 @@ def _skips(rows: list[list[tm.Distance]], slope: float) -> Claim:
     )
 
 
-def _leading_term() -> Claim:
-    """A constant f = 1 has K_f = 0, so that the leading term of (4.6) is ε (S_λ + δ S_f) = 2ε."""
-    eps = 0.9
-    found = tm.mlp_distance(line_network(eps, 1.0, [0.0] * 3, 0.0, 0.0, b_tilde=[[1.0]] * 3))
+def _higher_order() -> Claim:
+    """For h′ = tanh h, sinh h grows as e^t."""
+    steps, start = _STEPS[:4], torch.tensor(0.5, dtype=torch.float64)
+    exact = torch.asinh(torch.sinh(start) * np.e)
+    times = (torch.linspace(0, 1, count + 1, dtype=torch.float64) for count in steps.tolist())
+    errors = [abs(odeint(lambda _, h: h.tanh(), start, each, method="rk4")[-1] - exact) for each in times]
+    slope = order(1 / steps, errors)
+    return claim("Runge–Kutta methods have smaller errors", "Remark 3.7", f"order {slope:.1f}", slope > 1.5)
+
+
+def _sharpness() -> Claim:
+    """A constant f = 1 has K_f = 0, so that the explicit term of (4.6) is ε (S_λ + δ S_f) = 2ε."""
+    single, eps = tm.mlp_distance(line_network(0.01, 1.0, 1.0, 0.0)), 0.9
+    large = tm.mlp_distance(line_network(eps, 1.0, [0.0] * 3, 0.0, 0.0, b_tilde=[[1.0]] * 3))
     return claim(
-        "The explicit term of (4.6) bounds the distance, if its O(ε²) is dropped",
-        "Theorem 4.12",
-        f"with f = 1 and ε = {eps} the distance is {found.measured:.2f}, that term {2 * eps:.2f}, "
-        f"and (4.7) {found.theorem:.2f}",
-        found.measured <= 2 * eps,
-        found.measured <= found.theorem,
+        "(4.6) is sharp to leading order, and (4.7) is a bound at every ε below 1",
+        "Remark 4.13",
+        f"one block attains {single.measured / single.theorem:.2f} of it. At ε = {eps} three are "
+        f"{large.measured:.2f} apart, where (4.6) without its O(ε²) gives {2 * eps:.2f} "
+        f"and (4.7) {large.theorem:.2f}",
+        single.measured > 0.99 * single.theorem and large.measured <= large.theorem,
     )
 
 
-def _conversions() -> list[Claim]:
-    points, network = plane(9), random_network(0, 4, 0.8, 0.5, inner=3)
-    ode, logits = tm.NeuralODE.from_resnet(network), network.logit(points)
-    fine = abs(ode.to_resnet(250).logit(points) - ode.logit(points)).max()
-    back = abs(ode.to_resnet().logit(points) - logits).max()
-    skipless = replace(network, eps=0.0)
-    mlp = tm.MLP.from_resnet(skipless)
-    same = abs(mlp.logit(points) - skipless.logit(points)).max()
-    normal = mlp.normal_form()
-    moved = abs(normal.logit(points) - mlp.logit(points)).max()
-    is_full = all(np.linalg.matrix_rank(w) == min(w.shape) for w in normal.weights)
-    summed = abs(tm.unrolled(network, points).sum(axis=1) @ network.w_out + network.b_out - logits).max()
-    return [
-        claim(
-            "Euler's method makes a ResNet of a neural ODE",
-            "Proposition 3.4(a)",
-            f"1,000 blocks are within {fine:.0e} of the flow",
-            fine < 1e-2,
-        ),
-        claim(
-            "A ResNet is Euler's method for a neural ODE on [0, L]",
-            "Proposition 3.4(b)",
-            f"the field (ε − 1)h/δ + f gives it back to {back:.1g}, but on [0, Lδ]: "
-            f"[0, {ode.duration:g}] at L = 4",
-            back < _EXACT and ode.duration == network.depth,
-            back < _EXACT,
-        ),
-        claim(
-            "An MLP has a form with matrices of full rank",
-            "Theorem 4.7",
-            f"the same function to {moved:.0e}",
-            is_full and moved < _EXACT,
-        ),
-        claim(
-            "A ResNet with ε = 0 is an MLP",
-            "Proposition 4.9",
-            f"the same function to {same:.0e}",
-            same < _EXACT,
-        ),
-        claim(
-            "The last state is a sum of the residuals, decayed by ε",
-            "Lemma 4.10; slides, ResNet forward",
-            f"the same logits to {summed:.0e}",
-            summed < _EXACT,
-        ),
-    ]
+def _depths() -> list[Claim]:
+    def at_depths(gain: float) -> tuple[tm.Distance, tm.Distance, str]:
+        half, full = (tm.mlp_distance(line_network(0.01, 1.0, [gain] * depth, 0.0)) for depth in (20, 40))
+        measured = (
+            f"at δK = {gain} and depths 20 and 40, the distance is {half.measured:.2g} and "
+            f"{full.measured:.2g}, and its bound {half.theorem:.2g} and {full.theorem:.2g}"
+        )
+        return half, full, measured
+
+    half, full, measured = at_depths(0.5)
+    bounded = claim(
+        "For δK < 1 the distance stays bounded in depth",
+        "Remark 4.14",
+        measured,
+        full.measured <= full.theorem < 1.01 * half.theorem,
+    )
+    half, full, measured = at_depths(2)
+    grows, bound_grows = (getattr(full, name) > 100 * getattr(half, name) for name in ("measured", "theorem"))
+    return [bounded, claim("For δK > 1 it grows exponentially", "Remark 4.14", measured, grows, bound_grows)]
 
 
 EXPERIMENT = Experiment("limits", "The two limits", _exhibit)

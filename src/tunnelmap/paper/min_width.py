@@ -12,29 +12,38 @@ from tunnelmap.analysis import style
 from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim
 
 _WIDTHS, _LEAST, _DEPTH, _SEEDS, _STEPS, _SIDE = (1, 2, 3), 2, 6, 12, 1500, 12
+_FRESH_SIDE = 47
 # σ(z) = max(z, a z), with the a of the odd and the even layers.
 _ACTIVATIONS = {"abs": (-1, -1), "leaky ReLU": (0.2, 0.2), "both in turn": (-1, 0.2)}
 _TARGETS = ("n = 2, m = 1: ‖x‖²", "n = 1, m = 2: half a circle")
 
 
-def _targets() -> tuple[Tensor, Tensor]:
-    """Inputs and outputs (target, 2, points), standardised. What a target lacks is zero."""
-    square = torch.cartesian_prod(*[torch.linspace(-1, 1, _SIDE)] * 2).T
-    line = torch.linspace(-1, 1, _SIDE**2)
+def _targets(side: int) -> tuple[Tensor, Tensor]:
+    """Inputs and outputs (target, 2, side² points). What a target lacks is zero."""
+    square = torch.cartesian_prod(*[torch.linspace(-1, 1, side)] * 2).T
+    line = torch.linspace(-1, 1, side**2)
     inputs = torch.stack([square, torch.stack([line, 0 * line])])
     bowl, angle = square.square().sum(0), line * torch.pi / 2
-    outputs = torch.stack([torch.stack([bowl, 0 * bowl]), torch.stack([angle.cos(), angle.sin()])])
-    outputs = outputs - outputs.mean(-1, keepdim=True)
-    return inputs, outputs / outputs.square().sum(1, keepdim=True).mean(-1, keepdim=True).sqrt()
+    return inputs, torch.stack([torch.stack([bowl, 0 * bowl]), torch.stack([angle.cos(), angle.sin()])])
+
+
+def _variance(outputs: Tensor) -> Tensor:
+    return outputs.var(-1, correction=0).sum(-1)
 
 
 def trained_errors(steps: int) -> pd.DataFrame:
-    """Each network's squared error as a share of its target's variance. Narrow ones are masked wide ones."""
+    """Each network's squared `error` as a share of its target's variance, and the same on `fresh` points.
+
+    Narrow networks are masked wide ones.
+    """
     table = pd.DataFrame(
         product(range(2), _ACTIVATIONS, _WIDTHS, range(_SEEDS)),
         columns=["target", "activation", "width", "seed"],
     )
-    inputs, outputs = (each[table["target"].tolist()] for each in _targets())
+    training, fresh = (
+        [each[table["target"].tolist()] for each in _targets(side)] for side in (_SIDE, _FRESH_SIDE)
+    )
+    mean, spread = training[1].mean(-1, keepdim=True), _variance(training[1]).sqrt()[:, None, None]
     most, random = max(_WIDTHS), torch.Generator().manual_seed(0)
     mask = (torch.arange(most) < torch.tensor(table["width"])[:, None])[..., None]
     leaks = torch.tensor([_ACTIVATIONS[name] for name in table["activation"]]).T[..., None, None]
@@ -45,30 +54,38 @@ def trained_errors(steps: int) -> pd.DataFrame:
     optimiser = torch.optim.Adam([each.requires_grad_() for each in (*weights, *biases)], 0.02, fused=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
 
-    def errors() -> Tensor:
-        h = inputs
+    def errors(h: Tensor, outputs: Tensor) -> Tensor:
         for layer in range(_DEPTH):
             z = torch.baddbmm(biases[layer] * mask, weights[layer] * mask, h)
             h = z * (1 + leaks[layer % 2]) / 2 + z.abs() * ((1 - leaks[layer % 2]) / 2)
-        return (torch.baddbmm(biases[-1], weights[-1], h) - outputs).square().sum(1).mean(-1)
+        misses = mean + spread * torch.baddbmm(biases[-1], weights[-1], h) - outputs
+        return misses.square().sum(1).mean(-1) / _variance(outputs)
 
     for _ in range(steps):
         optimiser.zero_grad()
-        errors().sum().backward()
+        errors(*training).sum().backward()
         optimiser.step()
         schedule.step()
-    return table.assign(error=errors().detach().numpy())
+    return table.assign(error=errors(*training).detach().numpy(), fresh=errors(*fresh).detach().numpy())
 
 
-def line_floor() -> float:
-    """The outputs of width 1 lie on a line, and none comes nearer to the half circle than its main axis."""
-    curve = _targets()[1][1]
-    return float(torch.linalg.eigvalsh(curve @ curve.T / curve.shape[1])[0])
+def floors() -> tuple[float, float]:
+    """What width 1 must leave of each target's variance, on the fresh points.
+
+    It sees the square through one projection, of which a polynomial is as good a function as any. Its two
+    outputs lie on a line, and none comes nearer to the half circle than its main axis.
+    """
+    (square, _), ((bowl, _), curve) = (each.double().numpy() for each in _targets(_FRESH_SIDE))
+    projections = (np.array([np.cos(t), np.sin(t)]) @ square for t in np.linspace(0, np.pi / 4, 16))
+    left = min((bowl - np.polynomial.Polynomial.fit(u, bowl, 10)(u)).var() for u in projections)
+    axes = np.linalg.eigvalsh(np.cov(curve))
+    return float(left / bowl.var()), float(axes[0] / axes.sum())
 
 
 def _exhibit(materials: Materials) -> Exhibit:
     table, figure = trained_errors(int(_STEPS * materials.effort)), style.new_figure(10, 4.3)
-    for ax, (target, rows) in zip(figure.subplots(1, 2, sharey=True), table.groupby("target"), strict=True):
+    axes, least = figure.subplots(1, 2, sharey=True), floors()
+    for ax, floor, (target, rows) in zip(axes, least, table.groupby("target"), strict=True):
         parts: Any = zip(
             rows.groupby("activation", sort=False), style.colours(3), "os^", (-0.15, 0, 0.15), strict=True
         )
@@ -84,23 +101,23 @@ def _exhibit(materials: Materials) -> Exhibit:
             xlabel="width",
         )
         ax.set_xticks(_WIDTHS, ["1, below", "2 = max(n, m)", "3, above"])
-    ax.axhline(floor := line_floor(), color="black", linestyle="--", linewidth=0.8, label="floor of width 1")
-    ax.legend(frameon=False)
-    best = table.pivot_table("error", "target", "width", "min")
-    below, at = (np.asarray(best[width]) for width in (_LEAST - 1, _LEAST))
-    source = "Slides, Cai's theorems"
+        ax.axhline(floor, color="black", linestyle="--", linewidth=0.8, label="floor of width 1")
+    style.legend_below(figure, 4)
+    below = table[table["width"] < _LEAST].groupby("target")["fresh"].min().to_numpy()
+    both = table[(table["width"] == _LEAST) & (table["activation"] == "both in turn")]
+    at, source = both.groupby("target")["fresh"].min().to_numpy(), "Slides, Cai's theorems"
     claims = [
         claim(
-            "Below the width max(n, m), depth does not help",
+            "Below the width max(n, m), networks do not approximate",
             source,
-            f"at best {below[0]:.2f} and {below[1]:.2f} of the variance is left, "
-            f"and the floor of the latter is {floor:.2f}",
-            below[1] >= floor * (1 - 1e-4) and below[0] > floor,
+            f"on fresh points the best leave {below[0]:.2f} and {below[1]:.2f} of the variance, "
+            f"and the floors are {least[0]:.2f} and {least[1]:.2f}",
+            (below >= 0.999 * np.array(least)).all(),
         ),
         claim(
-            "At that width, abs and leaky ReLU approximate",
+            "At that width, abs and leaky ReLU together do",
             source,
-            f"the best of {_SEEDS * len(_ACTIVATIONS)} networks leave {at[0]:.1e} and {at[1]:.1e}",
+            f"the best of {_SEEDS} seeds leave {at[0]:.1e} and {at[1]:.1e}",
             (at < below / 10).all(),
         ),
     ]

@@ -19,10 +19,14 @@ _STEPS = (4, 16, 64, 256)
 
 def _trained(materials: Materials) -> Exhibit:
     narrow, wide = (rows for _, rows in materials.rows["ode"].groupby("width"))
-    counts = (
-        f"closed in {rows['outcome'].eq('closed').sum()} of {len(rows)} seeds" for rows in (narrow, wide)
+    figure = side_by_side(
+        {
+            f"{name}: closed in {rows['outcome'].eq('closed').sum()} of {len(rows)} seeds": materials.typical(
+                rows
+            )
+            for name, rows in (("narrow", narrow), ("augmented", wide))
+        }
     )
-    figure = side_by_side(materials.typical(narrow), materials.typical(wide), counts)
     # Their verdicts take the theorem for granted, so it is tried on what it says of the flow.
     least = min(
         np.linalg.det(materials.network(row).jacobians(plane(9))).min() for _, row in narrow.iterrows()
@@ -149,6 +153,12 @@ def _adjoint_claims() -> list[Claim]:
             agree(third, -found.start),
             agree(third, found.start),
         ),
+        claim(
+            "It starts at −a(t_N) f, which is −dCost/dt_N",
+            "Slides, adjoint III",
+            f"{-last * rate * last:.4f} by hand, and {-found.end:.4f} computed",
+            agree(-last * rate * last, -found.end),
+        ),
     ]
 
 
@@ -157,7 +167,8 @@ EXPERIMENTS = [
         "ode",
         "Neural ODEs",
         _trained,
-        {"ode": "model=ode model.width=[2,3] train.epochs=40 train.lr=0.03 seeds=16"},
+        {"ode": "model=ode model.width=[2,3] train.epochs=40 train.lr=0.03"},
+        seeds=16,
     ),
     Experiment("adjoint", "The adjoint method", _adjoint),
 ]

@@ -9,6 +9,7 @@ from matplotlib.colors import ListedColormap
 import tunnelmap as tm
 from tunnelmap.analysis import style
 from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, line_network
+from tunnelmap.paper.line import line_claims
 
 _KINDS = {
     "none, by Theorem 3.10": style.ORANGE,
@@ -71,47 +72,7 @@ def _regions(_: Materials) -> Exhibit:
         _draw(ax, axis, axis, found, xlabel="W", ylabel="W̃", title=f"α = {alpha}, b = {_BIAS}", aspect=1)
     caption = "The parameter regions of section 5.1, with the least slope taken as sech²(|W| + |b|)."
     style.legend_below(figure, 4)
-    return Exhibit(caption, figure, [_least_slope(), _no_large_regime(), _lemma(), _multiplied()])
-
-
-def _least_slope() -> Claim:
-    w, b, w_tilde = 2.0, -1.0, -1.5
-    points = tm.critical_points(line_network(1.0, 1.0, w, b, w_tilde))
-    printed, mended = (abs(w * w_tilde) * np.cosh(z) ** -2 > 1 for z in (abs(w) + b, abs(w) + abs(b)))
-    measured = (
-        f"W = 2, b = −1, W̃ = −1.5 {'passes' if printed else 'fails'} with it and has {len(points)} critical "
-        f"point; with |b| it {'passes' if mended else 'fails'}"
-    )
-    text = "The least slope on (−1, 1) is tanh′(|W| + b)"
-    return claim(text, "Section 5.1.1", measured, not (printed and points), not (mended and points))
-
-
-def _no_large_regime() -> Claim:
-    w = np.linspace(0, 20, 20_001)
-    most = (w * np.cosh(w) ** -2).max()
-    text = "At α = 1 with W̃ = 1, Theorem 4.17 never applies"
-    return claim(text, "(5.10)", f"W tanh′(W) is at most {most:.3f}", most < 1)
-
-
-def _lemma() -> Claim:
-    random, slopes = np.random.default_rng(0), []
-    for alpha, x, first, sign in zip(
-        *random.uniform([0.1, -1, -2, -1], [5, 1, 2, 1], (200, 4)).T, strict=True
-    ):
-        w, state = -(1 + 3 * abs(sign)) / alpha, x + alpha * np.tanh(first * x)
-        b = np.sign(sign) * np.arccosh(np.sqrt(-alpha * w)) - w * state
-        slopes.append(abs(line_network(1.0, alpha, [first, w], [0, b]).gradient([x]).item()))
-    text = "x is critical when some W ≤ −1/α and b = ±arccosh √(−αW) − W h(x)"
-    measured = f"the derivative is at most {max(slopes):.0e} at 200 points made so"
-    return claim(text, "Lemmas 2.12 and 5.1", measured, max(slopes) < 1e-9)
-
-
-def _multiplied() -> Claim:
-    counts = [len(tm.critical_points(line_network(20.0, 20.0, [first, -2.0], 0.0))) for first in (-2.0, -3.0)]
-    measured = f"{counts[0]} proved for W₁ = W₂ = −2, and {counts[1]} for W₁ = −3"
-    return claim(
-        "Two layers at ε = δ = 20 can have eight critical points", "Figure 12", measured, counts[0] == 8
-    )
+    return Exhibit(caption, figure, line_claims())
 
 
 EXPERIMENTS = [

@@ -1,6 +1,7 @@
 """Runs the experiments, and writes their figures, `claims.csv` and the page."""
 
 import base64
+import math
 from collections import Counter
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.style import png
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
+    conversions,
     floor,
     gradients,
     limits,
@@ -26,7 +28,6 @@ from tunnelmap.paper.exhibit import CORRECTED, HOLDS, NOT_REPRODUCED, Claim, Mat
 from tunnelmap.store.folder import Folder
 from tunnelmap.sweep.together import sweep_together
 
-SEEDS = 256
 _NUMBERED = [*trained.EXPERIMENTS, *regimes.EXPERIMENTS]
 EXPERIMENTS = {
     each.name: each
@@ -34,6 +35,7 @@ EXPERIMENTS = {
         *sorted(_NUMBERED, key=lambda each: int(each.name) if each.name.isdecimal() else 9),
         training.EXPERIMENT,
         theorems.EXPERIMENT,
+        conversions.EXPERIMENT,
         limits.EXPERIMENT,
         *odes.EXPERIMENTS,
         *shallow.EXPERIMENTS,
@@ -42,7 +44,7 @@ EXPERIMENTS = {
         gradients.EXPERIMENT,
     )
 }
-FIGURES = [name for name in EXPERIMENTS if name not in ("training", "theorems")]
+FIGURES = [name for name, each in EXPERIMENTS.items() if each.has_figure]
 
 
 def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
@@ -54,8 +56,11 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
         raise InputError(f"{out} has an index.html of its own, which would be overwritten")
     folder, claims, figures = Folder(out), list[Claim](), []
     with folder.locked():
-        seeds = round(SEEDS * effort)
-        commands = {name: f"seeds={seeds} {text}" for each in chosen for name, text in each.sweeps.items()}
+        commands = {
+            name: f"seeds={math.ceil(each.seeds * effort)} {text}"
+            for each in chosen
+            for name, text in each.sweeps.items()
+        }
         study, rows = sweep_together(commands, out / "study") if commands else (None, {})
         for experiment in chosen:
             exhibit = experiment.run(

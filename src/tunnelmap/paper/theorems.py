@@ -75,15 +75,44 @@ def _approximation(count: int) -> Claim:
     return claim(text, "Theorem 2.3", measured, min(errors) >= 0.5 - 1e-9)
 
 
-def _level_sets(count: int, width: int, source: str) -> Claim:
-    results = [
-        tm.level_sets(network, replace(network, delta=0.0)) for network in _networks(count, 1.0, 0.15, width)
+def _eigenvalue(count: int) -> Claim:
+    def flatness(network: tm.Network, eps: float, delta: float) -> float:
+        greatest, least = np.linalg.svd(replace(network, eps=eps, delta=delta).jacobians([0, 0])[0])[1]
+        return float(least / greatest)
+
+    at, beside = [], []
+    for network in _networks(count, 0.0, 1.0):
+        if np.isreal(value := np.linalg.eigvals(network.jacobians([0, 0])[0]).min()) and value.real < 0:
+            at += [flatness(network, eps, -eps / value.real) for eps in (0.1, 1.0, 10.0)]
+            beside.append(flatness(network, 1.0, -1.1 / value.real))
+    return claim(
+        "A Jacobian is singular exactly where −1/α is an eigenvalue of ∂f",
+        "Lemma 2.12",
+        f"in {len(beside)} blocks its singular values have a ratio of at most {max(at):.0e} there, "
+        f"for ε from 0.1 to 10, and of at least {min(beside):.0e} at 1.1 α",
+        max(at) < 1e-12 < min(beside),
+    )
+
+
+def _level_sets(count: int, width: int, source: str, text: str) -> Claim:
+    """A small steep fold along each axis gives critical points, and stays near the network without it."""
+    networks = [
+        replace(each, w=each.w - 20 * np.eye(width))
+        for each in (random_network(seed, 1, 1.0, 0.1, width=width) for seed in range(count))
     ]
+    results = [tm.level_sets(each, replace(each, delta=0.0)) for each in networks if tm.critical_points(each)]
     with_levels = [each for each in results if each.levels]
     reached = sum(each.holds for each in with_levels)
-    measured = f"proved for {reached} of the {len(with_levels)} networks where μ leaves any level"
-    text = "Within μ of a map without critical points, the levels in (a + μ, b − μ) reach the boundary"
-    return claim(text, source, measured, 0 < reached == len(with_levels))
+    measured = (
+        f"proved for {reached} of the {len(with_levels)} networks that have critical points, "
+        "and levels in (a + μ, b − μ)"
+    )
+    return claim(
+        f"Within μ of a map without critical points, {text}",
+        source,
+        measured,
+        0 < reached == len(with_levels),
+    )
 
 
 def _exhibit(materials: Materials) -> Exhibit:
@@ -91,13 +120,17 @@ def _exhibit(materials: Materials) -> Exhibit:
     claims = [
         _approximation(count),
         _gradient(count),
-        _level_sets(count // 3, 1, "Theorem 2.17"),
-        _level_sets(count // 3, 2, "Lemma 2.15, Theorem 2.18"),
+        _eigenvalue(count),
+        _level_sets(count // 3, 1, "Theorem 2.17", "the sets above and below a level hold an end"),
+        _level_sets(count // 3, 2, "Lemma 2.15, Theorem 2.18", "level sets reach the boundary"),
         _condition(count, "3.10", [(1.0, 0.3), (1.0, 1.0)], "A small α rules out critical points"),
+        _condition(count, "3.10", [(1.0, -0.3), (1.0, -1.0)], "So does a small negative α")._replace(
+            source="Remark 2.5"
+        ),
         _mlp(count),
         _condition(count, "4.17", [(0.01, 1.0), (0.3, 1.0)], "A large α rules out critical points"),
     ]
     return Exhibit("", None, claims)
 
 
-EXPERIMENT = Experiment("theorems", "Theorems on critical points", _exhibit)
+EXPERIMENT = Experiment("theorems", "Theorems on critical points", _exhibit, has_figure=False)

@@ -1,9 +1,8 @@
 """The paper's trained examples: a typical network of each setting, and how often its outcome occurs."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
-
-import pandas as pd
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
@@ -12,6 +11,11 @@ from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
 PROTOCOLS = ("plain", "rollback")
 _ONE_LAYER = "data=parabola model.depth=1 model.block=canonical model.inner_width=1"
 _TWO_LAYERS = "data=parabola model.depth=2"
+# The paper's examples are best picks, and its authors' notebooks train up to ten times for one.
+_FINDABLE = 0.1
+
+# What was measured under one protocol, and whether it bears the claim out.
+Finding = tuple[str, object]
 
 
 class Example(NamedTuple):
@@ -23,79 +27,85 @@ class Example(NamedTuple):
 
 
 EXAMPLES = {
-    "1": Example("model.eps=0 model.depth=5", "tunnel", "A narrow MLP leaves a tunnel on Circle"),
-    "10a": Example(f"{_ONE_LAYER} model.eps=0 train.epochs=100", "tunnel", "One MLP layer has no minimum"),
-    "10b": Example(_ONE_LAYER, "closed", "One residual layer at α = 1 finds the parabola's minimum"),
-    "11": Example(f"{_TWO_LAYERS} train.epochs=200", "closed", "Two layers at ε = δ = 1 find the minimum"),
+    "1": Example("model.eps=0 model.depth=5", "tunnel", "A narrow MLP can leave a tunnel on Circle"),
+    "10a": Example(
+        f"{_ONE_LAYER} model.eps=0 train.epochs=100", "tunnel", "One MLP layer can lack a minimum"
+    ),
+    "10b": Example(_ONE_LAYER, "closed", "One residual layer at α = 1 can find the parabola's minimum"),
+    "11": Example(f"{_TWO_LAYERS} train.epochs=200", "closed", "Two layers at ε = δ = 1 can find it"),
     "12": Example(
         f"{_TWO_LAYERS} model.eps=20 model.delta=20 train.epochs=200",
         "closed",
-        "At ε = δ = 20 a minimum appears",
+        "At ε = δ = 20 a minimum can appear",
     ),
     "13": Example(
         f"{_TWO_LAYERS} model.delta=0.3 model.init_weights={{w:[-5,5]}}",
         "closed",
-        "At δ = 0.3 large starting weights give a minimum",
+        "At δ = 0.3 large starting weights can give a minimum",
     ),
-    "14": Example(
-        f"{_TWO_LAYERS} model.eps=0.01", "tunnel", "At α = 100 the fit is that of an MLP, with no minimum"
-    ),
+    "14": Example(f"{_TWO_LAYERS} model.eps=0.01", "tunnel", "At α = 100 the fit can lack a minimum"),
     "16": Example(
-        "model.delta=0.1 model.depth=20 train.epochs=100", "tunnel", "α = 0.1 at depth 20 leaves a tunnel"
+        "model.delta=0.1 model.depth=20 train.epochs=100", "tunnel", "α = 0.1 at depth 20 can leave a tunnel"
     ),
-    "17": Example("model.depth=10", "closed", "α = 1 at depth 10 closes the region"),
-    "18": Example("data=xor model.eps=0.1 model.depth=6", "tunnel", "α = 10 has no saddle near XOR's origin"),
-    "19": Example("data=xor train.epochs=100", "closed", "α = 1 has a saddle near XOR's origin"),
+    "17": Example("model.depth=10", "closed", "α = 1 at depth 10 can close the region"),
+    "18": Example(
+        "data=xor model.eps=0.1 model.depth=6", "tunnel", "α = 10 can lack a saddle near XOR's origin"
+    ),
+    "19": Example("data=xor train.epochs=100", "closed", "α = 1 can have a saddle near XOR's origin"),
     "20": Example(
-        "model.eps=0 model.depth=1 model.width=3", "closed", "One MLP layer of width 3 closes the region"
+        "model.eps=0 model.depth=1 model.width=3", "closed", "One MLP layer of width 3 can close the region"
     ),
 }
 
 
-def sweep_of(name: str) -> dict[str, str]:
-    return {name: f"{EXAMPLES[name].settings} train.protocol=[{','.join(PROTOCOLS)}]"}
+def sweep_of(name: str) -> str:
+    return f"{EXAMPLES[name].settings} train.protocol=[{','.join(PROTOCOLS)}]"
 
 
-def plain(materials: Materials, name: str) -> pd.DataFrame:
-    rows = materials.rows[name]
-    return rows[rows["protocol"] == "plain"]
+def by_protocol(
+    materials: Materials, text: str, source: str, lead: str, test: Callable[[Materials], Finding]
+) -> Claim:
+    """A claim on training needs a correction if it holds under one protocol alone."""
+    values, passed = zip(*(test(materials.under(each)) for each in PROTOCOLS), strict=True)
+    measured = ", and ".join(f"{value} under {each}" for value, each in zip(values, PROTOCOLS, strict=True))
+    return claim(text, source, f"{lead} {measured}", all(passed), any(passed))
+
+
+def _frequency(materials: Materials, name: str) -> Claim:
+    example = EXAMPLES[name]
+
+    def share(part: Materials) -> Finding:
+        rows = part.rows[name]
+        table = tm.rates(rows, rows["outcome"] == example.shown, by=[])
+        return percent(table), table["mean_low"][0] > _FINDABLE
+
+    lead = f"of {materials.rows[name]['seed'].nunique()} seeds, {example.shown} in"
+    return by_protocol(materials, example.says, f"Figure {name}", lead, share)
 
 
 def _exhibit(names: list[str], materials: Materials) -> Exhibit:
     """The plane has a panel for each protocol. The line has the paper's panels, for the plain one."""
-    claims, rows = [_frequency(name, materials.rows[name]) for name in names], materials.rows[names[0]]
+
+    def typical(name: str, protocol: str = "plain") -> tm.Network:
+        return materials.typical(materials.under(protocol).rows[name])
+
     if len(names) > 1:
-        left, right = (materials.typical(plain(materials, name)) for name in names)
-        figure = side_by_side(left, right, (f"Figure {name}, plain protocol" for name in names))
-    elif rows["data"].iloc[0] == "parabola":
-        figure = tm.plot(materials.typical(plain(materials, names[0])))
-        figure.suptitle(f"plain protocol, {figure.get_suptitle()}", fontsize=10)
+        figure = side_by_side({f"Figure {name}, plain protocol": typical(name) for name in names})
+    elif "parabola" in EXAMPLES[names[0]].settings:
+        figure = tm.plot(typical(names[0]))
+        figure.suptitle(f"plain protocol, {figure.get_suptitle()}")
     else:
-        left, right = (materials.typical(rows[rows["protocol"] == each]) for each in PROTOCOLS)
-        figure = side_by_side(left, right, (f"{each} protocol" for each in PROTOCOLS))
+        figure = side_by_side({f"{each} protocol": typical(names[0], each) for each in PROTOCOLS})
+    claims = [_frequency(materials, name) for name in names]
     counts = [f"{each.source}: {each.measured}." for each in claims]
     figure.suptitle("\n".join([*counts, figure.get_suptitle()]).strip(), fontsize=10)
-    return Exhibit(
-        f"Of the commonest outcome, the network with the median test loss. {' '.join(counts)}", figure, claims
-    )
-
-
-def _frequency(name: str, rows: pd.DataFrame) -> Claim:
-    """A picked example holds if it is the rule, and needs a correction if it is the exception."""
-    example = EXAMPLES[name]
-    table = tm.rates(rows, rows["outcome"] == example.shown, by=["protocol"])
-    shares = " and ".join(
-        f"{percent(table[k : k + 1])} under {each}" for k, each in enumerate(table["protocol"])
-    )
-    measured = f"{example.shown} in {shares}, of {table['networks'][0]} seeds each"
-    return claim(
-        example.says, f"Figure {name}", measured, (table["mean_low"] > 0.5).all(), table["mean"].any()
-    )
+    caption = f"Of the commonest outcome, the network with the median test loss. {' '.join(counts)}"
+    return Exhibit(caption, figure, claims)
 
 
 def _experiment(number: str) -> Experiment:
     names = [name for name in EXAMPLES if name.rstrip("ab") == number]
-    sweeps = {name: sweep_of(name)[name] for name in names}
+    sweeps = {name: sweep_of(name) for name in names}
     return Experiment(number, f"Figure {number}", partial(_exhibit, names), sweeps)
 
 
@@ -114,6 +124,7 @@ def _data_sets(materials: Materials) -> Exhibit:
                 label=f"class {label}",
             )
         style.tidy(ax, title=f"{name}, {len(data.points):,} points", xlabel="$x_1$", ylabel="$x_2$", aspect=1)
+        ax.locator_params(nbins=5)
     style.legend_below(figure, 2)
     return Exhibit("The training points of seed 0. Circle needs a minimum, and XOR a saddle.", figure, [])
 

@@ -24,9 +24,12 @@ class MLP:
     activation: str = "tanh"
 
     def __post_init__(self) -> None:
-        weights, biases = (
-            tuple(np.array(each, float) for each in part) for part in (self.weights, self.biases)
-        )
+        try:
+            weights, biases = (
+                tuple(np.array(each, float) for each in part) for part in (self.weights, self.biases)
+            )
+        except (TypeError, ValueError):
+            raise InputError("an MLP's weights and biases must be arrays of numbers") from None
         fits = len(weights) == len(biases) == len(self.activated) > 0
         fits = fits and all(
             w.ndim == 2 and b.shape == w.shape[:1] for w, b in zip(weights, biases, strict=True)
