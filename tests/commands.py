@@ -1,17 +1,22 @@
 """Ways to run a sweep."""
 
+import io
 import json
 import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import psutil
+import pytest
 from problems import ROOT
 
 import tunnelmap as tm
+from tunnelmap.cli import main
 from tunnelmap.store.folder import Folder
 from tunnelmap.sweep.assessment import Unjudged, assess
 from tunnelmap.sweep.compose import composed
@@ -36,9 +41,40 @@ def sweep_here(out, arguments):
         folder.prepare(settings.box, settings.cells)
         CommandRecord(folder, {}, settings, [])
         for job in work.jobs:
-            shard, _ = assess(Unjudged.stored(job)) if isinstance(job, Rejudging) else run_job(job)
-            folder.add_shard(shard)
+            folder.add_shard(_done(job)[0])
     return work, tm.load(out)
+
+
+def _done(job):
+    return assess(Unjudged.stored(job)) if isinstance(job, Rejudging) else run_job(job)
+
+
+class _ExecutionHere:
+    def __init__(self, settings, identity, scratch, on_shard):
+        self.on_shard = on_shard
+
+    def run(self, work):
+        for job in work.jobs:
+            self.on_shard(*_done(job), job.seconds)
+        return []
+
+
+@contextmanager
+def without_ray():
+    """Commands run their trials in this process, on the CPU. Ray takes far longer to start than they do."""
+    with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
+        patch.setattr("tunnelmap.machine.cards", list)
+        patch.setattr("tunnelmap.sweep.run.private_ray", lambda *_: nullcontext(Path("unused")))
+        patch.setitem(sys.modules, "tunnelmap.sweep.execution", SimpleNamespace(Execution=_ExecutionHere))
+        yield
+
+
+def command_here(*arguments):
+    """What a command that must succeed prints, and what it warns of."""
+    with without_ray(), redirect_stdout(out := io.StringIO()), redirect_stderr(err := io.StringIO()):
+        status = main(list(map(str, arguments)))
+    assert status == 0, err.getvalue()
+    return out.getvalue(), err.getvalue()
 
 
 def start(command, cwd=ROOT, **environment):

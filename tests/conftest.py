@@ -1,8 +1,10 @@
+import gc
 import os
 
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib import pyplot
 
 from tunnelmap.cli import main
 
@@ -18,6 +20,17 @@ settings.load_profile("seeded")
 matplotlib.use("Agg")
 # Two test processes share the cores, and idle threads would spin.
 os.environ["OMP_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    """The libraries' million objects live for good, and each full collection would visit them all."""
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True)
+def closed_figures():
+    yield
+    pyplot.close("all")
 
 
 @pytest.fixture

@@ -16,6 +16,7 @@ ISOLATED = [
     "fcntl.ioctl(socket.socket(), 0x8914, struct.pack('16sH22x', b'lo', 0x41));"
     "os.execvp(sys.argv[1], sys.argv[1:])",
 ]
+OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 OWN_HOST = ["unshare", "--pid", "--fork", "--kill-child", "--mount-proc", "--uts"]
 
 

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import shlex
 import shutil
 import socket
 import sys
@@ -26,17 +27,14 @@ ON_CLUSTER = [*SWEEP, f"cluster.address={HEAD}"]
 ARGUMENTS = "model.alpha=[0.1,1] seeds=300"
 
 
-def node(network, name, number, *options, steps=(), **environment):
-    command = [
-        Path(sys.executable).with_name("ray"),
-        "start",
-        "--block",
-        f"--node-ip-address=127.0.0.{number}",
-    ]
-    command += ["--object-store-memory=80000000", "--min-worker-port=0", "--max-worker-port=0", *options]
-    return network.host(
-        name, command, steps, PYTHONUNBUFFERED="1", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="1", **environment
-    )
+def ray_start(number, *options):
+    command = [str(Path(sys.executable).with_name("ray")), "start", f"--node-ip-address=127.0.0.{number}"]
+    command += ["--object-store-memory=80000000", "--min-worker-port=0", "--max-worker-port=0"]
+    return ["env", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=1", *command, "--include-log-monitor=false", *options]
+
+
+def node(network, name, number, *options, steps=()):
+    return network.host(name, ray_start(number, "--block", *options), steps, PYTHONUNBUFFERED="1")
 
 
 def started(process):
@@ -107,8 +105,10 @@ def test_losing_a_node_midway_changes_nothing(network, tmp_path):
     record = json.loads(next(folder.glob("commands/*")).read_text())
     assert {each["name"] for each in record["nodes"]} == {"worker-3 (127.0.0.3)", "worker-4 (127.0.0.4)"}
 
-    # The stored weights travel to the node that is left, which cannot see the folder.
-    finish(network.host("desk", [*ON_CLUSTER, *ARGUMENTS.split(), "verdict.box=1", f"out={folder}"]))
+    # From a node of the cluster, the stored weights travel to the worker that is left.
+    join = shlex.join(ray_start(6, f"--address={HEAD}", "--num-cpus=0")) + " > /mnt/log 2>&1"
+    command = [*SWEEP, "cluster.address=auto", *ARGUMENTS.split(), "verdict.box=1", "wandb.mode=disabled"]
+    finish(network.host("login", [*command, f"out={folder}"], [join]))
     assert tm.load(folder).cells[["box", "networks"]].values.tolist() == [[1, 300]] * 2
 
 

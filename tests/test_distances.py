@@ -113,6 +113,7 @@ def test_the_unrolled_terms_add_up_to_the_network(net):
         (lambda net: tm.ode_distance(net, 0), "steps must be at least 1"),
         (lambda net: tm.ode_distance(net.to_dict()), "need a Network"),
         (lambda net: tm.MLP(weights=(net.w_in,), biases=(net.b_in,), activated=(True,)), "one output"),
+        (lambda net: tm.MLP(weights=([[1], [1, 2]],), biases=([0],), activated=(True,)), "arrays of numbers"),
     ],
 )
 def test_bad_input_is_named(call, message):

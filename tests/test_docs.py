@@ -5,7 +5,7 @@ import shlex
 import sys
 
 import pytest
-from commands import finish, start
+from commands import command_here, finish, start
 from problems import ROOT
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
@@ -29,7 +29,12 @@ def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
             (tmp_path / title).write_text(code)
         elif language == "sh":
             command, *arguments = shlex.split(code)
-            output += finish(start([sys.executable, "-P", "-m", command, *arguments], cwd=tmp_path))[0]
+            if page == "own-activation":
+                # On Ray, whose workers must find the reader's file too.
+                command = [sys.executable, "-P", "-m", command, *arguments, "cluster.workers=1"]
+                output += finish(start(command, cwd=tmp_path))[0]
+            else:
+                output += command_here(*arguments)[0]
         else:
             exec(code, names)
     assert printed in output + capsys.readouterr().out

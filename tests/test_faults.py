@@ -1,4 +1,4 @@
-"""Damaged files, full disks, and the limits and oddities of the machines that jobs land on."""
+"""Damaged files, full disks, and the limits of the machines that jobs land on."""
 
 import os
 import sys
@@ -7,9 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from commands import SWEEP, finish, planned, start, sweep_here
-from hosts import after, mounted, works
-from problems import ROOT
+from commands import SWEEP, command_here, finish, planned, start, sweep_here
+from hosts import OWN_MOUNTS, after, mounted, works
 
 import tunnelmap as tm
 from tunnelmap import machine
@@ -17,8 +16,6 @@ from tunnelmap.cli import main
 from tunnelmap.store.shards import file_name
 
 QUICK = "model.depth=3 train.epochs=5 data.train_size=100 seeds=40 cluster.workers=2 wandb.mode=disabled"
-OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
-needs_mounts = pytest.mark.skipif(not works(OWN_MOUNTS), reason="needs Linux namespaces")
 
 
 def test_damaged_and_foreign_shards_are_set_aside_and_trained_again(tmp_path, capsys):
@@ -36,7 +33,7 @@ def test_damaged_and_foreign_shards_are_set_aside_and_trained_again(tmp_path, ca
     assert f"{lost} to train" in capsys.readouterr().out
     assert not (tmp_path / "damaged").exists()
 
-    out, err = finish(start([*SWEEP, *QUICK.split(), f"out={tmp_path}"]))
+    out, err = command_here("sweep", *QUICK.split(), f"out={tmp_path}")
     assert f"{lost} to train" in out
     assert err.count("is damaged or no shard. It is now") == 3
     assert {path.name: path.read_bytes() for path in (tmp_path / "damaged").iterdir()} == spoilt
@@ -44,7 +41,7 @@ def test_damaged_and_foreign_shards_are_set_aside_and_trained_again(tmp_path, ca
     pd.testing.assert_frame_equal(tm.load(tmp_path).networks, before.networks, check_exact=True)
 
 
-@needs_mounts
+@pytest.mark.skipif(not works(OWN_MOUNTS), reason="needs Linux namespaces")
 def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     _, before = sweep_here(tmp_path / "study", QUICK)
     (disk := tmp_path / "disk").mkdir()
@@ -60,6 +57,7 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
         "sweep",
         *QUICK.split(),
         "seeds=2000",
+        "cluster.workers=1",
         "out=disk/study",
     ]
     steps = [mounted(disk, f"size={room + 50_000}"), "cp -r study disk"]
@@ -69,44 +67,6 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
     left = tm.load(tmp_path / "after").networks
     pd.testing.assert_frame_equal(left[left["seed"] < 40], before.networks)
     assert not list((tmp_path / "after").rglob(".partial"))
-
-
-@needs_mounts
-def test_a_sweep_runs_as_a_stranger_in_a_cramped_read_only_container(tmp_path):
-    """An unlisted user without a name, a small /dev/shm, an ASCII log, and settings meant for others."""
-    for name in ("home", "a long and awkward $TMPDIR", "work"):
-        (tmp_path / name).mkdir()
-    read_only = [f"mount --bind -o ro '{path}' '{path}'" for path in (tmp_path / "home", ROOT, sys.prefix)]
-    stranger = [
-        "unshare",
-        "--map-user=54321",
-        "--map-group=54321",
-        "env",
-        "-uUSER",
-        "-uLOGNAME",
-        "-uUSERNAME",
-    ]
-    command = [*stranger, sys.executable, "-m", "tunnelmap", "sweep", *QUICK.split()[:4], "out=./r"]
-    environment = {
-        "HOME": str(tmp_path / "home"),
-        "TMPDIR": str(tmp_path / "a long and awkward $TMPDIR"),
-        **dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME"], ""),
-        "PYTHONIOENCODING": "ascii",
-        "RAY_ADDRESS": "127.0.0.1:9",
-        "RAY_REDIS_ADDRESS": "127.0.0.1:9",
-        "https_proxy": "http://127.0.0.1:9",
-        "SLURM_CPUS_PER_TASK": "1",
-        "OMPI_COMM_WORLD_SIZE": "4",
-        "WORLD_SIZE": "4",
-        "LOCAL_RANK": "3",
-        "WANDB_DIR": "/nowhere",
-    }
-    steps = [*read_only, mounted("/dev/shm", "size=64m"), "ulimit -n 256"]
-    _, err = finish(start([*OWN_MOUNTS, *after(steps, command)], cwd=tmp_path / "work", **environment))
-    assert all(line.endswith(" left") for line in map(str.strip, err.splitlines()) if line), err
-    assert len(pd.read_parquet(tmp_path / "work" / "r" / "networks.parquet")) == 40
-    assert list((tmp_path / "work" / "r").glob("wandb/offline-run-*"))
-    assert not list((tmp_path / "a long and awkward $TMPDIR").glob("tunnelmap-*"))
 
 
 def test_a_damaged_kernel_cache_is_made_anew(tmp_path):

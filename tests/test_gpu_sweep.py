@@ -11,7 +11,7 @@ import tunnelmap as tm
 from tunnelmap import machine
 from tunnelmap.training.engines import bytes_per_network
 
-ARGUMENTS = "model.depth=[2,3,4] train.epochs=5 data.train_size=100 seeds=40 cluster.workers=2"
+ARGUMENTS = "model.depth=[2,3,4] train.epochs=5 data.train_size=100 seeds=40 cluster.workers=1"
 SCRIPT = """
 import dataclasses, os, pathlib, sys, time
 from tunnelmap import machine

@@ -10,12 +10,24 @@ from types import SimpleNamespace
 
 import pytest
 from commands import finish, start
-from hosts import ISOLATED, works
+from hosts import ISOLATED, OWN_MOUNTS, after, mounted, works
 from problems import ROOT
 
 import tunnelmap as tm
 
 TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o"]
+MISLEADING = {
+    **dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "PYTHONPATH"], ""),
+    "PYTHONIOENCODING": "ascii",
+    "RAY_ADDRESS": "127.0.0.1:9",
+    "RAY_REDIS_ADDRESS": "127.0.0.1:9",
+    "SLURM_CPUS_PER_TASK": "1",
+    "OMPI_COMM_WORLD_SIZE": "4",
+    "WORLD_SIZE": "4",
+    "LOCAL_RANK": "3",
+    "WANDB_DIR": "/nowhere",
+    "https_proxy": "http://127.0.0.1:9",
+}
 
 
 def endpoints(trace):
@@ -37,21 +49,37 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def installed(wheel, tmp_path_factory):
-    """A sweep from a fresh environment that borrows this one's libraries, but cannot see the checkout."""
+    """A sweep from a fresh environment that borrows this one's libraries, but cannot see the checkout.
+
+    Where namespaces allow, it runs as an unlisted user, with a read-only home and installation and a small
+    /dev/shm. It always has an ASCII log, and settings that are meant for others.
+    """
     root = tmp_path_factory.mktemp("installed")
-    environment, work, home, trace = root / "venv", root / "work", root / "home", root / "trace"
-    work.mkdir()
-    home.mkdir()
-    finish(start([sys.executable, "-m", "venv", environment]))
-    finish(start([environment / "bin" / "pip", "install", "--no-deps", "--no-index", wheel]))
+    environment, trace = root / "venv", root / "trace"
+    work, home, temporary = (root / name for name in ("work", "home", "a long and awkward $TMPDIR"))
+    for folder in (work, home, temporary):
+        folder.mkdir()
+    finish(start([sys.executable, "-m", "venv", "--without-pip", environment]))
+    install = ["--python", environment / "bin" / "python", "install", "--no-deps", "--no-index", wheel]
+    finish(start([sys.executable, "-m", "pip", *install]))
     (next(environment.glob("lib/*/site-packages")) / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    wrappers = [part for wrapper in (ISOLATED, [*TRACED, trace]) if works(wrapper) for part in wrapper]
+    read_only = [f"mount --bind -o ro '{path}' '{path}'" for path in (home, environment, sys.prefix)]
+    stranger = [
+        "unshare",
+        "--map-user=54321",
+        "--map-group=54321",
+        "env",
+        "-uUSER",
+        "-uLOGNAME",
+        "-uUSERNAME",
+    ]
+    cramped = [*OWN_MOUNTS, *after([*read_only, mounted("/dev/shm", "size=64m"), "ulimit -n 256"], stranger)]
+    needs = ((ISOLATED, ISOLATED), ([*TRACED, trace],) * 2, (OWN_MOUNTS, cramped))
+    wrappers = [part for need, wrapper in needs if works(need) for part in wrapper]
     trace.unlink(missing_ok=True)
     command = [*wrappers, environment / "bin" / "tunnelmap", "sweep", "+grid=smoke"]
-    finish(
-        start(command, cwd=work, HOME=str(home), XDG_CACHE_HOME="", XDG_CONFIG_HOME="", NUMBA_CACHE_DIR="")
-    )
-    return SimpleNamespace(work=work, home=home, trace=trace)
+    _, err = finish(start(command, cwd=work, HOME=str(home), TMPDIR=str(temporary), **MISLEADING))
+    return SimpleNamespace(work=work, temporary=temporary, trace=trace, err=err)
 
 
 def test_the_wheel_has_one_package_and_conf_inside_it(wheel):
@@ -60,13 +88,12 @@ def test_the_wheel_has_one_package_and_conf_inside_it(wheel):
     assert {f"tunnelmap/{path.relative_to(ROOT)}" for path in ROOT.glob("conf/**/*.yaml")} < set(names)
 
 
-def test_an_installed_sweep_writes_its_study_and_caches_alone(installed):
+def test_an_installed_sweep_runs_as_a_stranger_in_a_cramped_read_only_container(installed):
+    assert all(line.endswith(" left") for line in map(str.strip, installed.err.splitlines()) if line)
     assert len(tm.load(installed.work / "runs" / "smoke").networks) == 48
     assert [path.name for path in installed.work.iterdir()] == ["runs"]
-    written = {
-        path.relative_to(installed.home).parts[:2] for path in installed.home.rglob("*") if path.is_file()
-    }
-    assert {name for _, name in written} <= {"tunnelmap", "matplotlib", "fontconfig", "Caches"}
+    assert list(installed.work.glob("runs/smoke/wandb/offline-run-*"))
+    assert not list(installed.temporary.glob("tunnelmap-*"))
 
 
 def test_a_sweep_listens_and_connects_on_loopback_alone(installed):
@@ -75,6 +102,7 @@ def test_a_sweep_listens_and_connects_on_loopback_alone(installed):
     trace = installed.trace.read_text()
     assert len(endpoints(trace)) > 3, "Ray's own connections must show"
     assert outside(trace) == set()
+    assert 9 not in {port for _, port in endpoints(trace)}, "the proxy, or the other Ray, was called"
 
 
 def test_the_watch_sees_what_it_is_for():

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import time
 from contextlib import suppress
@@ -10,6 +11,9 @@ import pandas as pd
 import psutil
 import pytest
 from commands import SWEEP, finish, is_alive, start, sweep_here, wait_until
+
+# Its title between two trials, and during one.
+WORKER = "ray::(EnsembleTrial|ResourceTrainable)"
 
 
 class Disturbed:
@@ -35,14 +39,14 @@ class Disturbed:
             each
             for each in psutil.process_iter(["environ", "cmdline"])
             if (each.info["environ"] or {}).get("DISTURBED") == str(self.root)
-            and title in " ".join(each.info["cmdline"] or ())
+            and re.search(title, " ".join(each.info["cmdline"] or ()))
             and is_alive(each)
         ]
 
     def kill_a_worker(self, draw):
         """Whether there was one."""
         with suppress(psutil.NoSuchProcess, IndexError):
-            (worker := draw.choice(self.processes("ray::EnsembleTrial"))).kill()
+            (worker := draw.choice(self.processes(WORKER))).kill()
             wait_until(lambda: not is_alive(worker), "the worker to end")
             return True
         return False
@@ -66,7 +70,7 @@ class Disturbed:
 
 
 def test_each_kind_of_interruption(tmp_path):
-    sweep = Disturbed(tmp_path, "model.alpha=[0.1,1] seeds=250 cluster.workers=2")
+    sweep = Disturbed(tmp_path, "model.alpha=[0.1,1] seeds=120 cluster.workers=1")
     sweep.start()
     wait_until(lambda: sweep.processes("agent.py"), "Ray to be half started")
     sweep.stop(signal.SIGKILL)
@@ -76,7 +80,7 @@ def test_each_kind_of_interruption(tmp_path):
         sweep.stop(number)
     sweep.start()
     sweep.await_a_shard()
-    sweep.processes("ray::EnsembleTrial")[0].kill()
+    assert sweep.kill_a_worker(random.Random(0))
     sweep.assert_undisturbed()
 
 

@@ -6,7 +6,7 @@ from collections import Counter
 
 import pandas as pd
 import pytest
-from commands import SWEEP, finish, planned, start, sweep_here, wandb_records
+from commands import command_here, planned, sweep_here, wandb_records
 from problems import FIXTURES
 
 import tunnelmap as tm
@@ -50,7 +50,7 @@ def test_parts_have_folders_of_their_own_by_default():
 
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     out = tmp_path / "all"
-    printed, _ = finish(start([*SWEEP[:2], "tunnelmap", "merge", *parts, parts[0], "--out", out]))
+    printed, _ = command_here("merge", *parts, parts[0], "--out", out)
     assert printed.startswith("21 networks in 3 cells\nNothing is missing.")
     _, whole = sweep_here(tmp_path / "whole", QUICK)
     pd.testing.assert_frame_equal(pd.read_parquet(out / "networks.parquet"), whole.networks, check_exact=True)

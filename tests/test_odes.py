@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 import torch
 from commands import sweep_here
-from matplotlib import pyplot
 from reference import members
 from torch import nn
 from torchdiffeq import odeint
@@ -98,7 +97,6 @@ def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_pat
     ode = study.network(width=3, seed=0)
     assert tm.verdict(ode).outcome == study.networks["outcome"][3]
     assert "neural ODE" in tm.plot(ode).axes[0].get_title()
-    pyplot.close("all")
     _, study = sweep_here(tmp_path / "wild", "model=ode model.eps=1e4 train.epochs=0 seeds=2")
     assert study.cells["diverged"].tolist() == [2]
 

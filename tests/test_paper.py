@@ -1,19 +1,18 @@
 """`tunnelmap paper` at a sixteenth of its effort, and the slides' constructions."""
 
 import re
-import sys
 
 import numpy as np
 import pandas as pd
 import pytest
-from commands import finish, start
+from commands import without_ray
 from pages import Page
 from problems import ROOT
 
 from tunnelmap.cli import main
 from tunnelmap.paper import floor, gradients, min_width, shallow
 from tunnelmap.paper.exhibit import order
-from tunnelmap.paper.run import FIGURES
+from tunnelmap.paper.run import FIGURES, paper
 
 GUIDE = (ROOT / "docs" / "paper.md").read_text()
 
@@ -21,8 +20,8 @@ GUIDE = (ROOT / "docs" / "paper.md").read_text()
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     out = tmp_path_factory.mktemp("paper")
-    code = "import sys; from tunnelmap.paper.run import *; paper(Path(sys.argv[1]), None, 1 / 16)"
-    finish(start([sys.executable, "-c", code, out]))
+    with without_ray():
+        paper(out, None, 1 / 16)
     return out
 
 
@@ -40,7 +39,9 @@ def test_the_docs_have_every_claim_and_the_status_of_those_that_need_no_training
     rows = re.findall(r"^\| (.+?) \| .+ \| (holds.*|not reproduced) \|$", GUIDE.replace(r"\|", "|"), re.M)
     documented, claims = pd.DataFrame(rows, columns=["claim", "status"]), pd.read_csv(out / "claims.csv")
     assert documented["claim"].tolist() == claims["claim"].tolist()
-    is_exact = claims["source"].str.contains("Theorem|Corollary|Proposition|Lemma|adjoint|Després")
+    is_exact = claims["source"].str.contains(
+        r"Theorem|Corollary|Proposition|Lemma|Remark [2-4]|5\.1|adjoint|Després"
+    )
     assert documented["status"][is_exact].tolist() == claims["status"][is_exact].tolist()
 
 
@@ -71,8 +72,14 @@ def test_despres_sum_is_of_second_order():
 
 
 def test_training_stays_above_the_floor_of_width_1_and_passes_it_at_width_2():
-    best = min_width.trained_errors(150).query("target == 1").groupby("width")["error"].min()
-    assert best[2] < min_width.line_floor() / 3 < min_width.line_floor() * 0.999 <= best[1]
+    best, floors = (
+        min_width.trained_errors(150).groupby(["target", "width"])["fresh"].min(),
+        min_width.floors(),
+    )
+    # Half of ‖x‖² is along either axis, and the half circle has the variances 1/2 − 4/π² and 1/2.
+    assert floors == pytest.approx((0.5, (0.5 - 4 / np.pi**2) / (1 - 4 / np.pi**2)), abs=1e-3)
+    for target, least in enumerate(floors):
+        assert best[target, 2] < least / 3 < least * 0.999 <= best[target, 1]
 
 
 @pytest.mark.parametrize("dim", [1, 2])

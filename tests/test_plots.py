@@ -10,12 +10,6 @@ from problems import FIXTURES, changed, fitted, line, random_network, well
 import tunnelmap as tm
 
 
-@pytest.fixture(autouse=True)
-def closed_figures():
-    yield
-    pyplot.close("all")
-
-
 def drawn(ax):
     ax.get_figure().savefig(io.BytesIO(), dpi=20)
     return {artist.get_label(): artist for artist in (*ax.lines, *ax.collections, *ax.patches)}

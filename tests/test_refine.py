@@ -3,7 +3,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
-from commands import SWEEP, finish, start
+from commands import command_here
 from simulated_study import ALPHAS, Oracle, chance, curve, study
 
 import tunnelmap as tm
@@ -65,7 +65,7 @@ def test_without_a_crossover_nothing_is_added():
 def test_a_sweep_refines_and_resumes(tmp_path):
     arguments = "model.alpha=[0.03,0.1,0.3,1] model.eps=0.99 model.depth=5 train.epochs=100 train.lr=0.02"
     arguments += " seeds=32 refine=alpha refine_width=0.3 wandb.mode=disabled"
-    out, _ = finish(start([*SWEEP, *arguments.split(), f"out={tmp_path}"]))
+    out, _ = command_here("sweep", *arguments.split(), f"out={tmp_path}")
     table, networks = pd.read_csv(tmp_path / "refined.csv"), tm.load(tmp_path).networks
     (row,) = table.itertuples()
     assert (row.side, row.confirmed, set(networks["eps"])) == ("lower", True, {0.99})
@@ -74,7 +74,7 @@ def test_a_sweep_refines_and_resumes(tmp_path):
         (row.alpha_below, row.alpha_above), row.fresh_seeds
     )
     assert tm.crossovers(fresh)["lower"][0] == pytest.approx(row.crossover)
-    again, _ = finish(start([*SWEEP, *arguments.split(), f"out={tmp_path}"]))
+    again, _ = command_here("sweep", *arguments.split(), f"out={tmp_path}")
     assert ("Refining" in out, "Refining" in again) == (True, False)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "refined.csv"), table)
     Folder(tmp_path).prepare(1.0, [])

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import sweep_here
-from matplotlib import pyplot
 from matplotlib.contour import ContourSet
 from pages import Page
 from problems import FIXTURES
@@ -106,8 +105,7 @@ def simulated():
     networks = study(0, by_depth(1)).assign(
         test_accuracy=0.9, barrier_low=0.0, barrier_high=1.0, method="quadtree"
     )
-    yield networks.assign(**dict.fromkeys(CONDITIONS, "not_certified"))
-    pyplot.close("all")
+    return networks.assign(**dict.fromkeys(CONDITIONS, "not_certified"))
 
 
 def test_the_contour_passes_through_the_crossovers_and_the_band_around_them(simulated):
@@ -121,6 +119,17 @@ def test_the_contour_passes_through_the_crossovers_and_the_band_around_them(simu
             False,
             False,
         ]
+
+
+def test_no_contour_passes_between_two_whole_numbers_in_a_row(simulated):
+    def lines(depths):
+        networks = simulated.query("depth <= 5").replace({"depth": depths})
+        return sum(
+            isinstance(each, ContourSet) and not each.filled
+            for each in tm.plot_phases(networks).axes[0].collections
+        )
+
+    assert (lines({5: 4}), lines({5: 3})) == (1, 2)
 
 
 def test_a_single_network_of_any_other_outcome_stays_visible(simulated):

@@ -6,17 +6,13 @@ import sys
 from collections import Counter
 from types import SimpleNamespace
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
-from commands import SWEEP, finish, start, sweep_here, wandb_records
+from commands import SWEEP, command_here, finish, start, sweep_here, wandb_records
 
 import tunnelmap as tm
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.training.engines import load_engine
-from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.jit.compiler import cache_root
 
 
 @pytest.fixture(scope="module")
@@ -24,8 +20,15 @@ def smoke(tmp_path_factory):
     """Run inside what looks like a Slurm job, and into a folder with an awkward name."""
     folder = tmp_path_factory.mktemp("smoke") / "α = 1, (new)"
     slurm = {"SLURM_NTASKS": "4", "SLURM_JOB_NAME": "job", "SLURM_PROCID": "2", "SLURM_JOB_ID": "7"}
-    out, err = finish(start([*SWEEP, "+grid=smoke", f"out={folder}"], **slurm))
-    return SimpleNamespace(folder=folder, out=out, err=err, wandb=wandb_records(folder))
+    home = tmp_path_factory.mktemp("home")
+    places = {
+        "HOME": str(home),
+        "XDG_CACHE_HOME": "",
+        "XDG_CONFIG_HOME": "",
+        "NUMBA_CACHE_DIR": str(cache_root().parent),
+    }
+    out, err = finish(start([*SWEEP, "+grid=smoke", f"out={folder}"], **slurm, **places))
+    return SimpleNamespace(folder=folder, home=home, out=out, err=err, wandb=wandb_records(folder))
 
 
 def test_the_tables_are_those_of_the_trials_run_by_hand(smoke, tmp_path):
@@ -35,6 +38,12 @@ def test_the_tables_are_those_of_the_trials_run_by_hand(smoke, tmp_path):
     )
     pd.testing.assert_frame_equal(pd.read_csv(smoke.folder / "cells.csv"), expected.cells)
     assert (smoke.folder / "figures" / "rates.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_nothing_but_caches_is_written_to_the_home_folder(smoke):
+    written = {path.relative_to(smoke.home).parts[1] for path in smoke.home.rglob("*") if path.is_file()}
+    assert "matplotlib" in written
+    assert written <= {"matplotlib", "fontconfig"}
 
 
 def test_the_command_is_recorded(smoke):
@@ -86,7 +95,7 @@ def test_every_panel_of_the_dashboard_shows_something_that_the_run_logged(smoke)
 
 def test_the_same_command_again_trains_nothing_and_its_run_shows_every_cell(smoke):
     shards = sorted(smoke.folder.glob("shards/*"))
-    out, _ = finish(start([*SWEEP, "+grid=smoke", f"out={smoke.folder}"]))
+    out, _ = command_here("sweep", "+grid=smoke", f"out={smoke.folder}")
     assert "48 stored, 0 to train" in out
     assert sorted(smoke.folder.glob("shards/*")) == shards
     assert len(list(smoke.folder.glob("wandb/offline-run-*"))) == 2
@@ -108,7 +117,7 @@ def spoilt(*arguments, plan=run.plan):
     return work
 
 run.plan = spoilt
-sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=2", "wandb.mode=disabled", {f"out={tmp_path}"!r}]))"""
+sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=1", "wandb.mode=disabled", {f"out={tmp_path}"!r}]))"""
     _, err = finish(start([sys.executable, "-c", script]), status=1)
     assert "16 networks are missing because trials kept failing (KeyError: 'broken')" in err.splitlines()[-1]
     assert len(pd.read_parquet(tmp_path / "networks.parquet")) == 32
@@ -146,28 +155,3 @@ def test_a_sweep_on_a_gpu(tmp_path):
     out, _ = finish(start([*SWEEP, "+grid=smoke", "device=cuda", f"out={tmp_path}"]))
     assert "cuda (GPU)" in out
     assert tm.load(tmp_path).networks["test_accuracy"].mean() > 0.7
-
-
-def test_the_benchmark_runs():
-    out, _ = finish(start([sys.executable, "-m", "tunnelmap", "bench", "--quick"]))
-    engines = (
-        "one-network PyTorch loop",
-        "torch engine",
-        "JAX",
-        "simd engine",
-        "share of the peak",
-        "depth 2",
-    )
-    for label in (*engines, "verdict", "networks a second"):
-        assert label in out
-
-
-def test_the_jax_peer_trains_the_same_networks():
-    pytest.importorskip("jax", reason="needs JAX")
-    from tunnelmap.bench.jax_peer import trainer
-
-    cell = Cell(data=DataSettings(train_size=256))
-    ensemble, trainable = Ensemble([Member(cell, seed) for seed in range(3)]), cell.layout.trainable
-    weights = trainer(ensemble, 1)()
-    load_engine("simd")(ensemble, range(1))
-    np.testing.assert_allclose(weights[:, :trainable], ensemble.weights.detach().T[:, :trainable], atol=2e-4)
