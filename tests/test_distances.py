@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import line_network, order, plane, random_network
+from tunnelmap.paper.exhibit import order
+from tunnelmap.paper.specimens import line_network, plane, random_network
 
 POINTS = plane(5)
 

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, plane, random_network
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
+from tunnelmap.paper.specimens import plane, random_network
 
 _EXACT = 1e-10
 _POINTS = plane(9)

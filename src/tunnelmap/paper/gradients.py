@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim, plane, random_network
+from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim
+from tunnelmap.paper.specimens import plane, random_network
 
 _ALPHAS = (0.1, 1, 1.25, 1.5, 2, 10, math.inf)
 _DEPTHS = (5, 10, 20, 40, 80)

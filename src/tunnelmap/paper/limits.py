@@ -7,16 +7,8 @@ from torchdiffeq import odeint
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import (
-    Claim,
-    Exhibit,
-    Experiment,
-    Materials,
-    claim,
-    line_network,
-    order,
-    random_network,
-)
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, order
+from tunnelmap.paper.specimens import line_network, random_network
 
 _STEPS = 2 ** np.arange(2, 9)
 _SKIPS = 10 ** np.linspace(-4, -1, 7)

@@ -8,8 +8,9 @@ from matplotlib.colors import ListedColormap
 
 import tunnelmap as tm
 from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, line_network
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
 from tunnelmap.paper.line import line_claims
+from tunnelmap.paper.specimens import line_network
 
 _KINDS = {
     "none, by Theorem 3.10": style.ORANGE,

@@ -12,6 +12,7 @@ from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.style import png
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
+    adjoint,
     conversions,
     floor,
     gradients,
@@ -37,7 +38,8 @@ EXPERIMENTS = {
         theorems.EXPERIMENT,
         conversions.EXPERIMENT,
         limits.EXPERIMENT,
-        *odes.EXPERIMENTS,
+        odes.EXPERIMENT,
+        adjoint.EXPERIMENT,
         *shallow.EXPERIMENTS,
         min_width.EXPERIMENT,
         floor.EXPERIMENT,

@@ -7,16 +7,8 @@ import numpy as np
 import torch
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import (
-    Claim,
-    Exhibit,
-    Experiment,
-    Materials,
-    claim,
-    line_network,
-    plane,
-    random_network,
-)
+from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
+from tunnelmap.paper.specimens import line_network, plane, random_network
 
 
 def _networks(count: int, eps: float, delta: float, width: int = 2) -> Iterator[tm.Network]:

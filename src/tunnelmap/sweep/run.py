@@ -85,11 +85,7 @@ class Run:
     def complete(self, config: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         """Train and judge what is missing. Returns the study's cells, and any refined crossovers."""
         settings, folder = self._settings, self._folder
-        self._stack.enter_context(folder.locked())
-        work, tally = _survey(settings, folder, set_aside(folder))
-        tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
-        folder.prepare(settings.box, settings.cells)
-        record = CommandRecord(folder, config, settings, self._nodes)
+        work, tally, tracker, record = self._begin(config)
         terminal.print_plan(settings, work)
         tracker.log_cells(tally.complete())
         refinement, failure = None, None
@@ -110,14 +106,23 @@ class Run:
 
     def store(self, asked: dict[Cell, Seeds], config: dict[str, Any]) -> None:
         """Train and judge those of these networks that are missing, and write nothing but their record."""
+        work, tally, tracker, record = self._begin(config, asked)
+        with self._private:
+            self._execute(work, tally, tracker)
+        record.add_costs(self._costs, self._done)
+
+    def _begin(
+        self, config: dict[str, Any], asked: dict[Cell, Seeds] | None = None
+    ) -> tuple[Plan, Tally, Tracker, CommandRecord]:
+        """The study is written to only once its plan and W&B have been accepted."""
         settings, folder = self._settings, self._folder
         self._stack.enter_context(folder.locked())
         work, tally = _survey(settings, folder, set_aside(folder), asked)
+        tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
         folder.prepare(settings.box, settings.cells)
-        record = CommandRecord(folder, config, replace(settings, cells=()), self._nodes)
-        with self._private:
-            self._execute(work, tally, Tracker("disabled", settings.out, config))
-        record.add_costs(self._costs, self._done)
+        # A record's request has the same seeds for every cell, so it cannot say what is `asked`.
+        requested = replace(settings, cells=()) if asked else settings
+        return work, tally, tracker, CommandRecord(folder, config, requested, self._nodes)
 
     def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
         work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)

@@ -18,7 +18,7 @@ from tunnelmap.sweep.settings import checked
 def sweep_together(commands: dict[str, str], out: Path) -> tuple[Study, dict[str, pd.DataFrame]]:
     """Stores the networks of all the commands in one study. Returns it, and the rows of each command."""
     sweeps = {
-        name: checked(composed([*text.split(), "device=cpu", f"out={out}"]))
+        name: checked(composed([*text.split(), "device=cpu", "wandb.mode=disabled", f"out={out}"]))
         for name, text in commands.items()
     }
     wanted = [(cell, each.seeds) for each in sweeps.values() for cell in each.cells]

@@ -24,7 +24,7 @@ _UNDERFLOW = 1e-200
 
 
 def corner_margins(blocks: Blocks) -> Floats:
-    """Each block's least determinant over the corners, in the sign and as a share of its greatest."""
+    """Each block's least |det J| over the corners, as a share of its greatest; at most 0 if signs differ."""
     count, depth, units, width = blocks.w.shape
     size = 1 + _ENTRIES_AT_ONCE // (count * max(2**width, units * width) << units)
     parts = (
