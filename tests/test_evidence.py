@@ -206,3 +206,15 @@ def test_callables(function, options, outcome):
 def test_bad_models_and_options_are_named(model, options, message):
     with pytest.raises(tm.InputError, match=message):
         tm.verdict(model, **options)
+
+
+def test_a_sampled_raster_is_evaluated_once_and_its_boxes_share_their_corners():
+    asked = []
+
+    def bowl(points):
+        asked.append(points)
+        return (points**2).sum(axis=1) - 1
+
+    assert tm.verdict(bowl, box=2.3).outcome == "closed"
+    (raster,) = (points for points in asked if len(points) == 5 * 64**2)
+    assert len(np.unique(raster, axis=0)) == 65**2 + 64**2

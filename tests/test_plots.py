@@ -26,6 +26,11 @@ def test_the_map_shows_the_evidence_the_data_and_the_critical_points():
     assert "enclosing loop" in drawn(tm.plot(net, level=-1).axes[0])
 
 
+def test_on_xor_the_map_shows_where_a_saddle_counts():
+    disc = drawn(tm.plot(replace(well(2, 1), goal="saddle")).axes[0])["where a saddle counts"]
+    assert (disc.center, disc.radius) == ((0, 0), 0.25)
+
+
 def test_a_users_names_are_text_in_their_own_units():
     net = tm.load(FIXTURES / "format-2").network(data="file", seed=0)
     _, (_, ax) = pyplot.subplots(1, 2)

@@ -120,7 +120,7 @@ def _adjoint_claims() -> list[Claim]:
             agree(third, found.start),
         ),
         claim(
-            "It starts at −a(t_N) f, which is −dCost/dt_N",
+            "The third component starts at −a(t_N) f, which is −dCost/dt_N",
             "Slides, adjoint III",
             f"{-last * rate * last:.4f} by hand, and {-found.end:.4f} computed",
             agree(-last * rate * last, -found.end),

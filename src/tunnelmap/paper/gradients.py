@@ -55,7 +55,7 @@ def _exhibit(materials: Materials) -> Exhibit:
             first[math.inf] < _VANISHED,
         ),
         claim(
-            "That of a ResNet does not",
+            "The gradient of a ResNet does not vanish",
             "Slides, ResNet backward",
             measured,
             first[1] > _VANISHED,

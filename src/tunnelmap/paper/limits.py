@@ -135,7 +135,16 @@ def _depths() -> list[Claim]:
     )
     half, full, measured = at_depths(2)
     grows, bound_grows = (getattr(full, name) > 100 * getattr(half, name) for name in ("measured", "theorem"))
-    return [bounded, claim("For δK > 1 it grows exponentially", "Remark 4.14", measured, grows, bound_grows)]
+    return [
+        bounded,
+        claim(
+            "For δK > 1 the distance grows exponentially in depth",
+            "Remark 4.14",
+            measured,
+            grows,
+            bound_grows,
+        ),
+    ]
 
 
 EXPERIMENT = Experiment("limits", "The two limits", _exhibit)

@@ -115,7 +115,7 @@ def _exhibit(materials: Materials) -> Exhibit:
             (below >= 0.999 * np.array(least)).all(),
         ),
         claim(
-            "At that width, abs and leaky ReLU together do",
+            "At the width max(n, m), abs and leaky ReLU together approximate",
             source,
             f"the best of {_SEEDS} seeds leave {at[0]:.1e} and {at[1]:.1e}",
             (at < below / 10).all(),

@@ -66,7 +66,7 @@ def _widths(_: Materials) -> Exhibit:
             reached < floor / 100,
         ),
         claim(
-            "A polynomial σ cannot",
+            "With a polynomial σ, no width approximates",
             source,
             f"z³ stays at {stuck:.4f}, and the best cubic at {floor:.4f}",
             errors["z³"].min() >= floor * (1 - 1e-6),

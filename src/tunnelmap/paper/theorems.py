@@ -116,9 +116,9 @@ def _exhibit(materials: Materials) -> Exhibit:
         _level_sets(count // 3, 1, "Theorem 2.17", "the sets above and below a level hold an end"),
         _level_sets(count // 3, 2, "Lemma 2.15, Theorem 2.18", "level sets reach the boundary"),
         _condition(count, "3.10", [(1.0, 0.3), (1.0, 1.0)], "A small α rules out critical points"),
-        _condition(count, "3.10", [(1.0, -0.3), (1.0, -1.0)], "So does a small negative α")._replace(
-            source="Remark 2.5"
-        ),
+        _condition(
+            count, "3.10", [(1.0, -0.3), (1.0, -1.0)], "A small negative α rules out critical points"
+        )._replace(source="Remark 2.5"),
         _mlp(count),
         _condition(count, "4.17", [(0.01, 1.0), (0.3, 1.0)], "A large α rules out critical points"),
     ]

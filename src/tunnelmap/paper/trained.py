@@ -32,7 +32,9 @@ EXAMPLES = {
         f"{_ONE_LAYER} model.eps=0 train.epochs=100", "tunnel", "One MLP layer can lack a minimum"
     ),
     "10b": Example(_ONE_LAYER, "closed", "One residual layer at α = 1 can find the parabola's minimum"),
-    "11": Example(f"{_TWO_LAYERS} train.epochs=200", "closed", "Two layers at ε = δ = 1 can find it"),
+    "11": Example(
+        f"{_TWO_LAYERS} train.epochs=200", "closed", "Two layers at ε = δ = 1 can find the minimum"
+    ),
     "12": Example(
         f"{_TWO_LAYERS} model.eps=20 model.delta=20 train.epochs=200",
         "closed",
