@@ -8,19 +8,17 @@ from tunnelmap.paper.specimens import plane
 
 def _trained(materials: Materials) -> Exhibit:
     narrow, wide = (rows for _, rows in materials.rows["ode"].groupby("width"))
+    closed = {name: rows["outcome"].eq("closed").sum() for name, rows in (("narrow", narrow), ("wide", wide))}
     figure = side_by_side(
         {
-            f"{name}: closed in {rows['outcome'].eq('closed').sum()} of {len(rows)} seeds": materials.typical(
-                rows
-            )
-            for name, rows in (("narrow", narrow), ("augmented", wide))
+            f"narrow: closed in {closed['narrow']} of {len(narrow)} seeds": materials.typical(narrow),
+            f"augmented: closed in {closed['wide']} of {len(wide)} seeds": materials.typical(wide),
         }
     )
     # Their verdicts take the theorem for granted, so it is tried on what it says of the flow.
     least = min(
         np.linalg.det(materials.network(row).jacobians(plane(9))).min() for _, row in narrow.iterrows()
     )
-    closed = wide["outcome"].eq("closed").sum()
     claims = [
         claim(
             "A narrow neural ODE has no critical point",
@@ -31,8 +29,8 @@ def _trained(materials: Materials) -> Exhibit:
         claim(
             "An augmented neural ODE can close the region",
             "Section 2.1",
-            f"closed in {closed} of {len(wide)} networks of width 3, by sampled verdicts",
-            closed,
+            f"closed in {closed['wide']} of {len(wide)} networks of width 3, by sampled verdicts",
+            closed["wide"],
         ),
     ]
     return Exhibit(
