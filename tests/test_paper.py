@@ -1,6 +1,7 @@
 """`tunnelmap paper` at a sixteenth of its effort, and the slides' constructions."""
 
 import re
+from itertools import combinations
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,9 @@ from commands import without_ray
 from pages import Page
 from problems import ROOT
 
+from tunnelmap.analysis.style import png
 from tunnelmap.cli import main
-from tunnelmap.paper import floor, gradients, min_width, shallow
+from tunnelmap.paper import floor, gradients, min_width, run, shallow
 from tunnelmap.paper.exhibit import order
 from tunnelmap.paper.run import FIGURES, paper
 
@@ -18,11 +20,29 @@ GUIDE = (ROOT / "docs" / "paper.md").read_text()
 
 
 @pytest.fixture(scope="module")
-def out(tmp_path_factory):
+def saved():
+    """The figures of `out`."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory, saved):
     out = tmp_path_factory.mktemp("paper")
-    with without_ray():
+    with without_ray(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(run, "png", lambda figure, dpi: saved.append(figure) or png(figure, dpi))
         paper(out, None, 1 / 16)
     return out
+
+
+def test_no_heading_label_or_legend_covers_another(out, saved):
+    for name, figure in zip(FIGURES, saved, strict=True):
+        # Another layout would mend the one that was saved.
+        figure.set_layout_engine("none")
+        figure.draw_without_rendering()
+        texts = [text for ax in figure.axes for text in (ax.title, ax.xaxis.label, ax.yaxis.label)]
+        parts = [*figure.legends, *(text for text in (*figure.texts, *texts) if text.get_text())]
+        for one, other in combinations(parts, 2):
+            assert not one.get_window_extent().overlaps(other.get_window_extent()), name
 
 
 def test_every_figure_and_claim_is_on_the_page(out):

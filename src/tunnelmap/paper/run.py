@@ -76,6 +76,8 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
             )
             claims += exhibit.claims
             if exhibit.figure is not None:
+                # One layout leaves too little room for the titles of square panels.
+                exhibit.figure.draw_without_rendering()
                 image = png(exhibit.figure, 130)
                 pyplot.close(exhibit.figure)
                 folder.write(f"figures/{experiment.name}.png", image)
