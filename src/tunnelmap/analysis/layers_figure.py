@@ -32,20 +32,7 @@ def draw_layers(figure: Figure, network: Network, blocks: Sequence[int]) -> None
         if block and determinants is not None:
             folds = list(map(np.asarray, contour_generator(x, y, determinants[..., block - 1]).lines(0.0)))
         _draw_state(ax, network, block, lines, folds)
-    entries = {
-        label: handle
-        for ax in figure.axes
-        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
-    }
-    if entries:
-        figure.legend(
-            entries.values(),
-            entries,
-            loc="outside lower center",
-            ncols=len(entries),
-            frameon=False,
-            markerscale=2,
-        )
+    style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
 
 
 def _draw_state(ax: Axes, network: Network, block: int | None, lines: Floats, folds: list[Floats]) -> None:

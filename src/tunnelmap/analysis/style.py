@@ -42,7 +42,7 @@ def png(figure: Figure, dpi: int) -> bytes:
     return content.getvalue()
 
 
-def legend_below(figure: Figure, most_columns: int) -> None:
+def legend_below(figure: Figure, most_columns: int, **options: Any) -> None:
     """One legend for all panels, in rows of about the same length."""
     keys = {
         label: handle
@@ -51,9 +51,8 @@ def legend_below(figure: Figure, most_columns: int) -> None:
     }
     if keys:
         columns = math.ceil(len(keys) / math.ceil(len(keys) / most_columns))
-        figure.legend(
-            keys.values(), keys, loc="outside lower center", ncols=columns, frameon=False, fontsize=9
-        )
+        options = {"frameon": False, "fontsize": 9} | options
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, **options)
 
 
 def colours(count: int) -> list[Any]:

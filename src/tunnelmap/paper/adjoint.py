@@ -92,6 +92,7 @@ def _adjoint_claims() -> list[Claim]:
     growth = math.exp(rate * (end - start))
     last, by_state = first * growth, found.state.item()
     printed, mended = rate * last**2 * growth, last * growth
+    # The field does not depend on time, so the third component, −a f, ends where it starts.
     third, by_rate = -last * rate * last, (end - start) * last**2
 
     def agree(one: float, other: float) -> bool:
@@ -122,8 +123,8 @@ def _adjoint_claims() -> list[Claim]:
         claim(
             "The third component starts at −a(t_N) f, which is −dCost/dt_N",
             "Slides, adjoint III",
-            f"{-last * rate * last:.4f} by hand, and {-found.end:.4f} computed",
-            agree(-last * rate * last, -found.end),
+            f"{third:.4f} by hand, and {-found.end:.4f} computed",
+            agree(third, -found.end),
         ),
     ]
 

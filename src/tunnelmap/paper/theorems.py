@@ -11,10 +11,8 @@ from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
 from tunnelmap.paper.specimens import line_network, plane, random_network
 
 
-def _networks(count: int, eps: float, delta: float, width: int = 2) -> Iterator[tm.Network]:
-    return (
-        random_network(seed, 1 + seed % 3, eps, delta, width * (seed % 2), width) for seed in range(count)
-    )
+def _networks(count: int, eps: float, delta: float) -> Iterator[tm.Network]:
+    return (random_network(seed, 1 + seed % 3, eps, delta, inner=2 * (seed % 2)) for seed in range(count))
 
 
 def _folds(network: tm.Network) -> bool:
@@ -33,18 +31,15 @@ def _gradient(count: int) -> Claim:
     )
 
 
-def _condition(count: int, number: str, pairs: list[tuple[float, float]], text: str) -> Claim:
+def _condition(count: int, name: str, pairs: list[tuple[float, float]], text: str, source: str) -> Claim:
     networks = [network for pair in pairs for network in _networks(count, *pair)]
-    name = f"theorem_{number.replace('.', '_')}"
     meets = np.array([tm.certificates(network)[name].status == "certified" for network in networks])
     folds = np.array(list(map(_folds, networks)))
     measured = (
         f"a Jacobian changes sign in {folds[meets].sum()} of {meets.sum()} networks that meet the condition, "
         f"and in {folds[~meets].sum()} of {(~meets).sum()} others"
     )
-    return claim(
-        text, f"Proposition 2.13, Theorem {number}", measured, meets.any() and not folds[meets].any()
-    )
+    return claim(text, source, measured, meets.any() and not folds[meets].any())
 
 
 def _mlp(count: int) -> Claim:
@@ -115,12 +110,28 @@ def _exhibit(materials: Materials) -> Exhibit:
         _eigenvalue(count),
         _level_sets(count // 3, 1, "Theorem 2.17", "the sets above and below a level hold an end"),
         _level_sets(count // 3, 2, "Lemma 2.15, Theorem 2.18", "level sets reach the boundary"),
-        _condition(count, "3.10", [(1.0, 0.3), (1.0, 1.0)], "A small α rules out critical points"),
         _condition(
-            count, "3.10", [(1.0, -0.3), (1.0, -1.0)], "A small negative α rules out critical points"
-        )._replace(source="Remark 2.5"),
+            count,
+            "theorem_3_10",
+            [(1.0, 0.3), (1.0, 1.0)],
+            "A small α rules out critical points",
+            "Proposition 2.13, Theorem 3.10",
+        ),
+        _condition(
+            count,
+            "theorem_3_10",
+            [(1.0, -0.3), (1.0, -1.0)],
+            "A small negative α rules out critical points",
+            "Remark 2.5",
+        ),
         _mlp(count),
-        _condition(count, "4.17", [(0.01, 1.0), (0.3, 1.0)], "A large α rules out critical points"),
+        _condition(
+            count,
+            "theorem_4_17",
+            [(0.01, 1.0), (0.3, 1.0)],
+            "A large α rules out critical points",
+            "Proposition 2.13, Theorem 4.17",
+        ),
     ]
     return Exhibit("", None, claims)
 
