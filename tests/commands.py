@@ -17,13 +17,13 @@ from problems import ROOT
 
 import tunnelmap as tm
 from tunnelmap.cli import main
+from tunnelmap.config.compose import composed
+from tunnelmap.running.assessment import Unjudged, assess
+from tunnelmap.running.plan import Rejudging, plan
+from tunnelmap.running.provenance import CommandRecord
+from tunnelmap.running.settings import checked
+from tunnelmap.running.trial import run_job
 from tunnelmap.store.folder import Folder
-from tunnelmap.sweep.assessment import Unjudged, assess
-from tunnelmap.sweep.compose import composed
-from tunnelmap.sweep.plan import Rejudging, plan
-from tunnelmap.sweep.provenance import CommandRecord
-from tunnelmap.sweep.settings import checked
-from tunnelmap.sweep.trial import run_job
 
 SWEEP = [sys.executable, "-m", "src.sweep"]
 
@@ -64,8 +64,10 @@ def without_ray():
     """Commands run their trials in this process, on the CPU. Ray takes far longer to start than they do."""
     with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
         patch.setattr("tunnelmap.machine.cards", list)
-        patch.setattr("tunnelmap.sweep.run.private_ray", lambda *_: nullcontext(Path("unused")))
-        patch.setitem(sys.modules, "tunnelmap.sweep.execution", SimpleNamespace(Execution=_ExecutionHere))
+        patch.setattr("tunnelmap.running.run.private_ray", lambda *_: nullcontext(Path("unused")))
+        patch.setitem(
+            sys.modules, "tunnelmap.running.executors.execution", SimpleNamespace(Execution=_ExecutionHere)
+        )
         yield
 
 

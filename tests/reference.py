@@ -9,8 +9,8 @@ from torch import nn
 from torch.nn import functional
 
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.networks.settings import ModelSettings
-from tunnelmap.networks.weights import fold, initial_weights
+from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.weights import fold, initial_weights
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
 from tunnelmap.training.order import batch_orders, order_key

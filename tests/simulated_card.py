@@ -5,7 +5,7 @@ from numba import cuda
 from reference import assert_matches_reference, members
 
 from tunnelmap.jit.threads import WARP, ThreadArray, ThreadSlots
-from tunnelmap.training.cuda import engine
+from tunnelmap.training.engines import cuda as engine
 
 
 class Pointer:

@@ -5,7 +5,7 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
-from tunnelmap.analysis.refinement import MAX_FRESH_SEEDS
+from tunnelmap.analysis.stats.refinement import MAX_FRESH_SEEDS
 
 ALPHAS = 10 ** np.linspace(-2, 2, 17)
 quantile = np.vectorize(NormalDist().inv_cdf)

@@ -9,7 +9,7 @@ import numba
 from llvmlite import binding
 
 from tunnelmap.jit import ptx
-from tunnelmap.training.cuda import engine, self_check
+from tunnelmap.training.engines import cuda, self_check
 
 # The declarations of cuda.h.
 PROTOTYPES = {
@@ -50,9 +50,9 @@ class Card:
         monkeypatch.setattr("tunnelmap.jit.driver.library", lambda: SimpleNamespace(**bare))
         monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: (8, 0))
         monkeypatch.setattr("torch.cuda.current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
-        monkeypatch.setattr(engine, "ptx", self.compile)
-        monkeypatch.setattr(engine, "_loaded", {})
-        self_check.objection.cache_clear()
+        monkeypatch.setattr(cuda, "ptx", self.compile)
+        monkeypatch.setattr(cuda, "_loaded", {})
+        self_check.self_check_failure.cache_clear()
 
     def compile(self, function, arguments, capability):
         text = ptx.ptx(function, arguments, capability)

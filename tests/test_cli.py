@@ -90,6 +90,6 @@ with contextlib.suppress(SystemExit):
 
 
 def test_engines_import_without_ray_hydra_and_wandb():
-    modules = imported_by("import tunnelmap.training.batched, tunnelmap.training.simd.engine")
+    modules = imported_by("import tunnelmap.training.engines.batched, tunnelmap.training.engines.simd")
     assert "torch" in modules
     assert not modules & {"ray", "hydra", "wandb"}

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import tunnelmap as tm
+from tunnelmap.proofs.bounds.values import logits_at
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.tables import with_settings
-from tunnelmap.topology.values import logits_at
 
 PIXELS = 201
 SAMPLE = "init_scale == 1 and seed < 48 and outcome in ['closed', 'tunnel']"

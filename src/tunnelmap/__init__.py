@@ -2,22 +2,22 @@
 
 from typing import TYPE_CHECKING, Any
 
-from tunnelmap.analysis.estimates import compare, rates
-from tunnelmap.analysis.transitions import crossovers, scaling
+from tunnelmap.analysis.stats.estimates import compare, rates
+from tunnelmap.analysis.stats.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
-from tunnelmap.networks.adjoint import adjoint_gradients
-from tunnelmap.networks.flow import NeuralODE
-from tunnelmap.networks.network import Network
+from tunnelmap.models.adjoint import adjoint_gradients
+from tunnelmap.models.flow import NeuralODE
+from tunnelmap.models.network import Network
+from tunnelmap.proofs.level_sets import level_sets
+from tunnelmap.proofs.outcome import Outcome, Verdict
+from tunnelmap.proofs.queries import certificates, critical_points, verdict
+from tunnelmap.proofs.theorems.distances import Distance, mlp_distance, ode_distance
+from tunnelmap.proofs.theorems.mlp import MLP, unrolled
 from tunnelmap.store.study import Study, load
-from tunnelmap.theory.distances import Distance, mlp_distance, ode_distance
-from tunnelmap.theory.mlp import MLP, unrolled
-from tunnelmap.topology.level_sets import level_sets
-from tunnelmap.topology.outcome import Outcome, Verdict
-from tunnelmap.topology.queries import certificates, critical_points, verdict
 
 if TYPE_CHECKING:
-    from tunnelmap.analysis.plotting import animate, plot, plot_layers
-    from tunnelmap.analysis.study_plots import plot_phases, plot_scaling
+    from tunnelmap.analysis.figures.plotting import animate, plot, plot_layers
+    from tunnelmap.analysis.figures.study_plots import plot_phases, plot_scaling
 
 __all__ = [
     "MLP",
@@ -53,6 +53,6 @@ def __getattr__(name: str) -> Any:
     """The figures load on first use, since workers and most commands can do without Matplotlib."""
     if name not in __all__:
         raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
-    from tunnelmap.analysis import plotting, study_plots
+    from tunnelmap.analysis.figures import plotting, study_plots
 
     return getattr(plotting if hasattr(plotting, name) else study_plots, name)

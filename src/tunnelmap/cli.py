@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import NoReturn
 
 from tunnelmap.checks import FaultError, InputError, checked_folder
-from tunnelmap.networks.exchange import checked_box, read_records
-from tunnelmap.networks.network import Network
-from tunnelmap.topology.judge import check_judgeable
-from tunnelmap.topology.queries import checked_level, in_box, verdict
+from tunnelmap.models.exchange import checked_half_width, read_records
+from tunnelmap.models.network import Network
+from tunnelmap.proofs.judge import check_judgeable
+from tunnelmap.proofs.queries import checked_level, verdict, with_half_width
 
 _SWEEP_HELP = """examples:
   tunnelmap sweep +grid=alpha
@@ -90,13 +90,13 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _sweep(arguments: argparse.Namespace) -> None:
-    from tunnelmap.sweep.run import sweep
+    from tunnelmap.running.run import sweep
 
     sweep(arguments.settings)
 
 
 def _merge(arguments: argparse.Namespace) -> None:
-    from tunnelmap.sweep.merge import merge
+    from tunnelmap.running.merge import merge
 
     merge(arguments.folders, arguments.out, arguments.wandb)
 
@@ -108,7 +108,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 
 def _dashboard(arguments: argparse.Namespace) -> None:
-    from tunnelmap.sweep.dashboard import dashboard
+    from tunnelmap.tracking.dashboard import dashboard
 
     print(dashboard(arguments.entity, arguments.project, arguments.dry_run))
 
@@ -120,11 +120,11 @@ def _paper(arguments: argparse.Namespace) -> None:
 
 
 def _verdict(arguments: argparse.Namespace) -> None:
-    box = None if arguments.box is None else checked_box("--box", arguments.box)
+    box = None if arguments.box is None else checked_half_width("--box", arguments.box)
     level, networks = checked_level("--level", arguments.level), []
     for line, record in read_records(arguments.file):
         try:
-            network = in_box(Network.from_dict(record), box)
+            network = with_half_width(Network.from_dict(record), box)
             check_judgeable(network)
             networks.append((line, network))
         except InputError as error:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tunnelmap.networks.weights import NORM_EPS
+from tunnelmap.models.weights import NORM_EPS
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS

@@ -14,8 +14,8 @@ from tunnelmap.bench import timings
 from tunnelmap.bench.peak import operations, peak_rate
 from tunnelmap.checks import FaultError
 from tunnelmap.jit.compiler import float32_lanes
+from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
 from tunnelmap.store.study import load
-from tunnelmap.sweep.plan import THREADS_A_MULTIPROCESSOR
 
 
 def bench(quick: bool) -> None:

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tunnelmap.checks import InputError, shown
-from tunnelmap.networks.network import Floats
+from tunnelmap.models.network import Floats
 
 MAX_BYTES = 2**26
 MAX_ROWS = 100_000

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.networks.exchange import MAX_ANCHORS
-from tunnelmap.networks.network import Floats
+from tunnelmap.models.exchange import MAX_ANCHORS
+from tunnelmap.models.network import Floats
 
 Flags = NDArray[np.bool_]
 Ids = NDArray[np.int64]

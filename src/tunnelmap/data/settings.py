@@ -12,10 +12,10 @@ from tunnelmap.checks import InputError, canonical, choice, whole
 from tunnelmap.data import synthetic
 from tunnelmap.data.table import Table
 from tunnelmap.data.user_file import loaded
-from tunnelmap.networks.network import Floats, TrainingData
-from tunnelmap.networks.seeding import Stream, generator
-from tunnelmap.networks.settings import MAX_DIM
-from tunnelmap.networks.weights import Frame
+from tunnelmap.models.network import Floats, TrainingData
+from tunnelmap.models.seeding import Stream, generator
+from tunnelmap.models.settings import MAX_DIM
+from tunnelmap.models.weights import Frame
 
 MAX_TRAIN_SIZE = 100_000
 FILE_SETTINGS = ("path", "label", "inner", "anchors")

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from tunnelmap.networks.network import Floats
+from tunnelmap.models.network import Floats
 
 _DISC = (0.0, 0.4)
 _RING = (0.5, 1.0)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from tunnelmap.networks.network import Floats
+from tunnelmap.models.network import Floats
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from tunnelmap.checks import InputError, canonical, numbers_in, shown
 from tunnelmap.data.delimited import Sheet, as_number, read_sheet
 from tunnelmap.data.nesting import Flags, Nesting
 from tunnelmap.data.table import Table
-from tunnelmap.networks.exchange import MAX_ANCHORS
-from tunnelmap.networks.settings import MAX_DIM
+from tunnelmap.models.exchange import MAX_ANCHORS
+from tunnelmap.models.settings import MAX_DIM
 
 MIN_ROWS = 10
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null")

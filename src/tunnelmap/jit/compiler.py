@@ -28,7 +28,7 @@ from tunnelmap.jit import lowering  # noqa: F401  (registers the lane operations
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parents[1]
-_SHARED_SOURCES = ("jit", "networks")
+_SHARED_SOURCES = ("jit", "graph", "models")
 
 
 def inline(function: Function) -> Function:

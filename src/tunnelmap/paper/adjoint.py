@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from torchdiffeq import odeint
 
 import tunnelmap as tm
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
 
 _STEPS = (4, 16, 64, 256)
 
@@ -61,7 +61,7 @@ def memory(steps: int) -> tuple[int, int]:
     )
 
 
-def _adjoint(_: Materials) -> Exhibit:
+def _adjoint(_: Materials) -> Result:
     figure, measured = style.new_figure(6, 4), np.array([memory(steps) for steps in _STEPS]) / 1000
     ax = figure.subplots()
     for values, label, colour, marker in zip(
@@ -81,7 +81,7 @@ def _adjoint(_: Materials) -> Exhibit:
         f"{measured[-1, 0]:,.0f} kB "
         f"and the adjoint method {measured[-1, 1]:,.0f} kB."
     )
-    return Exhibit(caption, figure, _adjoint_claims())
+    return Result(caption, figure, _adjoint_claims())
 
 
 def _adjoint_claims() -> list[Claim]:

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
-from tunnelmap.paper.specimens import plane, random_network
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
+from tunnelmap.paper.sample_networks import plane, random_network
 
 _EXACT = 1e-10
 _POINTS = plane(9)
@@ -93,7 +93,7 @@ def _unrolled(network: tm.Network) -> Claim:
     )
 
 
-def _exhibit(_: Materials) -> Exhibit:
+def _result(_: Materials) -> Result:
     canonical, outer = (random_network(0, 4, 0.8, 0.5, inner) for inner in (3, 0))
     claims = [
         _discretised(canonical),
@@ -102,7 +102,7 @@ def _exhibit(_: Materials) -> Exhibit:
         _skipless(canonical, outer),
         _unrolled(canonical),
     ]
-    return Exhibit("", None, claims)
+    return Result("", None, claims)
 
 
-EXPERIMENT = Experiment("conversions", "Conversions", _exhibit, has_figure=False)
+EXPERIMENT = Experiment("conversions", "Conversions", _result, has_figure=False)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim, order
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Experiment, Materials, Result, claim, order
 
 _CELLS = (4, 8, 16, 32)
 
@@ -54,7 +54,7 @@ def _target(x: Any) -> Any:
     return np.cos(6 * np.linalg.norm(x - 0.5, axis=-1))
 
 
-def _exhibit(_: Materials) -> Exhibit:
+def _result(_: Materials) -> Result:
     figure, axis = style.new_figure(12, 3.9), np.linspace(0, 1, 101)
     grids = {
         1: np.linspace(0, 1, 2001)[:, None],
@@ -90,7 +90,7 @@ def _exhibit(_: Materials) -> Exhibit:
         measured,
         min(orders) > 0.8,
     )
-    return Exhibit("Networks of width 2 for cos(6‖x − ½‖), built and not trained.", figure, [found])
+    return Result("Networks of width 2 for cos(6‖x − ½‖), built and not trained.", figure, [found])
 
 
-EXPERIMENT = Experiment("floor", "ReLU and floor", _exhibit)
+EXPERIMENT = Experiment("floor", "ReLU and floor", _result)

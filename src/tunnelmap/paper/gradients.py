@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim
-from tunnelmap.paper.specimens import plane, random_network
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Experiment, Materials, Result, claim
+from tunnelmap.paper.sample_networks import plane, random_network
 
 _ALPHAS = (0.1, 1, 1.25, 1.5, 2, 10, math.inf)
 _DEPTHS = (5, 10, 20, 40, 80)
@@ -27,7 +27,7 @@ def gradient_norms(alpha: float, depth: int, networks: int) -> Any:
     return np.array(norms)
 
 
-def _exhibit(materials: Materials) -> Exhibit:
+def _result(materials: Materials) -> Result:
     figure, count, first = style.new_figure(11, 4.3), max(4, int(64 * materials.effort)), {}
     by_layer, by_depth = figure.subplots(1, 2, sharey=True)
     for alpha, colour in zip(_ALPHAS, style.colours(len(_ALPHAS)), strict=True):
@@ -62,7 +62,7 @@ def _exhibit(materials: Materials) -> Exhibit:
             first[0.1] > _VANISHED,
         ),
     ]
-    return Exhibit(
+    return Result(
         f"Untrained tanh networks of width 2, with the larger of ε and δ at 1: "
         f"the median and quartiles of {count} seeds.",
         figure,
@@ -70,4 +70,4 @@ def _exhibit(materials: Materials) -> Exhibit:
     )
 
 
-EXPERIMENT = Experiment("gradients", "Gradients by layer", _exhibit)
+EXPERIMENT = Experiment("gradients", "Gradients by layer", _result)

@@ -6,9 +6,9 @@ from matplotlib.axes import Axes
 from torchdiffeq import odeint
 
 import tunnelmap as tm
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, order
-from tunnelmap.paper.specimens import line_network, random_network
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim, order
+from tunnelmap.paper.sample_networks import line_network, random_network
 
 _STEPS = 2 ** np.arange(2, 9)
 _SKIPS = 10 ** np.linspace(-4, -1, 7)
@@ -41,7 +41,7 @@ def _respects(rows: list[list[tm.Distance]], bound: str) -> tuple[bool, str]:
     return most <= 1, f"the distance is at most {most:.2f} of the bound"
 
 
-def _exhibit(materials: Materials) -> Exhibit:
+def _result(materials: Materials) -> Result:
     seeds, figure = range(max(2, int(20 * materials.effort))), style.new_figure(11, 4.2)
     odes = [tm.NeuralODE.from_resnet(random_network(seed, 1, 1.0, 1.0, inner=3)) for seed in seeds]
     euler = [[tm.ode_distance(ode, steps) for steps in _STEPS.tolist()] for ode in odes]
@@ -65,7 +65,7 @@ def _exhibit(materials: Materials) -> Exhibit:
         _sharpness(),
         *_depths(),
     ]
-    return Exhibit(
+    return Result(
         "The distance of random canonical networks from their two limits, and its bounds.", figure, claims
     )
 
@@ -147,4 +147,4 @@ def _depths() -> list[Claim]:
     ]
 
 
-EXPERIMENT = Experiment("limits", "The two limits", _exhibit)
+EXPERIMENT = Experiment("limits", "The two limits", _result)

@@ -3,8 +3,8 @@
 import numpy as np
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import Claim, claim
-from tunnelmap.paper.specimens import line_network
+from tunnelmap.paper.result import Claim, claim
+from tunnelmap.paper.sample_networks import line_network
 
 _X = np.linspace(-1, 1, 401)[:, None]
 

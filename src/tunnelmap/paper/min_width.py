@@ -8,8 +8,8 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Experiment, Materials, Result, claim
 
 _WIDTHS, _LEAST, _DEPTH, _SEEDS, _STEPS, _SIDE = (1, 2, 3), 2, 6, 12, 1500, 12
 _FRESH_SIDE = 47
@@ -82,7 +82,7 @@ def floors() -> tuple[float, float]:
     return float(left / bowl.var()), float(axes[0] / axes.sum())
 
 
-def _exhibit(materials: Materials) -> Exhibit:
+def _result(materials: Materials) -> Result:
     table, figure = trained_errors(int(_STEPS * materials.effort)), style.new_figure(10, 4.3)
     axes, least = figure.subplots(1, 2, sharey=True), floors()
     for ax, floor, (target, rows) in zip(axes, least, table.groupby("target"), strict=True):
@@ -125,7 +125,7 @@ def _exhibit(materials: Materials) -> Exhibit:
         f"Every one of {_SEEDS} seeds, with {_DEPTH} hidden layers. "
         "The theorems speak of the best network, and training often misses it."
     )
-    return Exhibit(caption, figure, claims)
+    return Result(caption, figure, claims)
 
 
-EXPERIMENT = Experiment("width", "The minimum width", _exhibit)
+EXPERIMENT = Experiment("width", "The minimum width", _result)

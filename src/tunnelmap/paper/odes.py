@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim, side_by_side
-from tunnelmap.paper.specimens import plane
+from tunnelmap.paper.result import Experiment, Materials, Result, claim, side_by_side
+from tunnelmap.paper.sample_networks import plane
 
 
-def _trained(materials: Materials) -> Exhibit:
+def _trained(materials: Materials) -> Result:
     narrow, wide = (rows for _, rows in materials.rows["ode"].groupby("width"))
     closed = {name: rows["outcome"].eq("closed").sum() for name, rows in (("narrow", narrow), ("wide", wide))}
     figure = side_by_side(
@@ -33,7 +33,7 @@ def _trained(materials: Materials) -> Exhibit:
             closed["wide"],
         ),
     ]
-    return Exhibit(
+    return Result(
         f"Typical neural ODEs of width 2 and 3 on Circle, of {len(wide)} seeds each.", figure, claims
     )
 

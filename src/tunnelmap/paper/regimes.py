@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import ListedColormap
 
 import tunnelmap as tm
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
+from tunnelmap.analysis.figures import style
 from tunnelmap.paper.line import line_claims
-from tunnelmap.paper.specimens import line_network
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
+from tunnelmap.paper.sample_networks import line_network
 
 _KINDS = {
     "none, by Theorem 3.10": style.ORANGE,
@@ -38,7 +38,7 @@ def _draw(ax: Axes, x: Any, y: Any, found: Any, **labels: Any) -> None:
     ax.set(**labels)
 
 
-def _ratios(materials: Materials) -> Exhibit:
+def _ratios(materials: Materials) -> Result:
     figure, alpha, w = style.new_figure(9, 4.4), np.logspace(-2, 2, _PIXELS), np.linspace(0.02, 4, _PIXELS)
     labels = {
         "xscale": "log",
@@ -49,7 +49,7 @@ def _ratios(materials: Materials) -> Exhibit:
     _draw(figure.subplots(), alpha, w, kinds(alpha, w[:, None], -1, _BIAS), **labels)
     caption = "One block on (−1, 1) has a critical point only for 1/K_f ≤ α ≤ 1/k_f, its Lipschitz constants."
     style.legend_below(figure, 4)
-    return Exhibit(caption, figure, [_sampled_regions(materials)])
+    return Result(caption, figure, [_sampled_regions(materials)])
 
 
 def _sampled_regions(materials: Materials) -> Claim:
@@ -66,14 +66,14 @@ def _sampled_regions(materials: Materials) -> Claim:
     )
 
 
-def _regions(_: Materials) -> Exhibit:
+def _regions(_: Materials) -> Result:
     figure, axis = style.new_figure(11, 4.3), np.linspace(-4, 4, _PIXELS)
     for ax, alpha in zip(figure.subplots(1, 3), (0.2, 1, 20), strict=True):
         found = kinds(alpha, axis, axis[:, None], _BIAS)
         _draw(ax, axis, axis, found, xlabel="W", ylabel="W̃", title=f"α = {alpha}, b = {_BIAS}", aspect=1)
     caption = "The parameter regions of section 5.1, with the least slope taken as sech²(|W| + |b|)."
     style.legend_below(figure, 4)
-    return Exhibit(caption, figure, line_claims())
+    return Result(caption, figure, line_claims())
 
 
 EXPERIMENTS = [

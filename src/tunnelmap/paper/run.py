@@ -8,8 +8,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import pyplot
 
+from tunnelmap.analysis.figures.style import png
 from tunnelmap.analysis.pages import rendered
-from tunnelmap.analysis.style import png
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
     adjoint,
@@ -25,9 +25,9 @@ from tunnelmap.paper import (
     trained,
     training,
 )
-from tunnelmap.paper.exhibit import CORRECTED, HOLDS, NOT_REPRODUCED, Claim, Materials
+from tunnelmap.paper.result import CORRECTED, HOLDS, NOT_REPRODUCED, Claim, Materials
+from tunnelmap.running.combined_sweeps import combined_sweeps
 from tunnelmap.store.folder import Folder
-from tunnelmap.sweep.together import sweep_together
 
 _NUMBERED = [*trained.EXPERIMENTS, *regimes.EXPERIMENTS]
 EXPERIMENTS = {
@@ -63,25 +63,25 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
             for each in chosen
             for name, text in each.sweeps.items()
         }
-        study, rows = sweep_together(commands, out / "study") if commands else (None, {})
+        study, rows = combined_sweeps(commands, out / "study") if commands else (None, {})
         for experiment in chosen:
-            exhibit = experiment.run(
+            result = experiment.run(
                 Materials({name: rows[name] for name in experiment.sweeps}, study, effort)
             )
             print(
                 experiment.title,
-                *(f"  {x.status}: {x.claim}: {x.measured}" for x in exhibit.claims),
+                *(f"  {x.status}: {x.claim}: {x.measured}" for x in result.claims),
                 sep="\n",
                 flush=True,
             )
-            claims += exhibit.claims
-            if exhibit.figure is not None:
+            claims += result.claims
+            if result.figure is not None:
                 # One layout leaves too little room for the titles of square panels.
-                exhibit.figure.draw_without_rendering()
-                image = png(exhibit.figure, 130)
-                pyplot.close(exhibit.figure)
+                result.figure.draw_without_rendering()
+                image = png(result.figure, 130)
+                pyplot.close(result.figure)
                 folder.write(f"figures/{experiment.name}.png", image)
-                figures.append((experiment, base64.b64encode(image).decode(), exhibit.caption))
+                figures.append((experiment, base64.b64encode(image).decode(), result.caption))
         if figure is not None:
             return out / "figures" / f"{figure}.png"
         counts = Counter(each.status for each in claims)

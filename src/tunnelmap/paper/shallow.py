@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Exhibit, Experiment, Materials, claim, order
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Experiment, Materials, Result, claim, order
 
 Function = Callable[[Any], Any]
 
@@ -37,7 +37,7 @@ def polynomial_floor(degree: int) -> float:
     return _fitted_error(np.polynomial.legendre.legvander(_X, degree))
 
 
-def _widths(_: Materials) -> Exhibit:
+def _widths(_: Materials) -> Result:
     figure, floor, errors = style.new_figure(6.5, 4.3), polynomial_floor(_DEGREE), {}
     ax = figure.subplots()
     activations: dict[str, Function] = {
@@ -73,7 +73,7 @@ def _widths(_: Materials) -> Exhibit:
         ),
     ]
     caption = f"1/(1 + 25x²) by random units and least squares: the median and range of {_SEEDS} seeds."
-    return Exhibit(caption, figure, claims)
+    return Result(caption, figure, claims)
 
 
 def despres(
@@ -85,7 +85,7 @@ def despres(
     return lambda x: (1 + np.tanh((x[:, None] - centres) / width / 2)) / 2 @ (slope(centres) * step)
 
 
-def _sum(_: Materials) -> Exhibit:
+def _sum(_: Materials) -> Result:
     def f(x: Any) -> Any:
         return np.sin(2 * x) + x
 
@@ -120,7 +120,7 @@ def _sum(_: Materials) -> Exhibit:
         printed > 0.5,
         mended > 1.9,
     )
-    return Exhibit(
+    return Result(
         "Després' construction for sin 2x + x, summed over [−3, 3] with sigmoids of width w.", figure, [found]
     )
 

@@ -7,8 +7,8 @@ import numpy as np
 import torch
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim
-from tunnelmap.paper.specimens import line_network, plane, random_network
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
+from tunnelmap.paper.sample_networks import line_network, plane, random_network
 
 
 def _networks(count: int, eps: float, delta: float) -> Iterator[tm.Network]:
@@ -102,7 +102,7 @@ def _level_sets(count: int, width: int, source: str, text: str) -> Claim:
     )
 
 
-def _exhibit(materials: Materials) -> Exhibit:
+def _result(materials: Materials) -> Result:
     count = int(100 * materials.effort)
     claims = [
         _approximation(count),
@@ -133,7 +133,7 @@ def _exhibit(materials: Materials) -> Exhibit:
             "Proposition 2.13, Theorem 4.17",
         ),
     ]
-    return Exhibit("", None, claims)
+    return Result("", None, claims)
 
 
-EXPERIMENT = Experiment("theorems", "Theorems on critical points", _exhibit, has_figure=False)
+EXPERIMENT = Experiment("theorems", "Theorems on critical points", _result, has_figure=False)

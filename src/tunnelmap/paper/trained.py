@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 import tunnelmap as tm
-from tunnelmap.analysis import style
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, percent, side_by_side
+from tunnelmap.analysis.figures import style
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim, percent, side_by_side
 
 PROTOCOLS = ("plain", "rollback")
 _ONE_LAYER = "data=parabola model.depth=1 model.block=canonical model.inner_width=1"
@@ -85,7 +85,7 @@ def _frequency(materials: Materials, name: str) -> Claim:
     return by_protocol(materials, example.says, f"Figure {name}", lead, share)
 
 
-def _exhibit(names: list[str], materials: Materials) -> Exhibit:
+def _result(names: list[str], materials: Materials) -> Result:
     """The plane has a panel for each protocol. The line has the paper's panels, for the plain one."""
 
     def typical(name: str, protocol: str = "plain") -> tm.Network:
@@ -102,16 +102,16 @@ def _exhibit(names: list[str], materials: Materials) -> Exhibit:
     counts = [f"{each.source}: {each.measured}." for each in claims]
     figure.suptitle("\n".join([*counts, figure.get_suptitle()]).strip(), fontsize=10)
     caption = f"Of the commonest outcome, the network with the median test loss. {' '.join(counts)}"
-    return Exhibit(caption, figure, claims)
+    return Result(caption, figure, claims)
 
 
 def _experiment(number: str) -> Experiment:
     names = [name for name in EXAMPLES if name.rstrip("ab") == number]
     sweeps = {name: sweep_of(name) for name in names}
-    return Experiment(number, f"Figure {number}", partial(_exhibit, names), sweeps)
+    return Experiment(number, f"Figure {number}", partial(_result, names), sweeps)
 
 
-def _data_sets(materials: Materials) -> Exhibit:
+def _data_sets(materials: Materials) -> Result:
     figure = style.new_figure(9, 5)
     for ax, (name, rows) in zip(figure.subplots(1, 2), materials.rows.items(), strict=True):
         data = materials.network(rows.iloc[0]).data
@@ -128,7 +128,7 @@ def _data_sets(materials: Materials) -> Exhibit:
         style.tidy(ax, title=f"{name}, {len(data.points):,} points", xlabel="$x_1$", ylabel="$x_2$", aspect=1)
         ax.locator_params(nbins=5)
     style.legend_below(figure, 2)
-    return Exhibit("The training points of seed 0. Circle needs a minimum, and XOR a saddle.", figure, [])
+    return Result("The training points of seed 0. Circle needs a minimum, and XOR a saddle.", figure, [])
 
 
 EXPERIMENTS = [

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import tunnelmap as tm
-from tunnelmap.paper.exhibit import Claim, Exhibit, Experiment, Materials, claim, percent
+from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim, percent
 from tunnelmap.paper.trained import EXAMPLES, Finding, by_protocol, sweep_of
 
 # What is taken for "rarely", and for a fit that is "much" worse.
@@ -108,7 +108,7 @@ def _augmented(materials: Materials) -> Claim:
     )
 
 
-def _exhibit(materials: Materials) -> Exhibit:
+def _result(materials: Materials) -> Result:
     initial, under_both = _weights(materials, materials.rows["11 untrained"]), partial(by_protocol, materials)
     claims = [
         _small_start(materials),
@@ -177,13 +177,13 @@ def _exhibit(materials: Materials) -> Exhibit:
         ),
         _augmented(materials),
     ]
-    return Exhibit("", None, claims)
+    return Result("", None, claims)
 
 
 EXPERIMENT = Experiment(
     "training",
     "Claims on training",
-    _exhibit,
+    _result,
     {
         **{name: sweep_of(name) for name in EXAMPLES},
         "11 untrained": f"{EXAMPLES['11'].settings} train.epochs=0",

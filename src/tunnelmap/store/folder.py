@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.checks import FaultError, InputError, shown
 from tunnelmap.data.table import Table
-from tunnelmap.networks.activations.imported import fingerprint, is_import_path, is_same
+from tunnelmap.graph.operations.imported import fingerprint, is_import_path, is_same
 from tunnelmap.store import shards
 from tunnelmap.store.keys import cell_of
 from tunnelmap.store.request import Seeds

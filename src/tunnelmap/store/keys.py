@@ -7,7 +7,7 @@ from typing import Any
 
 from tunnelmap.checks import InputError, shown
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.networks.settings import ModelSettings
+from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.settings import Cell, TrainSettings
 
 _LONGEST_TEXT = 60

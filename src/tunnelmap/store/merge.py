@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tunnelmap.checks import InputError
-from tunnelmap.networks.activations.imported import is_same
+from tunnelmap.graph.operations.imported import is_same
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder, read_table, seeds_by_cell
 from tunnelmap.store.request import Request, Seeds

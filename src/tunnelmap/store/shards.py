@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tunnelmap.checks import InputError
-from tunnelmap.networks.network import Network
-from tunnelmap.networks.weights import fold
-from tunnelmap.theory.certificate import CONDITIONS
+from tunnelmap.models.network import Network
+from tunnelmap.models.weights import fold
+from tunnelmap.proofs.theorems.certificate import CONDITIONS
 from tunnelmap.training.settings import Cell
 
 Row = dict[str, Any]

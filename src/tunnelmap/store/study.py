@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.checks import InputError, shown, suggestion
-from tunnelmap.networks.network import Network
+from tunnelmap.models.network import Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import CELL_COLUMNS

@@ -6,10 +6,10 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from tunnelmap.proofs.outcome import SAMPLED, Outcome
+from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS
 from tunnelmap.store.folder import taken
 from tunnelmap.store.keys import CELL_COLUMNS, cell_columns
-from tunnelmap.theory.certificate import CERTIFIED, CONDITIONS
-from tunnelmap.topology.outcome import SAMPLED, Outcome
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]

@@ -7,7 +7,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from tunnelmap.networks.weights import initial_weights
+from tunnelmap.models.weights import initial_weights
 from tunnelmap.training.order import order_key
 from tunnelmap.training.settings import Member
 

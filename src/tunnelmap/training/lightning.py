@@ -10,7 +10,7 @@ import pytorch_lightning as pl
 from numpy.typing import NDArray
 from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 
-from tunnelmap.training.engines import load_engine
+from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import tracked_epochs
 

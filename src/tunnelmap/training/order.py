@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.jit.compiler import inline, kernel
-from tunnelmap.networks.seeding import Stream, generator
+from tunnelmap.models.seeding import Stream, generator
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _MULTIPLIER = np.uint64(0xD1342543DE82EF95)

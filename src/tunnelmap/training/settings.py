@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, canonical, choice, number, whole
 from tunnelmap.data.settings import MAX_TRAIN_SIZE, DataSettings
-from tunnelmap.networks.layout import Layout
-from tunnelmap.networks.settings import ModelSettings
-from tunnelmap.topology.judge import check_smooth
+from tunnelmap.models.layout import Layout
+from tunnelmap.models.settings import ModelSettings
+from tunnelmap.proofs.judge import check_smooth
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPS = 1e-8

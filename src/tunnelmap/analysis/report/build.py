@@ -9,16 +9,16 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib import rc_context
 
-from tunnelmap.analysis import labels, style
-from tunnelmap.analysis.frames import has_alpha_axis
+from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures.study_plots import families
+from tunnelmap.analysis.figures.typical import example_figure, typical
 from tunnelmap.analysis.pages import rendered
-from tunnelmap.analysis.phases import phases
 from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
 from tunnelmap.analysis.report.methods import methods
 from tunnelmap.analysis.report.writer import Part, Writer
-from tunnelmap.analysis.study_plots import families
-from tunnelmap.analysis.transitions import crossovers, scaling
-from tunnelmap.analysis.typical import example_figure, typical
+from tunnelmap.analysis.stats.frames import has_alpha_axis
+from tunnelmap.analysis.stats.phases import phases
+from tunnelmap.analysis.stats.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.merge import gaps

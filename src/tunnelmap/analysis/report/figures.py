@@ -7,12 +7,12 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tunnelmap.analysis import labels, style
-from tunnelmap.analysis.phase_figure import draw_phases, phase_size
-from tunnelmap.analysis.phases import MAX_PANELS, METRICS, Phases
-from tunnelmap.analysis.rates_figure import rate_figures
-from tunnelmap.analysis.scaling_figure import draw_scaling
-from tunnelmap.analysis.study_plots import MAX_FAMILIES, families
+from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_size
+from tunnelmap.analysis.figures.rates_figure import rate_figures
+from tunnelmap.analysis.figures.scaling_figure import draw_scaling
+from tunnelmap.analysis.figures.study_plots import MAX_FAMILIES, families
+from tunnelmap.analysis.stats.phases import MAX_PANELS, METRICS, Phases
 
 _PANELS_A_PAGE = 3
 

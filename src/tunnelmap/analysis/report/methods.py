@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from tunnelmap.analysis import labels
-from tunnelmap.analysis.resampling import DRAWS
+from tunnelmap.analysis.figures import labels
+from tunnelmap.analysis.stats.resampling import DRAWS
 
 _CLOSED = {
     "xor": "it has a saddle within 0.25 of the origin",

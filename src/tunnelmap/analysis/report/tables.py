@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tunnelmap.analysis import labels
+from tunnelmap.analysis.figures import labels
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
+from tunnelmap.analysis.figures.style import png
 from tunnelmap.analysis.report.figures import Drawing
 from tunnelmap.analysis.report.tables import Table, latex, readable
-from tunnelmap.analysis.style import png
 from tunnelmap.store.keys import CELL_COLUMNS
 
 _MOST_ROWS = 2000

@@ -1,0 +1,1 @@
+"""The figures of a network and of a study."""

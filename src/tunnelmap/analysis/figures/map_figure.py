@@ -1,0 +1,96 @@
+"""A network's prediction over the plane, with its data and the evidence of its verdict."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
+from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
+from matplotlib.patches import Circle
+from matplotlib.patheffects import withStroke
+
+from tunnelmap.analysis.figures import style
+from tunnelmap.models.network import Floats, Network, domain_of
+from tunnelmap.proofs.goals.stationary import SADDLE_REACH
+from tunnelmap.proofs.outcome import CriticalPoints, Verdict
+
+_PIXELS = 301
+# Each takes an ODE solver hundreds of evaluations.
+_FLOW_PIXELS = 151
+_LEVEL_SETS = 12
+_MOST_POINTS = 2000
+_COLOURS = LinearSegmentedColormap.from_list("logit", ["#7FB8D8", "#FFFFFF", "#F0BE96"])
+
+
+def draw_map(ax: Axes, network: Network, result: Verdict, points: CriticalPoints, level: float) -> QuadMesh:
+    """Above two dimensions this is the slice through the first anchor, and the rest is projected on it."""
+    x, y, logits = _slice(network)
+    finite = logits[np.isfinite(logits)]
+    reach = float(abs(finite - level).max(initial=0)) or 1.0
+    mesh = ax.pcolormesh(x, y, logits, cmap=_COLOURS, norm=CenteredNorm(level, reach), rasterized=True)
+    if len(finite) and finite.min() < finite.max():
+        ax.contour(x, y, logits, _LEVEL_SETS, colors=style.GREY, linewidths=0.3, linestyles="solid")
+        if finite.min() < level < finite.max():
+            ax.contour(x, y, logits, [level], colors="black", linewidths=1.1, linestyles="solid")
+            ax.plot([], [], color="black", linewidth=1.1, label=f"logit = {level:g}")
+    if network.data:
+        draw_data(ax, network, network.data.points)
+    _draw_evidence(ax, network, result)
+    for kind in style.POINT_MARKERS:
+        chosen = np.reshape([point.position[:2] for point in points if point.kind == kind], (-1, 2))
+        style.mark_points(ax, kind, *chosen.T)
+    ax.set(
+        xlim=x[[0, -1]],
+        ylim=y[[0, -1]],
+        xlabel=style.axis_name(network, 0),
+        ylabel=style.axis_name(network, 1),
+    )
+    ax.set_box_aspect(1)
+    return mesh
+
+
+def draw_data(ax: Axes, network: Network, positions: Floats) -> None:
+    """The network's data at these positions, by class."""
+    assert network.data is not None
+    is_outer = network.data.targets[:_MOST_POINTS] > 0.5
+    names = network.data.class_names or ("0", "1")
+    for outer, name, colour, marker in zip(
+        (False, True), names, (style.BLUE, style.VERMILION), "o+", strict=True
+    ):
+        x, y = positions[:_MOST_POINTS][is_outer == outer, :2].T
+        size, width = (9, 0.6) if outer else (5, 0)
+        label = f"class {style.literal(name)}"
+        ax.scatter(x, y, s=size, linewidths=width, color=colour, marker=marker, alpha=0.7, label=label)
+
+
+def _slice(network: Network) -> tuple[Floats, Floats, Floats]:
+    pixels = _FLOW_PIXELS if network.is_flow else _PIXELS
+    x, y, *_ = domain_of(network).points(np.linspace(-1, 1, pixels)[:, None]).T
+    grid = np.tile(network.anchors[0], (pixels, pixels, 1))
+    grid[..., 0], grid[..., 1] = np.meshgrid(x, y)
+    return x, y, network.logit(grid)
+
+
+def _draw_evidence(ax: Axes, network: Network, result: Verdict) -> None:
+    evidence, halo = result.evidence, [withStroke(linewidth=3.5, foreground="white")]
+    curves = [("escape path", evidence.path)] + [("enclosing loop", loop) for loop in evidence.loops]
+    for name, curve in curves:
+        if curve is not None:
+            label = None if name in ax.get_legend_handles_labels()[1] else name
+            ax.plot(
+                *curve[:, :2].T, color=style.GREEN, linewidth=1.8, path_effects=halo, zorder=4, label=label
+            )
+    if network.goal == "saddle":
+        disc = Circle(tuple(domain_of(network).centre), SADDLE_REACH, fill=False, color=style.GREEN, zorder=4)
+        ax.add_patch(disc).set(linewidth=1.5, linestyle="--", label="where a saddle counts")
+    if network.goal == "enclosure":
+        x, y = network.anchors[:, :2].T
+        ax.scatter(
+            x,
+            y,
+            marker="*",
+            s=130,
+            color="black",
+            edgecolors="white",
+            linewidths=0.5,
+            zorder=7,
+            label="anchor",
+        )

@@ -1,0 +1,143 @@
+"""The figures that users ask for of one network."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.animation import PillowWriter
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.history_figure import draw_history
+from tunnelmap.analysis.figures.layers_figure import COLUMNS, draw_layers
+from tunnelmap.analysis.figures.line_figure import draw_fit, draw_panels
+from tunnelmap.analysis.figures.map_figure import draw_map
+from tunnelmap.checks import InputError, number, numbers_in, whole
+from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.models.network import Network, TrainingData, is_finite, resnet
+from tunnelmap.proofs.outcome import CriticalPoints
+from tunnelmap.proofs.queries import critical_points, verdict, with_half_width
+
+_MOST_BLOCKS = 23
+_MOST_FRAMES = 400
+
+
+def plot(
+    subject: Network | pd.DataFrame,
+    *,
+    ax: Axes | None = None,
+    box: float | None = None,
+    level: float = 0.0,
+    data: tuple[ArrayLike, ArrayLike] | None = None,
+) -> Figure:
+    """Draw a network with its verdict's evidence, or a frame from `Study.history`.
+
+    One input gives three panels, or only the fit in an `ax` of yours. `data` is (points, targets);
+    a network from a study brings its training data.
+    """
+    if isinstance(subject, pd.DataFrame):
+        if ax is not None or box is not None or level or data is not None:
+            raise InputError("a history is drawn as it was recorded, without ax, box, level or data")
+        history = _checked_history(subject)
+        figure = style.new_figure(6.5, 5)
+        losses, verdicts = figure.subplots(2, sharex=True)
+        draw_history(losses, verdicts, history)
+        losses.set_title(style.architecture(history["network"].iloc[0]), fontsize=10)
+        return figure
+    network = _with_data(with_half_width(subject, box), data)
+    result, points = verdict(network, level=level), _drawable_points(network)
+    title = f"{style.architecture(network)}\n{style.summary(result)}"
+    title += "" if points.complete or not points else "\nthere may be more critical points"
+    title += "\nslice through the anchor; the rest is projected" * (network.dim > 2)
+    if network.dim == 1 and ax is None:
+        figure = style.new_figure(12, 4.8)
+        draw_panels(figure, network, result, points, level)
+        figure.suptitle(title, fontsize=10)
+        return figure
+    axes = ax or style.new_figure(6.2, 6.2).subplots()
+    root = axes.get_figure(root=True)
+    assert root is not None
+    mesh = (draw_fit if network.dim == 1 else draw_map)(axes, network, result, points, level)
+    axes.set_title(title, fontsize=10)
+    if ax is None and mesh is not None:
+        root.colorbar(mesh, ax=axes, label="logit", shrink=0.7)
+        style.legend_below(root, 4)
+    return root
+
+
+def plot_layers(network: Network, blocks: Sequence[int] | None = None) -> Figure:
+    """Draw how each layer deforms the plane, with its folds. Block 0 is the input layer.
+
+    By default all blocks are drawn, or 23 spread over a deeper network.
+    """
+    network = resnet(network, "plot_layers")
+    if network.dim != 2 or network.width < 2 or not is_finite(network):
+        raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
+    first = int(not network.input_layer)
+    spread = np.unique(np.linspace(min(first, network.depth), network.depth, _MOST_BLOCKS).round()).tolist()
+    chosen = [
+        whole("each of blocks", block, 0, network.depth) for block in (spread if blocks is None else blocks)
+    ]
+    figure = style.new_figure(2.9 * min(COLUMNS, len(chosen) + 1), 2.9 * (1 + len(chosen) // COLUMNS) + 0.7)
+    draw_layers(figure, network, chosen)
+    figure.suptitle(style.architecture(network), fontsize=10)
+    return figure
+
+
+def animate(history: pd.DataFrame, path: str | os.PathLike[str], *, fps: float = 5) -> None:
+    """Save a frame from `Study.history` as a GIF: the network at each epoch, beside its curves."""
+    history, target = _checked_history(history), Path(path).expanduser()
+    if target.suffix.lower() != ".gif" or not target.parent.is_dir():
+        raise InputError(
+            f"the animation needs a path that ends in .gif, in a folder that exists, got {target}"
+        )
+    if len(history) > _MOST_FRAMES:
+        raise InputError(
+            f"an animation has at most {_MOST_FRAMES} frames, got {len(history)}; pass history[::10], say"
+        )
+    figure = Figure(figsize=(10, 4.8))
+    axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
+    draw_history(axes["l"], axes["v"], history)
+    cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
+    writer = PillowWriter(fps=number("fps", fps, 0.1, 100))  # type: ignore[arg-type]
+    writer.setup(figure, target, dpi=80)
+    for epoch, network in zip(history["epoch"], history["network"], strict=True):
+        result = verdict(network)
+        axes["n"].clear()
+        points = result.evidence.critical_points or CriticalPoints()
+        (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
+        axes["n"].set_title(f"epoch {epoch}: {style.summary(result)}", fontsize=10)
+        for cursor in cursors:
+            cursor.set_xdata([epoch, epoch])
+        writer.grab_frame()
+    writer.finish()
+
+
+def _checked_history(history: object) -> pd.DataFrame:
+    if not isinstance(history, pd.DataFrame) or not {"epoch", "network"} <= set(history) or history.empty:
+        raise InputError("a history must be rows of the frame that Study.history returns")
+    return history
+
+
+def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Network:
+    if data is None:
+        return network
+    points, targets = (numbers_in(np.asarray(part) * 1.0) for part in data)
+    if points is None or targets is None or points.shape != (targets.size, network.dim):
+        raise InputError(f"data must be points of shape (N, {network.dim}) and N targets")
+    return replace(network, data=TrainingData(points, targets.ravel()))
+
+
+def _drawable_points(network: Network) -> CriticalPoints:
+    """None off a slice, where kinks leave them undefined, or of a flow, whose search takes a minute."""
+    is_kinked = network.activation in BUILT_IN and not BUILT_IN[network.activation].smooth
+    return (
+        CriticalPoints()
+        if network.dim > 2 or is_kinked or network.is_flow or not is_finite(network)
+        else critical_points(network)
+    )

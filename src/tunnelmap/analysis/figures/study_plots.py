@@ -1,0 +1,79 @@
+"""The figures that users ask for of many networks."""
+
+import pandas as pd
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_size
+from tunnelmap.analysis.figures.scaling_figure import draw_scaling
+from tunnelmap.analysis.stats.frames import axes_of, has_alpha_axis, on_log_axis
+from tunnelmap.analysis.stats.phases import MAX_PANELS, Phases, contoured, phases
+from tunnelmap.analysis.stats.transitions import scaling
+from tunnelmap.checks import InputError
+
+MAX_FAMILIES = 8
+
+
+def plot_phases(networks: pd.DataFrame, metric: str = "expressivity", y: str | None = None) -> Figure:
+    """Draw "expressivity", "tunnel_rate", "barrier" or "accuracy" against α and the setting `y`.
+
+    By default `y` is the depth, or else the longest axis. Each combination of the other settings has a panel.
+    """
+    contoured(metric)
+    diagram = phases(networks, y)
+    _check_room(len(diagram.panels), MAX_PANELS, diagram.facets)
+    return phase_figure(diagram, metric, networks, managed=True)
+
+
+def phase_figure(diagram: Phases, metric: str, settings: pd.DataFrame, managed: bool) -> Figure:
+    """As many panels as there is room for. A `managed` figure is known to pyplot."""
+    count, caption = min(len(diagram.panels), MAX_PANELS), labels.fixed_settings(settings)
+    caption += f" (the first {count} of {len(diagram.panels)} panels)" * (count < len(diagram.panels))
+    columns = 1 if count == 1 else 3 if count % 3 == 0 else 2
+    size = phase_size(diagram, count, columns)
+    # Made outside the context, which would undo what a notebook's back end sets up on first use.
+    figure = style.new_figure(*size) if managed else Figure(size, layout="constrained")
+    with rc_context(style.PRINT):
+        draw_phases(figure, diagram, metric, slice(count), columns, caption)
+    return figure
+
+
+def plot_scaling(networks: pd.DataFrame) -> Figure:
+    """Draw the lower crossover against depth, and expressivity against α√L and αL.
+
+    Each combination of the other settings has a row.
+    """
+    _check_room(len(scaling(networks)), MAX_FAMILIES, _family_settings(networks))
+    rows = families(networks)
+    figure = style.new_figure(3 * style.COLUMN, 0.3 + 2.4 * len(rows))
+    with rc_context(style.PRINT):
+        for axes, (title, part) in zip(figure.subplots(len(rows), 3, squeeze=False), rows, strict=True):
+            draw_scaling(axes, part, title)
+        figure.suptitle(
+            f"{labels.fixed_settings(networks)}{labels.sampled(networks['method'].eq('sampled').sum())}"
+        )
+    return figure
+
+
+def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    """The title and networks of each combination of settings in which α and depth both vary."""
+    names = _family_settings(networks)
+    parts = networks.groupby(names) if names else [((), networks)]
+    return [
+        (labels.settings(names, values), part)
+        for values, part in parts
+        if part["depth"].nunique() > 1 and has_alpha_axis(part)
+    ]
+
+
+def _family_settings(networks: pd.DataFrame) -> list[str]:
+    return [name for name in axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
+
+
+def _check_room(count: int, most: int, names: list[str]) -> None:
+    if count > most:
+        raise InputError(
+            f"a figure has room for {most} combinations of {', '.join(names)}, got {count}; "
+            "pass some of the networks, chosen with query"
+        )

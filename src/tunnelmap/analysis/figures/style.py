@@ -1,0 +1,105 @@
+"""What the figures share: a palette that is safe for colour-blind readers, and how a network is captioned."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.colors import Colormap, LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from tunnelmap.models.network import Network
+from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
+
+BLUE, VERMILION, GREEN, ORANGE, PURPLE, GREY = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#E69F00",
+    "#CC79A7",
+    "#777777",
+)
+OUTCOME_COLOURS = dict(zip(Outcome, (BLUE, VERMILION, GREY, PURPLE, ORANGE), strict=True))
+MARKERS = "os^Dv<>P"
+# In inches: a column of a two-column paper.
+COLUMN = 3.35
+# Type for that size, embedded as journals ask.
+PRINT: Any = {"font.size": 8, "pdf.fonttype": 42}
+POINT_MARKERS = {"minimum": "v", "maximum": "^", "saddle": "X"}
+
+
+def new_figure(width: float, height: float) -> Figure:
+    """Through pyplot, so that notebooks and `plt.show()` display it."""
+    from matplotlib import pyplot
+
+    return pyplot.figure(figsize=(width, height), layout="constrained")
+
+
+def png(figure: Figure, dpi: int) -> bytes:
+    figure.savefig(content := io.BytesIO(), dpi=dpi)
+    return content.getvalue()
+
+
+def legend_below(figure: Figure, most_columns: int, **options: Any) -> None:
+    """One legend for all panels, in rows of about the same length."""
+    keys = {
+        label: handle
+        for ax in figure.axes
+        for handle, label in zip(*ax.get_legend_handles_labels(), strict=True)
+    }
+    if keys:
+        columns = math.ceil(len(keys) / math.ceil(len(keys) / most_columns))
+        options = {"frameon": False, "fontsize": 9} | options
+        figure.legend(keys.values(), keys, loc="outside lower center", ncols=columns, **options)
+
+
+def colours(count: int) -> list[Any]:
+    return (
+        [BLUE, VERMILION, GREEN][:count]
+        if count <= 3
+        else list(colormaps["viridis"](np.linspace(0, 0.9, count)))
+    )
+
+
+def colour_map(steps: list[Any]) -> Colormap:
+    return LinearSegmentedColormap.from_list("steps", steps)
+
+
+def literal(text: str) -> str:
+    """A user's text, which Matplotlib must not read as mathematics."""
+    return text.replace("$", r"\$")
+
+
+def axis_name(network: Network, axis: int) -> str:
+    names = network.data.axis_names if network.data else ()
+    return literal(names[axis]) if names and names[axis] else "x" if network.dim == 1 else f"$x_{axis + 1}$"
+
+
+def architecture(network: Network) -> str:
+    kinds = [name for name in (network.block, network.activation) if name not in ("outer", "tanh")]
+    sizes = f"depth {network.depth}, width {network.width}, ε = {network.eps:.3g}, δ = {network.delta:.3g}"
+    return "neural ODE: " * network.is_flow + ", ".join([sizes, *kinds])
+
+
+def summary(result: Verdict) -> str:
+    how = {SAMPLED: "sampled, not proved", "certificate": "no critical point"}.get(result.method)
+    text = f"{result.outcome.value} ({how})" if how else result.outcome.value
+    if result.barrier:
+        low, high = (f"{side:.3g}" for side in result.barrier)
+        text += f", barrier {low}" if low == high else f", barrier {low} to {high}"
+    return text
+
+
+def mark_points(ax: Axes, kind: str, x: Any, y: Any) -> None:
+    if len(x):
+        ax.scatter(
+            x, y, marker=POINT_MARKERS[kind], s=55, color="white", edgecolors="black", zorder=6, label=kind
+        )
+
+
+def tidy(ax: Axes, **labels: Any) -> None:
+    ax.set(**labels)
+    ax.grid(alpha=0.25)
+    ax.spines[["top", "right"]].set_visible(False)

@@ -1,0 +1,54 @@
+"""Chooses networks to show. They are typical by rule, so none is picked for its looks."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures.line_figure import draw_fit
+from tunnelmap.analysis.figures.map_figure import draw_map
+from tunnelmap.models.network import Network
+from tunnelmap.proofs.outcome import CriticalPoints
+from tunnelmap.proofs.queries import verdict
+from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.study import Study
+from tunnelmap.store.tables import varying
+
+
+class Example(NamedTuple):
+    """`Study.network(**choice)` finds it. By test loss it is the `rank`-th of `among`."""
+
+    network: Network
+    choice: dict[str, object]
+    rank: int
+    among: int
+
+
+def typical(study: Study, outcome: str, count: int = 1) -> Iterator[Example]:
+    """The network of median test loss among those of the outcome, or those at `count` even quantiles."""
+    networks = study.networks
+    losses = networks["test_loss"][networks["outcome"] == outcome].sort_values(kind="stable")
+    names = [*varying(study.cells), "seed"]
+    for rank in sorted(
+        {(2 * k + 1) * len(losses) // (2 * count) for k in range(count)} if len(losses) else ()
+    ):
+        row = networks.loc[[losses.index[rank]], [*CELL_COLUMNS, "seed"]].to_dict("records")[0]
+        choice = {name: row[name] for name in names}
+        yield Example(study.network(**choice), choice, rank + 1, len(losses))
+
+
+def example_figure(example: Example) -> Figure:
+    """At the width of a column."""
+    network, result = example.network, verdict(example.network)
+    with rc_context(style.PRINT):
+        figure = Figure((style.COLUMN, 4.1), layout="constrained")
+        ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
+        (draw_fit if network.dim == 1 else draw_map)(ax, network, result, points, 0.0)
+        slicing = "\nslice through the anchor; the rest is projected" * (network.dim > 2)
+        which = labels.settings(example.choice, example.choice.values())
+        ax.set_title(f"{which}\n{style.summary(result)}{slicing}", fontsize="medium", wrap=True)
+        if network.dim > 1:
+            figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
+    return figure

@@ -1,0 +1,1 @@
+"""Rates, crossovers and their intervals."""

@@ -1,0 +1,129 @@
+"""Rates over any group of cells, and paired differences between two settings."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from tunnelmap.analysis.stats.frames import axes_of, grouped, require
+from tunnelmap.analysis.stats.resampling import resampled, summarised
+from tunnelmap.checks import InputError, choice, shown
+from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.store.study import rows_with
+from tunnelmap.store.tables import Z, is_certified, wilson
+
+METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
+
+
+def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Series[float]":
+    """What each network adds to the metric's mean; NaN where it does not count."""
+    if isinstance(metric, pd.Series):
+        if not metric.index.equals(networks.index) or not pd.api.types.is_numeric_dtype(metric):
+            raise InputError("a metric of your own must be numbers or flags with the index of the networks")
+        if np.isinf(metric.astype(float)).any():
+            raise InputError("a metric of your own must not be infinite; NaN leaves a network out")
+        return metric.astype(float)
+    choice("metric", metric, METRICS)
+    if metric == "accuracy":
+        require(networks, "test_accuracy")
+        return networks["test_accuracy"]
+    is_tunnel, is_closed = (networks["outcome"] == name for name in ("tunnel", "closed"))
+    if metric.startswith("certified"):
+        require(networks, "method", *CONDITIONS)
+        return is_certified(networks).astype(float).where(is_tunnel | (metric == "certified"))
+    return (
+        is_closed.astype(float)
+        if metric == "expressivity"
+        else is_tunnel.astype(float).where(is_tunnel | is_closed)
+    )
+
+
+def rates(
+    networks: pd.DataFrame, metric: "str | pd.Series[Any]" = "expressivity", by: Sequence[str] | None = None
+) -> pd.DataFrame:
+    """The metric with its 95% interval, for each cell, or pooled over all but the columns in `by`.
+
+    A metric is "expressivity", "tunnel_rate", "accuracy", "certified" (of all networks), "certified_share"
+    (of the tunnels), or a series with your own value for each network, which gives the column `mean`.
+    """
+    by = _columns(networks, by, axes_of(networks))
+    table, groups = grouped(networks, by)
+    values, name = values_of(networks, metric), metric if isinstance(metric, str) else "mean"
+    sums = resampled(groups, networks["seed"], values)
+    table = table.assign(networks=sums.counts[:, 0].astype(int), **summarised(name, sums.means))
+    seeds = networks["seed"].where(values.notna()).groupby(groups).nunique()
+    if _are_flags(values):
+        # Near 0 and 1 the resamples hardly vary, so the interval is never narrower than a binomial one.
+        trials = table["networks"].where(table[name].between(0, 1, inclusive="neither"), seeds)
+        low, high = wilson(table[name] * trials, trials)
+        table[f"{name}_low"] = np.fmin(table[f"{name}_low"], low)
+        table[f"{name}_high"] = np.fmax(table[f"{name}_high"], high)
+    else:
+        table.loc[seeds < 2, [f"{name}_low", f"{name}_high"]] = np.nan
+    return table
+
+
+def _are_flags(values: "pd.Series[float]") -> bool:
+    return bool(values.dropna().isin([0, 1]).all())
+
+
+def compare(
+    networks: pd.DataFrame,
+    setting: str,
+    first: object,
+    second: object,
+    metric: str = "expressivity",
+    by: Sequence[str] | None = None,
+) -> pd.DataFrame:
+    """The metric at two values of a setting, and `second` minus `first` with its 95% interval.
+
+    Only networks count whose seed and other settings occur at both values. There is a row for each
+    combination of the other settings, or of the columns in `by`.
+    """
+    require(networks, setting)
+    networks = networks.reset_index(drop=True)
+    sides = [rows_with(networks, setting, value) for value in (first, second)]
+    if sides[0].index.equals(sides[1].index):
+        raise InputError(f"compare needs two values of {setting}, got {shown(first)} twice")
+    options = [_besides(pd.concat(sides), setting)]
+    other = {"eps": "delta", "delta": "eps"}.get(setting, "")
+    if "alpha" in options[0] and other in networks:
+        # On a grid of ε and δ it is the other weight that both sides share, and not α.
+        options.append(list(dict.fromkeys(other if name == "alpha" else name for name in options[0])))
+    others, pairs = max(((each, _pairs(sides, each, metric)) for each in options), key=lambda x: len(x[1]))
+    if pairs.empty:
+        raise InputError(f"the two values of {setting} share no seed at the same other settings")
+    table, groups = grouped(pairs, _columns(pairs.assign(outcome=""), by, others))
+    before, after = (resampled(groups, pairs["seed"], pairs[name]).means for name in ("value_x", "value_y"))
+    table = table.assign(pairs=np.bincount(groups), first=before[:, 0], second=after[:, 0])
+    table = table.assign(**summarised("difference", after - before))
+    changes, seeds = pairs["value_y"] - pairs["value_x"], pairs["seed"].groupby(groups).nunique()
+    if not _are_flags(changes.abs()):
+        table.loc[seeds < 2, ["difference_low", "difference_high"]] = np.nan
+        return table
+    # Few differing pairs resample too tamely. Adding one of each kind gives an interval that holds for them.
+    differing = changes.abs().groupby(groups).sum()
+    count = changes.groupby(groups).count().where(differing > 0, seeds) + 2
+    centre = table["difference"] * (count - 2) / count
+    reach = Z * np.sqrt((((differing + 2) / count - centre**2) / count).clip(lower=0))
+    table["difference_low"] = np.minimum(table["difference_low"], (centre - reach).clip(lower=-1))
+    table["difference_high"] = np.maximum(table["difference_high"], (centre + reach).clip(upper=1))
+    return table
+
+
+def _pairs(sides: list[pd.DataFrame], others: list[str], metric: str) -> pd.DataFrame:
+    left, right = (side[[*others, "seed"]].assign(value=values_of(side, metric)) for side in sides)
+    return left.merge(right, on=[*others, "seed"])
+
+
+def _besides(networks: pd.DataFrame, setting: str) -> list[str]:
+    """The other axes, without those that merely follow the setting, as a width follows the data."""
+    others = [name for name in axes_of(networks) if name != setting]
+    return [name for name in others if (networks.groupby(setting)[name].nunique() > 1).any()]
+
+
+def _columns(networks: pd.DataFrame, by: Sequence[str] | None, default: list[str]) -> list[str]:
+    columns = default if by is None else [by] if isinstance(by, str) else list(by)
+    require(networks, *columns)
+    return columns

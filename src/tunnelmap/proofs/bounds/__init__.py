@@ -1,0 +1,1 @@
+"""Proved bounds on a model's value and derivatives over boxes."""

@@ -1,0 +1,1 @@
+"""What counts as closed: one module for each kind of goal."""

@@ -1,0 +1,174 @@
+"""Theorems 2.17 and 2.18: near a network without critical points, level sets reach the boundary."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+
+import numpy as np
+
+from tunnelmap.checks import InputError
+from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.models.domain import Domain, cube_grid
+from tunnelmap.models.network import Floats, Network, domain_of, is_finite, layers_of, resnet
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.certify import certify
+from tunnelmap.proofs.judge import budget
+from tunnelmap.proofs.queries import with_half_width
+from tunnelmap.proofs.theorems.certificate import CERTIFIED
+
+# Takes centres and radii in the cube ±1, and gives a lower and an upper bound for each box.
+Bounding = Callable[[Floats, Floats], tuple[Floats, Floats]]
+
+_GRID_POINTS_LOG2 = 12
+_BUDGET_SHARE = 4
+_DISTANCE_TOLERANCE = 0.02
+_BOUNDARY_TOLERANCE = 1e-9
+# The levels are drawn in by this share, so that the search of the boundary can reach them.
+_LEVEL_TOLERANCE = 1e-7
+_MAX_HALVINGS = 40
+_HALVINGS_OF_DELTA = 30
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LevelSets:
+    """The network is proved to lie within `distance` (μ) of `reference`, which has no critical point.
+
+    By the `theorem`, every level in the open interval `levels` must reach the boundary; it is None
+    where μ is too large to leave any. Every level in `reached` is proved to, without the theorem.
+    `holds` says whether that covers `levels`.
+    """
+
+    theorem: str
+    reference: Network
+    distance: float
+    levels: tuple[float, float] | None
+    reached: tuple[float, float]
+    holds: bool
+
+
+def level_sets(network: Network, reference: Network | None = None, *, box: float | None = None) -> LevelSets:
+    """Check Theorem 2.17 (one input) or 2.18 (more) on a network.
+
+    The reference must be certified to have no critical point. By default it is the network itself, or
+    else the better of its MLP (ε = 0) and the network with δ halved until it is certified, each
+    with its output layer as it is or fitted anew.
+    """
+    network = with_half_width(network, box)
+    place = {name: getattr(network, name) for name in ("box", "centre", "scale")}
+    for each in (resnet(network, "level_sets"), resnet(reference or network, "level_sets")):
+        if each.activation not in BUILT_IN or not is_finite(each) or each.dim != network.dim:
+            raise InputError("level_sets needs finite weights, built-in activations and one input dimension")
+    references = list(_certified([replace(reference, **place)]) if reference else _own_references(network))
+    if not references:
+        raise InputError(
+            "the reference is not certified to have no critical point on this domain"
+            if reference
+            else "no simple variant of this network is certified to have no critical point; give a reference"
+        )
+    domain = domain_of(network)
+    distance, (low, high), best = max(
+        ((_distance(network, each, domain), _span(each, domain), each) for each in references),
+        key=lambda found: found[1][1] - found[1][0] - 2 * found[0],
+    )
+    margin = distance + _LEVEL_TOLERANCE * max(abs(low), abs(high), distance)
+    levels = low + margin, high - margin
+    reached = _boundary_span(network, domain)
+    return LevelSets(
+        theorem="2.17" if network.dim == 1 else "2.18",
+        reference=best,
+        distance=distance,
+        levels=levels if levels[0] < levels[1] else None,
+        reached=reached,
+        holds=levels[0] >= levels[1] or (reached[0] <= levels[0] and levels[1] <= reached[1]),
+    )
+
+
+def _certified(networks: list[Network]) -> Iterator[Network]:
+    return (
+        x
+        for x, found in zip(networks, certify(networks), strict=True)
+        if found["corners"].status == CERTIFIED
+    )
+
+
+def _own_references(network: Network) -> list[Network]:
+    halved = [replace(network, delta=network.delta / 2**k) for k in range(1, _HALVINGS_OF_DELTA)]
+    variants = [*_certified([replace(network, eps=0.0)]), *islice(_certified(halved), 1)]
+    return [*_certified([network])] or [*variants, *_certified([_refitted(x, network) for x in variants])]
+
+
+def _refitted(variant: Network, network: Network) -> Network:
+    """With the output layer that brings it nearest to the network, in least squares."""
+    points = domain_of(network).points(_grid(network.dim))
+    *_, (_, states) = layers_of(variant, points)
+    features, logits = np.column_stack([states.T, np.ones(len(points))]), network.logit(points)
+    if not (np.isfinite(features).all() and np.isfinite(logits).all()):
+        return variant
+    weights = np.linalg.lstsq(features, logits)[0]
+    return replace(variant, w_out=weights[:-1], b_out=weights[-1])
+
+
+def _grid(dim: int) -> Floats:
+    return cube_grid(dim, 2 ** (_GRID_POINTS_LOG2 // dim))
+
+
+def _bounding(network: Network, domain: Domain) -> Bounding:
+    enclosure = NetworkBounds(network)
+    return lambda centres, radii: enclosure.logits(domain.points(centres), domain.radii(radii))
+
+
+def _span(network: Network, domain: Domain) -> tuple[float, float]:
+    """Values [a, b] that the network takes: at the ends of an interval, else on a grid inside the domain."""
+    dim = network.dim
+    points = np.array([[-1.0], [1.0]]) if dim == 1 else _grid(dim)
+    low, high = _bounding(network, domain)(points, 0 * points)
+    return float(high.min()), float(low.max())
+
+
+def _distance(network: Network, reference: Network, domain: Domain) -> float:
+    if reference is network:
+        return 0.0
+    one, other = _bounding(network, domain), _bounding(reference, domain)
+
+    def apart(centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
+        (low, high), (other_low, other_high) = one(centres, radii), other(centres, radii)
+        return np.maximum(low - other_high, other_low - high), np.maximum(high - other_low, other_high - low)
+
+    whole = np.zeros((1, network.dim)), np.ones((1, network.dim))
+    _, most = _greatest(apart, *whole, _DISTANCE_TOLERANCE, budget(network) // _BUDGET_SHARE)
+    return float(np.nextafter(most, np.inf))
+
+
+def _boundary_span(network: Network, domain: Domain) -> tuple[float, float]:
+    """The least and the greatest value that the network is proved to get to on the boundary."""
+    logits = _bounding(network, domain)
+
+    def negated(centres: Floats, radii: Floats) -> tuple[Floats, Floats]:
+        low, high = logits(centres, radii)
+        return -high, -low
+
+    faces = np.vstack([np.eye(network.dim), -np.eye(network.dim)])
+    least, greatest = (
+        _greatest(each, faces, 1 - abs(faces), _BOUNDARY_TOLERANCE, budget(network) // _BUDGET_SHARE)[0]
+        for each in (negated, logits)
+    )
+    return -least, greatest
+
+
+def _greatest(
+    bound: Bounding, centres: Floats, radii: Floats, tolerance: float, boxes: int
+) -> tuple[float, float]:
+    """By branch and bound, a value that is attained and one that is never passed. `tolerance` is relative."""
+    attained = ceiling = -np.inf
+    for _ in range(_MAX_HALVINGS * centres.shape[1]):
+        attained = max(attained, float(bound(centres, 0 * radii)[0].max()))
+        _, highs = bound(centres, radii)
+        is_open = (highs > attained + tolerance * abs(attained)) & radii.any(axis=1)
+        ceiling = max(ceiling, float(highs[~is_open].max(initial=-np.inf)))
+        boxes -= len(centres)
+        if not 0 < 2 * is_open.sum() <= boxes:
+            break
+        centres, radii = centres[is_open], radii[is_open]
+        halves = np.eye(centres.shape[1])[radii.argmax(axis=1)] * radii / 2
+        centres, radii = np.vstack([centres - halves, centres + halves]), np.tile(radii - halves, (2, 1))
+    return attained, max(ceiling, float(highs.max()))

@@ -1,0 +1,130 @@
+"""How far a ResNet is, and can be, from its neural ODE and from its MLP, in the maximum norm."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tunnelmap.checks import InputError, whole
+from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.models.flow import NeuralODE
+from tunnelmap.models.network import Floats, Network, domain_of, is_finite, resnet
+from tunnelmap.models.settings import MAX_DEPTH
+from tunnelmap.proofs.theorems.mlp import MLP, tildes
+
+_POINTS_LOG2 = 12
+
+
+@dataclass(frozen=True, kw_only=True)
+class Distance:
+    """The greatest difference of two logits: as `measured` on a grid of the domain, and two upper bounds.
+
+    The `theorem`'s constants come from each block's own weights, and the `corollary`'s from the greatest
+    norm of each kind of weight. The latter is None where the corollary does not apply.
+    """
+
+    measured: float
+    theorem: float
+    corollary: float | None
+
+
+class _Constants(NamedTuple):
+    """Bounds on f, its Lipschitz constant, the first state, and the output's Lipschitz constant."""
+
+    size: float
+    slope: float
+    first: float
+    output: float
+
+
+def ode_distance(network: Network, steps: int = 1) -> Distance:
+    """Between a ResNet and its neural ODE, or between a `NeuralODE` and Euler's method with `steps` a block.
+
+    The bounds are those of Theorem 3.6 and, for ε = 1, of Corollary 3.8 with its missing factor ‖W‖.
+    """
+    own, uniform = _constants(network)
+    if not (network.delta > 0 and network.depth):
+        raise InputError(f"a neural ODE needs a block and a positive delta, got {network!r}")
+    ode = network if isinstance(network, NeuralODE) else NeuralODE.from_resnet(network)
+    step = ode.delta / (steps := whole("steps", steps, 1, MAX_DEPTH))
+    drift, time = (ode.eps - 1) / ode.delta, ode.duration
+
+    def bound(constants: _Constants) -> float:
+        # M bounds h″, the field's Jacobian times the field, so M / K bounds the field itself.
+        with np.errstate(over="ignore"):
+            reach = (constants.first + constants.size * time) * np.exp(max(drift, 0) * time)
+            speed = abs(drift) * reach + constants.size
+            return _product(
+                constants.output, speed, step / 2, np.expm1((abs(drift) + constants.slope) * time)
+            )
+
+    points = _grid(ode)
+    measured = float(abs(ode.logit(points) - ode.to_resnet(steps).logit(points)).max())
+    return Distance(measured=measured, theorem=bound(own), corollary=None if drift else bound(uniform))
+
+
+def mlp_distance(network: Network) -> Distance:
+    """Between a ResNet with 0 ≤ ε < 1 and the same without its skips.
+
+    The bounds are those of Theorem 4.12 and Corollary 4.15, in the form (4.7) that holds at every such ε.
+    """
+    own, uniform = _constants(resnet(network, "mlp_distance"))
+    eps, delta, depth = network.eps, abs(network.delta), network.depth
+    if not (0 <= eps < 1 and depth):
+        raise InputError(f"the distance to the MLP needs a block and 0 <= eps < 1, got {network!r}")
+
+    def bound(constants: _Constants) -> float:
+        with np.errstate(over="ignore"):
+            powers = (delta * constants.slope) ** np.arange(depth, dtype=float)
+            state = constants.first + delta * constants.size / (1 - eps)
+            return _product(
+                eps, constants.output, _product(powers[-1], constants.first) + state * powers[:-1].sum()
+            )
+
+    points = _grid(network)
+    measured = float(abs(network.logit(points) - MLP.from_resnet(network).logit(points)).max())
+    shared = max(uniform.size, uniform.first)
+    return Distance(
+        measured=measured, theorem=bound(own), corollary=bound(uniform._replace(size=shared, first=shared))
+    )
+
+
+def _constants(network: Network) -> tuple[_Constants, _Constants]:
+    """For the theorems and for the corollaries. The output layer is affine, so its constant is ‖w_out‖₁."""
+    if not isinstance(network, Network) or not is_finite(network):
+        raise InputError("the bounds need a Network with finite weights")
+    bounded = [name for name, each in BUILT_IN.items() if each.bounded]
+    if network.activation not in bounded:
+        raise InputError(
+            f"the bounds need a bounded activation ({', '.join(bounded)}), got {network.activation}"
+        )
+    # Both of those lie within ±1.
+    slope, (tilde, shift), domain = (
+        BUILT_IN[network.activation].greatest_slope,
+        tildes(network),
+        domain_of(network),
+    )
+    reach = abs(network.w_in @ domain.centre + network.b_in) + abs(network.w_in) @ domain.half
+    ends = 1.0 if network.input_layer else float(reach.max()), float(abs(network.w_out).sum())
+    size = float((abs(tilde).sum(axis=-1) + abs(shift)).max(initial=0))
+    return (
+        _Constants(size, slope * _norm(abs(tilde) @ abs(network.w)), *ends),
+        _Constants(_norm(tilde) + _norm(shift[..., None]), slope * _norm(tilde) * _norm(network.w), *ends),
+    )
+
+
+def _norm(matrices: Floats) -> float:
+    return float(abs(matrices).sum(axis=-1).max(initial=0))
+
+
+def _product(*factors: float) -> float:
+    """Zero where a factor is, even if another has overflowed."""
+    return math.prod(map(float, factors)) if all(factors) else 0.0
+
+
+def _grid(network: Network) -> Floats:
+    axis = np.linspace(-1, 1, 2 ** (_POINTS_LOG2 // network.dim) + 1)
+    return domain_of(network).points(
+        np.stack(np.meshgrid(*[axis] * network.dim), -1).reshape(-1, network.dim)
+    )

@@ -1,0 +1,114 @@
+"""The limit ε = 0: multilayer perceptrons, and the unrolled map of a ResNet."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tunnelmap.checks import InputError
+from tunnelmap.graph.operations import activation_named
+from tunnelmap.models.network import Floats, Network, is_finite, layers_of, resnet
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MLP:
+    """Affine maps h ↦ W h + b in turn. σ follows those that are `activated`, and the last gives the logit."""
+
+    weights: tuple[Floats, ...]
+    biases: tuple[Floats, ...]
+    activated: tuple[bool, ...]
+    activation: str = "tanh"
+
+    def __post_init__(self) -> None:
+        try:
+            weights, biases = (
+                tuple(np.array(each, float) for each in part) for part in (self.weights, self.biases)
+            )
+        except (TypeError, ValueError):
+            raise InputError("an MLP's weights and biases must be arrays of numbers") from None
+        fits = len(weights) == len(biases) == len(self.activated) > 0
+        fits = fits and all(
+            w.ndim == 2 and b.shape == w.shape[:1] for w, b in zip(weights, biases, strict=True)
+        )
+        if not fits or len(weights[-1]) != 1 or any(len(a) != b.shape[1] for a, b in pairwise(weights)):
+            raise InputError("an MLP needs a bias and a flag for each matrix, matching sizes, and one output")
+        if not all(np.isfinite(each).all() for each in (*weights, *biases)):
+            raise InputError("an MLP needs finite weights")
+        vars(self).update(weights=weights, biases=biases, activated=tuple(self.activated))
+
+    @classmethod
+    def from_resnet(cls, network: Network) -> MLP:
+        """The network without its skips (Proposition 4.9). It is the same function where ε = 0."""
+        if not is_finite(resnet(network, "from_resnet")):
+            raise InputError("the network has diverged: a weight is not finite")
+        tilde, shift = tildes(network)
+        layers = [(network.w_in, network.b_in, network.input_layer)]
+        for w, b, w_tilde, b_tilde in zip(network.w, network.b, tilde, shift, strict=True):
+            layers += [(w, b, True), (network.delta * w_tilde, network.delta * b_tilde, False)]
+        return _of([*layers, (network.w_out[None], np.array([network.b_out]), False)], network.activation)
+
+    @property
+    def widths(self) -> list[int]:
+        """From the input to the output."""
+        return [self.weights[0].shape[1], *map(len, self.weights)]
+
+    def logit(self, points: ArrayLike) -> Floats:
+        h, value = np.asarray(points, float), activation_named(self.activation).value
+        if h.shape[-1:] != (self.widths[0],):
+            raise InputError(f"points must have shape (..., {self.widths[0]}), got {h.shape}")
+        for w, b, is_activated in zip(self.weights, self.biases, self.activated, strict=True):
+            h = value(h @ w.T + b) if is_activated else h @ w.T + b
+        return h[..., 0]
+
+    def normal_form(self) -> MLP:
+        """The same function with matrices of full rank alone (Theorem 4.7), so that bottlenecks show.
+
+        The affine maps between two activations are joined, and split again at their rank. Rank is taken as
+        NumPy takes it, up to rounding. A constant function has no such form.
+        """
+        layers: list[tuple[Floats, Floats, bool]] = []
+        w, b = np.eye(self.widths[0]), np.zeros(self.widths[0])
+        for index, (weights, bias, is_activated) in enumerate(
+            zip(self.weights, self.biases, self.activated, strict=True)
+        ):
+            w, b = weights @ w, weights @ b + bias
+            if is_activated or index == len(self.weights) - 1:
+                if not (rank := np.linalg.matrix_rank(w)):
+                    raise InputError("the MLP is constant, so it has no form with matrices of full rank")
+                if rank < min(w.shape):
+                    left, values, right = np.linalg.svd(w)
+                    layers.append((right[:rank], np.zeros(rank), False))
+                    w = left[:, :rank] * values[:rank]
+                layers.append((w, b, is_activated))
+                w, b = np.eye(len(w)), np.zeros(len(w))
+        return _of(layers, self.activation)
+
+
+def _of(layers: list[Any], activation: str) -> MLP:
+    weights, biases, activated = zip(*layers, strict=True)
+    return MLP(weights=weights, biases=biases, activated=activated, activation=activation)
+
+
+def tildes(network: Network) -> tuple[Floats, Floats]:
+    """W̃ and b̃, which for outer blocks are the identity and zero."""
+    if network.w_tilde is None or network.b_tilde is None:
+        return np.tile(np.eye(network.width), (network.depth, 1, 1)), np.zeros((network.depth, network.width))
+    return network.w_tilde, network.b_tilde
+
+
+def unrolled(network: Network, points: ArrayLike) -> Floats:
+    """What the input layer and each block add to the last state (Lemma 4.10): (..., 1 + depth, width).
+
+    The terms are ε^L λ(x) and δ ε^(L−j) f_j(h_(j−1)), and the logit is w_out · their sum + b_out.
+    """
+    x = resnet(network, "unrolled")._points(points)
+    (_, first), *blocks = layers_of(network, x)
+    value, (tilde, shift) = activation_named(network.activation).value, tildes(network)
+    residuals = [w @ value(z) + b[:, None] for (z, _), w, b in zip(blocks, tilde, shift, strict=True)]
+    terms = np.array([first, *(network.delta * each for each in residuals)]).transpose(2, 0, 1)
+    decay = network.eps ** np.arange(network.depth, -1, -1)
+    return np.asarray(terms * decay[:, None]).reshape(*x.shape[:-1], network.depth + 1, network.width)

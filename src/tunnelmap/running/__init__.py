@@ -1,0 +1,1 @@
+"""A sweep: its plan, its trials and what it prints."""

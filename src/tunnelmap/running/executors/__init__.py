@@ -1,0 +1,1 @@
+"""Where trials run: on a private Ray, or on a cluster."""

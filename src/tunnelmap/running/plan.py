@@ -1,0 +1,206 @@
+"""What a study still lacks, cut into trials of a few seconds."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, repeat
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from tunnelmap.jit.threads import WARP
+from tunnelmap.models.domain import Domain
+from tunnelmap.proofs.judge import check_anchors
+from tunnelmap.running.settings import SweepSettings
+from tunnelmap.store.folder import Folder, seeds_by_cell
+from tunnelmap.store.keys import cell_key
+from tunnelmap.store.request import Seeds
+from tunnelmap.training.engines.choice import bytes_per_network, judging_seconds
+from tunnelmap.training.settings import Cell, tracked_epochs
+
+ATTEMPTS = 3
+_TRIAL_SECONDS = 2.0
+_CPU_TRIAL_BYTES = 2**27
+# The share of a card's memory that a trial may fill, and the most, since the host prepares it all.
+_GPU_SHARE, _GPU_TRIAL_BYTES = 0.5, 2**32
+# Weights travel to the driver through Ray's object store.
+_RESULT_BYTES = 2**25
+# Multiples of the widest pack leave no lane idle. PyTorch needs more networks to hide its cost per step.
+_PACK = 16
+_TORCH_NETWORKS = 256
+_GPU_NETWORKS = 4096
+# A thread mostly waits for memory, so a multiprocessor needs this many to be busy.
+THREADS_A_MULTIPROCESSOR = 256
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """Train and judge the given seeds of cells that have one shape."""
+
+    parts: tuple[tuple[Cell, Seeds], ...]
+    engine: str
+    on_gpu: bool
+    track_every: int
+    box: float | None
+    seconds: float
+
+
+@dataclass(frozen=True, eq=False)
+class Rejudging:
+    """Judge stored rows of one shard again. `cells` has the cell of each of their keys."""
+
+    shard: Path
+    rows: Seeds
+    cells: dict[str, Cell]
+    box: float | None
+    seconds: float
+
+
+Job = Training | Rejudging
+
+
+@dataclass(frozen=True)
+class Cost:
+    """When a trial ran, its CPU seconds in the engine and in verdicts, and its worker's peak bytes."""
+
+    began: float
+    ended: float
+    training: float
+    verdicts: float
+    memory: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The jobs, and by cell key how many networks they train and how many they judge again.
+
+    The command is for `wanted` networks. `kept` marks the stored records that stay as they are.
+    """
+
+    jobs: list[Job]
+    wanted: int
+    missing: Counter[str]
+    stale: Counter[str]
+    kept: NDArray[np.bool_]
+
+    @property
+    def seconds(self) -> float:
+        return sum(job.seconds for job in self.jobs)
+
+
+def plan(
+    settings: SweepSettings, folder: Folder, records: pd.DataFrame, asked: dict[Cell, Seeds] | None = None
+) -> Plan:
+    """For the seeds of each cell that are `asked` for; by default, this command's part of the grid."""
+    cells = {cell_key(cell): folder.with_stored_table(cell) for cell in asked or settings.cells}
+    if asked:
+        wanted = {cell_key(cell): seeds for cell, seeds in asked.items()}
+    else:
+        wanted = {key: seeds[parts == settings.part] for key, seeds, parts in settings.request.shares()}
+    usable = ~_lacks_history(settings.track_every, wanted, records)
+    stored = seeds_by_cell(records.loc[usable, ["cell", "seed"]])
+    missing: Counter[str] = Counter()
+    by_shape: dict[Cell, list[tuple[Cell, Seeds]]] = defaultdict(list)
+    for key, cell in cells.items():
+        seeds = np.setdiff1d(wanted[key], stored[key], assume_unique=True) if key in stored else wanted[key]
+        if len(seeds):
+            missing[key] = len(seeds)
+            by_shape[cell.shape].append((cell, seeds))
+    stale = records.loc[usable & ~records["current"], ["cell", "shard", "row", "track_every"]]
+    jobs = _rejudgings(settings, folder, stale)
+    for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
+        _check_fits(folder.with_stored_table(cell), folder, settings.box)
+    for parts in by_shape.values():
+        # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
+        jobs += _trainings(settings, parts, small=settings.workers - len(jobs))
+    total = sum(map(len, wanted.values()))
+    return Plan(jobs, total, missing, Counter(stale["cell"]), usable & records["current"].to_numpy())
+
+
+def _trainings(settings: SweepSettings, parts: Sequence[tuple[Cell, Seeds]], small: int) -> list[Training]:
+    shape = parts[0][0].shape
+    engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
+    size = _trial_size(settings, shape, _count(parts))
+    first = [min(size, _PACK)] * small if engine == "simd" else []
+    return [
+        Training(cut, engine, on_gpu, settings.track_every, settings.box, each * _count(cut))
+        for cut in _cut(parts, chain(first, repeat(size)))
+    ]
+
+
+def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
+    return sum(len(seeds) for _, seeds in parts)
+
+
+def for_simd(job: Training, settings: SweepSettings) -> list[Training]:
+    """A job of the `cuda` engine as jobs for the CPUs, with the same weight in the plan's progress."""
+    jobs, each = _trainings(replace(settings, engine="simd"), job.parts, 0), job.seconds / _count(job.parts)
+    return [replace(one, seconds=each * _count(one.parts)) for one in jobs]
+
+
+def judged_together(job: Training, settings: SweepSettings) -> int:
+    """How many of a GPU's networks a CPU judges at a time: a few seconds' worth, with some for each."""
+    most = _TRIAL_SECONDS / judging_seconds(job.parts[0][0], job.track_every)
+    return math.ceil(min(most, _count(job.parts) / settings.workers))
+
+
+def _lacks_history(track_every: int, wanted: dict[str, Seeds], records: pd.DataFrame) -> NDArray[np.bool_]:
+    """The wanted networks that were tracked less finely than is asked, and so are trained again."""
+    lacks = np.zeros(len(records), bool)
+    if track_every:
+        seeds = records["seed"].to_numpy()
+        for key, rows in records.groupby("cell", observed=True).indices.items():
+            lacks[rows] = np.isin(seeds[rows], wanted.get(str(key), []))
+        lacks &= ~records["track_every"].between(1, track_every).to_numpy()
+    return lacks
+
+
+def _rejudgings(settings: SweepSettings, folder: Folder, stale: pd.DataFrame) -> list[Job]:
+    jobs: list[Job] = []
+    for name, part in stale.groupby("shard", observed=True):
+        cells = {key: folder.cell(key) for key in part["cell"].unique()}
+        seconds = len(part) * max(judging_seconds(cell, part["track_every"].max()) for cell in cells.values())
+        jobs.append(
+            Rejudging(folder.shards / str(name), part["row"].to_numpy(), cells, settings.box, seconds)
+        )
+    return jobs
+
+
+def _check_fits(cell: Cell, folder: Folder, box: float | None) -> None:
+    folder.check_activation(cell.model.activation)
+    if cell.data.table:
+        frame = cell.data.frame(box)
+        check_anchors(frame.anchors, Domain(np.asarray(frame.centre), frame.box * np.asarray(frame.scale)))
+
+
+def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
+    """A few seconds' worth or what fills the card, within the memory, and evenly among the workers."""
+    engine, on_gpu, card = settings.engine_for(shape), settings.on_gpu(shape), settings.card
+    if engine == "cuda":
+        most, pack = float(card.multiprocessors * THREADS_A_MULTIPROCESSOR), WARP
+    else:
+        worthwhile = _GPU_NETWORKS if on_gpu else _TORCH_NETWORKS if engine == "torch" else _PACK
+        most, pack = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape)), _PACK
+    memory = min(int(_GPU_SHARE * card.memory), _GPU_TRIAL_BYTES) if on_gpu else _CPU_TRIAL_BYTES
+    fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))
+    if on_gpu:
+        states = 1 + len(tracked_epochs(shape.train.epochs, settings.track_every))
+        fitting = min(fitting, 1 + _RESULT_BYTES // (states * (4 * shape.layout.size + 200)))
+    workers = settings.gpus if on_gpu else settings.workers
+    trials = workers * math.ceil(networks / min(most, fitting) / workers)
+    return min(fitting, pack * math.ceil(networks / trials / pack))
+
+
+def _cut(
+    parts: Sequence[tuple[Cell, Seeds]], sizes: Iterator[int]
+) -> Iterator[tuple[tuple[Cell, Seeds], ...]]:
+    """A pack's worth of cells at a time, seed by seed: lanes with one seed share its data and shuffles."""
+    owners = np.repeat(np.arange(len(parts)), [len(seeds) for _, seeds in parts])
+    seeds = np.concatenate([seeds for _, seeds in parts])
+    order = np.lexsort((seeds, owners // _PACK))
+    while len(order):
+        taken, order = np.split(order, [next(sizes)])
+        yield tuple((parts[k][0], seeds[taken[owners[taken] == k]]) for k in np.unique(owners[taken]))

@@ -1,0 +1,51 @@
+"""What a command that writes to a study does with its shards, besides adding to them."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tunnelmap.analysis.stats.frames import has_alpha_axis
+from tunnelmap.analysis.stats.phases import phases
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.study import Study, load
+from tunnelmap.tracking.panels import FIGURE, HEAT_MAPS
+
+
+def set_aside(folder: Folder) -> Callable[[Path], None]:
+    def move(path: Path) -> None:
+        print(
+            f"warning: {path} is damaged or no shard. It is now {folder.set_aside(path)}, "
+            "and a sweep that asks for its networks trains them again",
+            file=sys.stderr,
+        )
+
+    return move
+
+
+def publish(folder: Folder) -> tuple[Study, list[Path]]:
+    """Derive the tables and figures from the shards."""
+    study = load(folder.path)
+    with folder.writing("networks.parquet") as file:
+        study.networks.to_parquet(file, index=False)
+    folder.write("cells.csv", study.cells.to_csv(index=False).encode())
+    paths = []
+    for name, content in _figures(study) if len(study.cells) else ():
+        folder.write(f"figures/{name}.png", content)
+        paths.append(folder.path / "figures" / f"{name}.png")
+    return study, paths
+
+
+def _figures(study: Study) -> Iterator[tuple[str, bytes]]:
+    # With a read-only home it does fine on a temporary cache, but says so at length.
+    logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from tunnelmap.analysis.figures.rates_figure import rate_figures
+    from tunnelmap.analysis.figures.study_plots import phase_figure
+    from tunnelmap.analysis.figures.style import png
+
+    for page, figure in enumerate(rate_figures(study.cells), 1):
+        yield FIGURE if page == 1 else f"{FIGURE}-{page}", png(figure, 150)
+    if has_alpha_axis(study.networks):
+        diagram = phases(study.networks)
+        for rate, name in HEAT_MAPS.items():
+            yield name, png(phase_figure(diagram, rate, study.cells, managed=False), 200)

@@ -1,0 +1,158 @@
+"""A sweep from its command line to its files."""
+
+import json
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from tunnelmap.checks import FaultError
+from tunnelmap.config.compose import composed
+from tunnelmap.running import terminal
+from tunnelmap.running.executors import cluster
+from tunnelmap.running.executors.identity import Identity, checked_nodes
+from tunnelmap.running.executors.private_ray import private_ray
+from tunnelmap.running.plan import Cost, Plan, plan
+from tunnelmap.running.provenance import CommandRecord
+from tunnelmap.running.publish import publish, set_aside
+from tunnelmap.running.refining import refined
+from tunnelmap.running.settings import SweepSettings, checked
+from tunnelmap.running.tally import Tally
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.request import Seeds
+from tunnelmap.store.tables import COUNTED_FROM
+from tunnelmap.tracking.tracker import Tracker
+from tunnelmap.training.settings import Cell
+
+
+def sweep(arguments: Sequence[str]) -> None:
+    config = composed(arguments)
+    settings = checked(config)
+    folder = Folder(settings.out)
+    folder.check_usable()
+    if settings.dry_run:
+        work, _ = _survey(settings, folder, terminal.print_damage)
+        terminal.print_plan(settings, work)
+        terminal.print_dry_run(settings, work)
+        return
+    # JSON has no infinity, and α may be one.
+    config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
+    with ExitStack() as stack:
+        cells, refinement = Run(settings, folder, stack).complete(config)
+    own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
+    terminal.print_rates(cells.merge(own) if len(cells) else cells)
+    if refinement is not None:
+        terminal.print_refined(refinement)
+    terminal.print_files(settings.out, settings.wandb_mode)
+
+
+def _survey(
+    settings: SweepSettings,
+    folder: Folder,
+    on_damage: Callable[[Path], None],
+    asked: dict[Cell, Seeds] | None = None,
+) -> tuple[Plan, Tally]:
+    records = folder.records(settings.box, COUNTED_FROM, on_damage)
+    work = plan(settings, folder, records, asked)
+    return work, Tally(work, records[work.kept], folder, settings.box)
+
+
+class _TrialsFailedError(FaultError):
+    """The rest of the work is done, so the study is published all the same."""
+
+
+class Run:
+    """A cluster is joined and checked first, as the plan depends on it. A private Ray starts last."""
+
+    def __init__(self, settings: SweepSettings, folder: Folder, stack: ExitStack) -> None:
+        self._settings, self._folder, self._stack = settings, folder, stack
+        self._identity = Identity.of(settings.cells)
+        self._scratch: Path | None = None
+        self._private = ExitStack()
+        self._nodes: list[dict[str, Any]] = []
+        self._costs: list[Cost] = []
+        self._done = 0
+        if settings.address:
+            self._scratch = stack.enter_context(cluster.joined(settings.address))
+            self._nodes = checked_nodes(self._identity)
+            self._settings = settings.on_cluster(self._nodes)
+            terminal.print_cluster(self._nodes)
+
+    def complete(self, config: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        """Train and judge what is missing. Returns the study's cells, and any refined crossovers."""
+        settings, folder = self._settings, self._folder
+        work, tally, tracker, record = self._begin(config)
+        terminal.print_plan(settings, work)
+        tracker.log_cells(tally.complete())
+        refinement, failure = None, None
+        try:
+            with self._private:
+                self._execute(work, tally, tracker)
+                if settings.refinement:
+                    refinement = refined(settings, folder, partial(self._add, tracker))
+                    folder.write("refined.csv", refinement.to_csv(index=False).encode())
+        except _TrialsFailedError as error:
+            failure = error
+        study, figures = publish(folder)
+        tracker.log_study(study, figures)
+        record.add_costs(self._costs, self._done)
+        if failure:
+            raise failure
+        return study.cells, refinement
+
+    def store(self, asked: dict[Cell, Seeds], config: dict[str, Any]) -> None:
+        """Train and judge those of these networks that are missing, and write nothing but their record."""
+        work, tally, tracker, record = self._begin(config, asked)
+        with self._private:
+            self._execute(work, tally, tracker)
+        record.add_costs(self._costs, self._done)
+
+    def _begin(
+        self, config: dict[str, Any], asked: dict[Cell, Seeds] | None = None
+    ) -> tuple[Plan, Tally, Tracker, CommandRecord]:
+        """The study is written to only once its plan and W&B have been accepted."""
+        settings, folder = self._settings, self._folder
+        self._stack.enter_context(folder.locked())
+        work, tally = _survey(settings, folder, set_aside(folder), asked)
+        tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
+        folder.prepare(settings.box, settings.cells)
+        # A record's request has the same seeds for every cell, so it cannot say what is `asked`.
+        requested = replace(settings, cells=()) if asked else settings
+        return work, tally, tracker, CommandRecord(folder, config, requested, self._nodes)
+
+    def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
+        work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)
+        if work.jobs:
+            terminal.print_refining(work)
+        self._execute(work, tally, tracker)
+
+    def _execute(self, work: Plan, tally: Tally, tracker: Tracker) -> None:
+        def on_shard(shard: bytes, cost: Cost, seconds: float) -> None:
+            self._folder.add_shard(shard)
+            tracker.log_cells(tally.add(shard))
+            self._costs.append(cost)
+            progress.advance(seconds, cost.ended - cost.began, f"{tally.done:,} of {tally.total:,} networks")
+
+        if not work.jobs:
+            return
+        settings = self._settings
+        with closing(terminal.Progress(work)) as progress:
+            self._scratch = self._scratch or self._private.enter_context(
+                private_ray(settings.workers, settings.gpus)
+            )
+            from tunnelmap.running.executors.execution import Execution
+
+            faults = Execution(settings, self._identity, self._scratch, on_shard).run(work)
+        self._done += tally.done
+        # Tune returns normally whatever became of its trials, so the shards say whether all is done.
+        if tally.done < tally.total:
+            raise _TrialsFailedError(
+                f"{tally.total - tally.done:,} networks are missing because trials kept failing "
+                f"({faults[0] if faults else 'Ray gave no cause'}); "
+                f"the rest are stored in {self._folder.path}"
+            )

@@ -1,0 +1,44 @@
+"""The work of one trial: train an ensemble, and on a CPU judge it too."""
+
+import time
+
+from tunnelmap.running.assessment import Unjudged, assess
+from tunnelmap.running.plan import Cost, Training
+from tunnelmap.store.keys import cell_key
+from tunnelmap.training.engines.self_check import self_check_failure
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.lightning import fit
+from tunnelmap.training.settings import Member
+
+
+def run_job(job: Training) -> tuple[bytes, Cost] | Unjudged | str:
+    """A GPU leaves the verdicts to other workers and trains on, or says why its kernel cannot be trusted."""
+    if job.engine == "cuda" and (cause := self_check_failure(job.parts[0][0].shape, "cuda")):
+        return cause
+    return trained(job) if job.on_gpu else assess(trained(job))
+
+
+def trained(job: Training) -> Unjudged:
+    started = time.time()
+    members = [Member(cell, int(seed)) for cell, seeds in job.parts for seed in seeds]
+    members.sort(key=lambda member: member.seed)
+    keys = {cell: cell_key(cell) for cell, _ in job.parts}
+    ensemble = Ensemble(members)
+    clock = time.perf_counter if job.on_gpu else time.process_time
+    began = clock()
+    snapshots = fit(ensemble, job.engine, job.on_gpu, job.track_every)
+    seconds = clock() - began
+    weights = ensemble.weights.detach().numpy().T.copy()
+    rows = [
+        {
+            "cell": keys[cell],
+            "seed": seed,
+            "engine": job.engine,
+            "track_every": job.track_every,
+            "weights": weights[index],
+            "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
+            or None,
+        }
+        for index, (cell, seed) in enumerate(members)
+    ]
+    return Unjudged(rows, [cell for cell, _ in members], job.box, started, seconds)

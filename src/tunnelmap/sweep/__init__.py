@@ -1,1 +1,0 @@
-"""The sweep command: Hydra, the plan, Ray Tune and W&B."""

@@ -1,0 +1,1 @@
+"""The training kernel that the `simd` and `cuda` engines share."""

@@ -1,0 +1,1 @@
+"""The engines that train an ensemble: `simd`, `cuda` and `torch`."""

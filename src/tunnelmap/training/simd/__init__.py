@@ -1,1 +1,0 @@
-"""The fused CPU engine: one network in each vector lane."""

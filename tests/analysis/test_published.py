@@ -1,0 +1,91 @@
+"""The published results agree with each other and with the docs, and the notebooks run on them."""
+
+import io
+import re
+
+import nbformat
+import numpy as np
+import pandas as pd
+import pytest
+from commands import sweep_here
+from nbclient import NotebookClient
+from problems import CASES, ROOT
+
+import tunnelmap as tm
+from analysis.reproduce import findings, sweeps
+from analysis.reproduce.raster import raster_outcome
+from tunnelmap.config.compose import composed
+from tunnelmap.running.settings import checked
+from tunnelmap.store.tables import cell_table
+
+NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
+
+
+@pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "refined"])
+def test_a_published_study_holds_every_network_of_its_sweep(name):
+    settings, networks = checked(composed(sweeps.SWEEPS[name].split())), findings.networks(name)
+    cells = pd.read_csv(findings.RESULTS / name / "cells.csv")
+    assert cells["networks"].tolist() == [len(settings.seeds)] * len(settings.cells)
+    pd.testing.assert_frame_equal(cell_table(networks), cells, atol=1e-4)
+
+
+def test_the_tables_follow_from_the_outcomes():
+    for name, table in findings.tables():
+        again = pd.read_csv(io.StringIO(table.to_csv(index=False)))
+        stored = pd.read_csv(findings.RESULTS / "tables" / f"{name}.csv")
+        pd.testing.assert_frame_equal(again, stored, rtol=1e-3, check_dtype=False, obj=name)
+
+
+def test_every_interval_in_the_findings_is_a_row_of_the_tables():
+    paths = [*findings.RESULTS.glob("tables/*.csv"), findings.RESULTS / "refined" / "refined.csv"]
+    triples = np.vstack(
+        [
+            table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
+            for table in map(pd.read_csv, paths)
+            for name in table
+            if f"{name}_low" in table
+        ]
+    )
+    text = ((ROOT / "docs" / "findings.md").read_text() + (ROOT / "README.md").read_text()).replace("−", "-")
+    number = r"([-+]?\d+(?:\.\d+)?)"
+    quoted = re.findall(rf"{number}(%| points)? \[{number}, {number}\]", text)
+    assert len(quoted) > 50
+    for estimate, unit, low, high in quoted:
+        printed = np.array([estimate, low, high], float)
+        slack = np.array([0.51 * 10.0 ** -len(x.partition(".")[2]) for x in (estimate, low, high)])
+        assert (abs(triples * (100 if unit else 1) - printed) <= slack).all(axis=1).any(), (
+            estimate,
+            low,
+            high,
+        )
+
+
+def test_the_raster_is_right_unless_a_tunnel_is_thin():
+    cases = [case for case in CASES if case["expected"] in ("closed", "tunnel")]
+    pairs = {(case["expected"], raster_outcome(tm.Network.from_dict(case))) for case in cases}
+    assert {("closed", "closed"), ("tunnel", "tunnel"), ("tunnel", "closed")} <= pairs
+
+
+@pytest.fixture(scope="module")
+def other_study(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("other")
+    _, study = sweep_here(folder, "model.alpha=[0.01,1] model.depth=[2,3] train.epochs=10 seeds=4")
+    study.networks.to_parquet(folder / "networks.parquet")
+    return folder
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_runs_on_the_published_results_and_on_another_study(path, other_study):
+    notebook = nbformat.read(path, 4)
+    code = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in code), "outputs would hold a machine's paths"
+    changed = [
+        re.subn(r'(?m)^STUDY = "results/\w+"', f"STUDY = {str(other_study)!r}", cell.source) for cell in code
+    ]
+    assert sum(count for _, count in changed) == 1
+    notebook.cells += [nbformat.v4.new_code_cell(source) for source, _ in [("%reset -f", 0), *changed]]
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": path.parent}}).execute()
+    for cells in (code, notebook.cells[-len(code) :]):
+        outputs = [output for cell in cells for output in cell.outputs]
+        assert any("image/png" in output.get("data", {}) for output in outputs)
+        assert [output.text for output in outputs if output.get("name") == "stderr"] == []

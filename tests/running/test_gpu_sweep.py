@@ -1,0 +1,82 @@
+"""How a sweep uses GPUs. Ray's GPU is only a number here, and the trials on it train on the CPU."""
+
+import sys
+
+import pandas as pd
+import pytest
+from commands import finish, planned, start, sweep_here
+from problems import H100
+
+import tunnelmap as tm
+from tunnelmap import machine
+from tunnelmap.training.engines.choice import bytes_per_network
+
+ARGUMENTS = "model.depth=[2,3,4] train.epochs=5 data.train_size=100 seeds=40 cluster.workers=1"
+SCRIPT = """
+import dataclasses, os, pathlib, sys, time
+from tunnelmap import machine
+from tunnelmap.cli import main
+from tunnelmap.running import run
+
+machine.cards = lambda: [machine.Card("none", 1, 2**30)]
+out = pathlib.Path(sys.argv[1])
+
+def execute(*arguments, execute=run.Run._execute):
+    from tunnelmap.running.executors import ray_tune
+
+    class OnAPretendCard(ray_tune.EnsembleTrial):
+        def _run_job(self, job):
+            from tunnelmap.running import trial
+
+            if not job.on_gpu:
+                return trial.run_job(job)
+            assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
+            depth = job.parts[0][0].model.depth
+            if depth == 3:
+                # The real self-check, which finds no card.
+                return trial.run_job(job)
+            # The last trial ends only once the first one's verdicts are in.
+            while depth == 4 and not list(out.glob("shards/*.parquet")):
+                time.sleep(0.1)
+            return trial.trained(dataclasses.replace(job, engine="simd", on_gpu=False))
+
+        def setup(self, config):
+            pass
+
+    ray_tune.EnsembleTrial = OnAPretendCard
+    return execute(*arguments)
+
+run.Run._execute = execute
+os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+sys.exit(main(["sweep", *sys.argv[2:], "wandb.mode=disabled", f"out={out}"]))"""
+
+
+@pytest.mark.skipif(bool(machine.cards()), reason="pretends to have a GPU")
+def test_verdicts_run_beside_the_training_and_a_distrusted_card_leaves_its_work_to_the_cpus(tmp_path):
+    out, err = finish(start([sys.executable, "-c", SCRIPT, tmp_path / "gpu", *ARGUMENTS.split()]))
+    assert "120 to train on cuda (GPU)" in out
+    assert err.count("warning: simd takes over from the cuda engine, as it failed on this card") == 1
+    _, expected = sweep_here(tmp_path / "cpu", ARGUMENTS)
+    pd.testing.assert_frame_equal(tm.load(tmp_path / "gpu").networks, expected.networks, check_exact=True)
+
+
+@pytest.mark.parametrize(
+    ("card", "depth", "least"),
+    [(H100, 10, 20_000), (H100, 1000, 500), (machine.Card("small", 14, 2**31), 10, 3000)],
+)
+def test_trials_fill_the_card_and_fit_its_memory(tmp_path, monkeypatch, card, depth, least):
+    monkeypatch.setattr(machine, "cards", lambda: [card])
+    monkeypatch.setattr(machine, "usable_memory", lambda: 2**36)
+    settings, work = planned(tmp_path, f"model.depth={depth} seeds=100000")
+    largest = max(len(job.parts[0][1]) for job in work.jobs)
+    assert least < largest <= 256 * card.multiprocessors
+    assert largest * bytes_per_network(settings.cells[0], "cuda", 0) <= card.memory / 2
+    assert work.missing.total() == sum(len(job.parts[0][1]) for job in work.jobs) == 100_000
+
+
+def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
+    monkeypatch.setattr(machine, "usable_memory", lambda: 4 * 2**30)
+    settings, work = planned(tmp_path, "seeds=100000")
+    assert len(work.jobs[0].parts[0][1]) * bytes_per_network(settings.cells[0], "cuda", 0) <= 2**30
+    assert settings.workers == 1

@@ -1,0 +1,105 @@
+"""The `cuda` engine: in Numba's simulator, through NVIDIA's assembler, on a stand-in, and on a real card."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from commands import finish, start
+from problems import ROOT
+from reference import assert_matches_reference, members
+from stand_in_card import Card
+
+from tunnelmap.jit.ptx import ptx
+from tunnelmap.jit.threads import words
+from tunnelmap.training.engines import cuda, self_check
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.lightning import fit
+from tunnelmap.training.settings import Cell, Member
+
+needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+PTXAS = Path(sysconfig.get_path("purelib"), "nvidia", "cuda_nvcc", "bin", "ptxas")
+CANONICAL = {"block": "canonical", "inner_width": 3, "activation": "softplus", "input_layer": False}
+OPTIONS = [
+    {},
+    {"batch_norm": False, "optimizer": "sgd", "train_size": 129},
+    {"protocol": "rollback", "epochs": 6},
+    {"model": CANONICAL},
+]
+
+
+@pytest.fixture
+def card(monkeypatch):
+    return Card(monkeypatch)
+
+
+def test_the_source_matches_the_reference_in_numbas_simulator():
+    command = [sys.executable, ROOT / "tests" / "simulated_card.py"]
+    out, _ = finish(start(command, NUMBA_ENABLE_CUDASIM="1", NUMBA_DISABLE_JIT="1"))
+    assert out.split() == ["agrees"] * 4
+
+
+@pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
+@pytest.mark.parametrize("capability", [80, 90])
+@pytest.mark.parametrize("model", [{}, CANONICAL], ids=["outer", "canonical"])
+def test_the_kernel_assembles(tmp_path, capability, model):
+    arguments = (*cuda.arguments(Ensemble(members(model=model))), 0, 1)
+    (source := tmp_path / "kernel.ptx").write_text(text := ptx(cuda.SOURCE, arguments, capability))
+    command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
+    report = subprocess.run(command, capture_output=True, text=True)
+    assert report.returncode == 0, report.stderr
+    assert f".target sm_{capability}" in text
+    assert ".extern" not in text, "the driver has nothing to link it with"
+    assert len(re.findall(r"\.param \.[ub]64 kernel_param", text)) == len(list(words(arguments)))
+
+
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_the_compiled_code_matches_the_reference(card, options):
+    assert_matches_reference("cuda", members(**options))
+
+
+def test_a_network_is_the_same_in_any_thread_and_company(card):
+    def trained(group):
+        fit(ensemble := Ensemble(group), "cuda")
+        return ensemble.weights.detach().numpy().T
+
+    group = [Member(cell, seed) for cell, _ in members() for seed in range(19)]
+    together = trained(group)
+    assert np.array_equal(trained(group[::-1])[::-1], together)
+    assert np.array_equal(trained(group[70:71])[0], together[70])
+    assert len(card.modules) == 1 + 1, "any number of warps runs the kernel that passed the self-check"
+
+
+def test_the_self_check_passes_a_sound_card(card):
+    assert self_check.self_check_failure(Cell(), "cpu") == ""
+
+
+def test_the_self_check_notices_a_fault_in_the_second_warp_alone(card, monkeypatch):
+    def spoilt(pack, data, epochs, launch=cuda.launch):
+        pack.state.lr.array[:, 1:] *= 1.1
+        launch(pack, data, epochs)
+
+    monkeypatch.setattr(cuda, "launch", spoilt)
+    assert self_check.self_check_failure(Cell(), "cpu") == "it differs from torch in 16 of 48 test networks"
+
+
+def test_the_self_check_names_the_drivers_error(card):
+    card.status = 700
+    assert "cuLaunchKernel failed with CUDA error 700: an illegal" in self_check.self_check_failure(
+        Cell(), "cpu"
+    )
+
+
+@needs_a_card
+@pytest.mark.parametrize("options", OPTIONS, ids=str)
+def test_a_real_card_matches_the_reference(options):
+    assert_matches_reference("cuda", members(**options), on_gpu=True)
+
+
+@needs_a_card
+def test_a_real_card_passes_the_self_check():
+    assert self_check.self_check_failure(Cell(), "cuda") == ""
