@@ -19,6 +19,8 @@ model:
   input_layer: true
   init_weights: null
   solver_steps: null
+  _target_: null
+  args: {}
 
 train:
   epochs: 300

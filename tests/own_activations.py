@@ -17,3 +17,7 @@ def centred(z):
 
 def summed(z):
     return z.sum()
+
+
+def untraceable_tanh(z):
+    return torch.tan(torch.atan(torch.tanh(z)))

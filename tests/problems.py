@@ -20,6 +20,10 @@ EXACT = {
     "relu": lambda z: max(z, 0),
     "leaky_relu": lambda z: max(z, z * 0.01),
     "abs": abs,
+    "gelu": lambda z: z * mpmath.ncdf(z),
+    "silu": lambda z: z / (1 + mpmath.exp(-z)),
+    "elu": lambda z: z if z > 0 else mpmath.expm1(z),
+    "sin": mpmath.sin,
 }
 
 
@@ -104,7 +108,8 @@ def exact(net, point):
             sums = affine(w, b, h)
             residual = list(map(activate, sums))
             # Rounded, or the quotient's own error would carry it past a slope of exactly 0 or 1.
-            slopes.append([round(float((activate(z + step) - activate(z)) / step), 15) for z in sums])
+            steps = [(z, step * max(1, abs(z))) for z in sums]
+            slopes.append([round(float((activate(z + h) - activate(z)) / h), 15) for z, h in steps])
             if net.block == "canonical":
                 residual = affine(net.w_tilde[block], net.b_tilde[block], residual)
             h = [net.eps * x + net.delta * y for x, y in zip(h, residual, strict=True)]

@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn import functional
 
 from tunnelmap.data.settings import DataSettings
+from tunnelmap.models.building import build
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.models.weights import fold, initial_weights
 from tunnelmap.training.ensemble import Ensemble
@@ -21,7 +22,11 @@ class Reference(nn.Module):
     def __init__(self, model, dim):
         super().__init__()
         n, m, name, self.model = model.width, model.inner_width or model.width, model.activation, model
-        self.act = pkgutil.resolve_name(name) if "." in name else getattr(functional, name, torch.abs)
+        self.act = (
+            pkgutil.resolve_name(name)
+            if "." in name
+            else getattr(functional, name, None) or getattr(torch, name)
+        )
         self.first = nn.Linear(dim, n) if model.input_layer else nn.ZeroPad1d((0, n - dim))
         self.last = nn.Linear(n, 1)
         self.linears = nn.ModuleList(nn.Linear(n, m, bias=not model.batch_norm) for _ in range(model.depth))
@@ -117,3 +122,28 @@ def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
         np.testing.assert_allclose(
             fold(weights.numpy(), cell.model, cell.data.frame()).logit(points), logits, atol=10 * tolerance
         )
+
+
+def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, **train):
+    """Against the model's own module in float64, with PyTorch's optimiser and losses."""
+    data = DataSettings(**{"train_size": 75} | (data or {}))
+    cell = Cell(model.completed(data.dim), TrainSettings(**{"epochs": 2, "batch_size": 32} | train), data)
+    fit(ensemble := Ensemble([Member(cell, seed) for seed in range(3)]), engine)
+    for seed in range(3):
+        built = build(cell.model, data.dim, seed)
+        start = initial_weights(cell.model, data.dim, seed)
+        built.load(torch.tensor([*start, model.eps, model.delta]))
+        module, rows = built.module.double(), torch.from_numpy(data.draw(seed).train).double()
+        kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[cell.train.optimizer]
+        optimiser = kind(module.parameters(), lr=cell.train.lr)
+        for epoch in range(cell.train.epochs):
+            (order,) = batch_orders(np.array([order_key(seed)]), epoch, len(rows))
+            for batch in rows[order.astype(int)].split(cell.train.batch_size):
+                output, loss = module(batch[:, :-1]), functional.binary_cross_entropy_with_logits
+                if isinstance(output, tuple):
+                    output, loss = output[0], functional.binary_cross_entropy
+                optimiser.zero_grad()
+                (functional.mse_loss if data.is_regression else loss)(output[:, -1], batch[:, -1]).backward()
+                optimiser.step()
+        assert abs(built.vector() - start).max() > 10 * tolerance
+        np.testing.assert_allclose(ensemble.weights.detach()[:, seed], built.vector(), rtol=0, atol=tolerance)

@@ -5,10 +5,10 @@ import re
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int, c_int64, c_uint, c_void_p
 from types import SimpleNamespace
 
-import numba
 from llvmlite import binding
 
-from tunnelmap.jit import ptx
+from tunnelmap.jit.code import ENTRY
+from tunnelmap.jit.targets import ptx
 from tunnelmap.training.engines import cuda, self_check
 
 # The declarations of cuda.h.
@@ -23,15 +23,14 @@ STREAM = 2**40 + 7
 
 class HostKernel:
     def __init__(self, code):
-        code = re.sub(r"(tail )?call i32 @llvm.nvvm.read.ptx.sreg.(\w+).x\(\)", r"load i32, ptr @\2", code)
-        module = binding.parse_assembly(
-            code.replace("ptx_kernel ", "") + "\n@ctaid = global i32 0\n@tid = global i32 0\n"
-        )
+        code = re.sub(r'call i32 @"llvm.nvvm.read.ptx.sreg.(\w+).x"\(\)', r"load i32, ptr @\1", code)
+        code = code.replace("ptx_kernel ", "").replace(" addrspace(1)", "")
+        module = binding.parse_assembly(code + "\n@ctaid = global i32 0\n@tid = global i32 0\n")
         machine = binding.Target.from_default_triple().create_target_machine(jit=True)
         module.triple, module.data_layout = machine.triple, str(machine.target_data)
-        self.count = len(list(module.get_function(ptx.ENTRY).arguments))
+        self.count = len(list(module.get_function(ENTRY).arguments))
         self.jit = binding.create_mcjit_compiler(module, machine)
-        self.run = CFUNCTYPE(None, *[c_int64] * self.count)(self.jit.get_function_address(ptx.ENTRY))
+        self.run = CFUNCTYPE(None, *[c_int64] * self.count)(self.jit.get_function_address(ENTRY))
         self.block, self.thread = (
             c_int.from_address(self.jit.get_global_value_address(name)) for name in ("ctaid", "tid")
         )
@@ -51,12 +50,12 @@ class Card:
         monkeypatch.setattr("torch.cuda.get_device_capability", lambda _: (8, 0))
         monkeypatch.setattr("torch.cuda.current_stream", lambda _: SimpleNamespace(cuda_stream=STREAM))
         monkeypatch.setattr(cuda, "ptx", self.compile)
-        monkeypatch.setattr(cuda, "_loaded", {})
+        cuda.loaded.cache_clear()
         self_check.self_check_failure.cache_clear()
 
-    def compile(self, function, arguments, capability):
-        text = ptx.ptx(function, arguments, capability)
-        self.by_text[text.encode()] = ptx.device_code(function, tuple(map(numba.typeof, arguments)))
+    def compile(self, name, code, capability):
+        text = ptx(name, code, capability)
+        self.by_text[text.encode()] = str(code.module)
         return text
 
     def cuModuleLoadData(self, module, text):

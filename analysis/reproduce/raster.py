@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 import tunnelmap as tm
-from tunnelmap.proofs.bounds.values import logits_at
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.tables import with_settings
@@ -36,7 +35,7 @@ def _networks(folder: Folder, rows: pd.DataFrame) -> Iterator[tuple[int, tm.Netw
 def raster_outcome(network: tm.Network) -> str:
     axis = np.linspace(-network.box, network.box, PIXELS)
     points = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
-    region = _region(logits_at(network, points).reshape(PIXELS, PIXELS) < 0)
+    region = _region(network.logit(points).reshape(PIXELS, PIXELS) < 0)
     return "tunnel" if region[[0, -1]].any() or region[:, [0, -1]].any() else "closed"
 
 

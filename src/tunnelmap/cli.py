@@ -7,21 +7,24 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
-from tunnelmap.checks import FaultError, InputError, checked_folder
+from tunnelmap.checks import FaultError, InputError, checked_folder, whole
 from tunnelmap.models.exchange import checked_half_width, read_records
 from tunnelmap.models.network import Network
+from tunnelmap.models.settings import MAX_DIM
+from tunnelmap.proofs.intake import as_network, at_level, checked_level
 from tunnelmap.proofs.judge import check_judgeable
-from tunnelmap.proofs.queries import checked_level, verdict, with_half_width
+from tunnelmap.proofs.queries import verdict
 
 _SWEEP_HELP = """examples:
   tunnelmap sweep +grid=alpha
   tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
   tunnelmap sweep +grid=alpha data=file data.path=points.csv model.activation=relu
+  tunnelmap sweep +grid=alpha model.block=mine.Gate model.args.hidden=4
   tunnelmap sweep +grid=alpha refine=alpha refine_width=0.05
   tunnelmap sweep +grid=phase dry_run=true
   tunnelmap sweep +grid=phase shard=3/8
@@ -78,13 +81,17 @@ def _parser() -> argparse.ArgumentParser:
     )
     paper.add_argument("--out", type=_path, default="runs/paper", metavar="DIR", help="default: runs/paper")
     paper.set_defaults(run=_paper)
-    judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file")
-    judge.add_argument("file", type=Path, help="one network a line, in the exchange format")
+    judge = commands.add_parser("verdict", help="judge the networks of a JSON Lines file, or an ONNX model")
+    judge.add_argument("file", type=Path, help="one network a line, in the exchange format, or FILE.onnx")
     judge.add_argument("--box", help="half-width of the domain (default: each network's own, else 2.5)")
-    judge.add_argument("--level", default=0, help="the region is where the logit is below this (default: 0)")
+    judge.add_argument("--level", help="the region is where the output is below this (default: a logit of 0)")
+    judge.add_argument("--dim", help="the input dimension, where an ONNX file leaves it open")
     judge.set_defaults(run=_verdict)
     bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
     bench.add_argument("--quick", action="store_true", help="only check that it runs; too short to measure")
+    bench.add_argument(
+        "--against", type=_path, metavar="DIR", help="the src folder of another release to time"
+    )
     bench.set_defaults(run=_bench)
     return parser
 
@@ -121,18 +128,24 @@ def _paper(arguments: argparse.Namespace) -> None:
 
 def _verdict(arguments: argparse.Namespace) -> None:
     box = None if arguments.box is None else checked_half_width("--box", arguments.box)
-    level, networks = checked_level("--level", arguments.level), []
-    for line, record in read_records(arguments.file):
+    level = None if arguments.level is None else checked_level("--level", arguments.level)
+    dim = None if arguments.dim is None else whole("--dim", arguments.dim, 1, MAX_DIM)
+    is_onnx, networks = arguments.file.suffix.lower() == ".onnx", []
+    records: Iterable[tuple[int, Any]] = read_records(arguments.file)
+    if is_onnx:
+        records = [(1, Network.from_onnx(arguments.file, dim=dim))]
+    for line, record in records:
         try:
-            network = with_half_width(Network.from_dict(record), box)
+            network = as_network(record if is_onnx else Network.from_dict(record), dim, box=box)
             check_judgeable(network)
+            at_level(network, level, "--level")
             networks.append((line, network))
         except InputError as error:
-            raise InputError(f"{arguments.file}, line {line}: {error}") from None
+            raise InputError(f"{arguments.file}{f', line {line}' * (not is_onnx)}: {error}") from None
     if not networks:
         raise InputError(f"{arguments.file} holds no networks")
     for line, network in networks:
-        result = asdict(verdict(network, level=level))
+        result = {name: x for name, x in asdict(verdict(network, level=level)).items() if x != ""}
         # JSON has no infinity, so a bound that says nothing is null.
         barrier = result["barrier"] and [x if math.isfinite(x) else None for x in result["barrier"]]
         print(json.dumps({"line": line, **result, "barrier": barrier, "box": network.box}), flush=True)
@@ -141,7 +154,7 @@ def _verdict(arguments: argparse.Namespace) -> None:
 def _bench(arguments: argparse.Namespace) -> None:
     from tunnelmap.bench.report import bench
 
-    bench(arguments.quick)
+    bench(arguments.quick, arguments.against)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

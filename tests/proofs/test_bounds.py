@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from problems import changed, exact, random_network
 
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.bounds.values import logits_at
+from tunnelmap.proofs.certify import slope_bounds
 
 networks = st.builds(
     random_network,
@@ -20,8 +20,8 @@ networks = st.builds(
     delta=st.sampled_from([0, 0.01, 1, 20, -1.3]),
     inner=st.sampled_from([0, 0, 1, 3]),
     input_layer=st.booleans(),
-    # One of each family: the others differ only in what test_activations covers.
-    activation=st.sampled_from(["tanh", "tanh", "softplus", "relu"]),
+    # One of each family: the others differ only in what test_operations covers.
+    activation=st.sampled_from(["tanh", "tanh", "softplus", "relu", "silu"]),
 )
 
 
@@ -30,9 +30,9 @@ def test_logits_and_slopes_lie_within_their_bounds(net, radius, seed):
     random = np.random.default_rng(seed)
     # On a binary grid, so that the corners below are exact.
     centres = random.integers(-2560, 2560, (3, net.dim)) / 1024
-    enclosure = NetworkBounds(net)
-    lows, highs = enclosure.logits(centres, radius)
-    least, greatest = (side[1:, : net.w.shape[1]] for side in enclosure.slopes(centres, radius))
+    bounds = NetworkBounds(net)
+    lows, highs = bounds.logits(centres, radius)
+    least, greatest = (side[1:, : net.w.shape[1]] for side in slope_bounds(changed(net, box=2.5 + radius)))
     offsets = [*itertools.product((-1, 1), repeat=net.dim), *random.integers(-64, 64, (4, net.dim)) / 64]
     for centre, low, high in zip(centres, lows.tolist(), highs.tolist(), strict=True):
         for offset in offsets:
@@ -84,22 +84,15 @@ def test_cancellation_that_fools_float64_stays_inside_the_bounds():
 
 @pytest.mark.parametrize("fields", [{"eps": 1e200}, {"w_out": [1e308, -1e308]}, {"delta": 1e308}])
 def test_overflow_gives_no_information(fields):
-    enclosure = NetworkBounds(changed(random_network(0), **fields))
-    assert np.array_equal(enclosure.logits(np.zeros((1, 2)), 0.1), [[-np.inf], [np.inf]])
-    least, greatest = enclosure.slopes(np.zeros((1, 2)), 0.1)
+    bounds = NetworkBounds(changed(random_network(0), **fields))
+    assert np.array_equal(bounds.logits(np.zeros((1, 2)), 0.1), [[-np.inf], [np.inf]])
+    least, greatest = slope_bounds(changed(random_network(0), **fields))
     assert (least == 0).all()
     assert (greatest == 1).all()
 
 
-@given(networks.filter(lambda net: net.activation != "softplus" and abs(net.w).max(initial=0) < 10))
-def test_the_fast_evaluation_is_the_networks_logit(net):
-    points = np.random.default_rng(0).uniform(-2, 2, (37, net.dim))
-    low, high = NetworkBounds(net).logits(points, 0)
-    assert (abs(logits_at(net, points) - net.logit(points)) <= high - low).all()
-
-
 def test_a_box_is_bounded_alike_in_any_lane():
-    enclosure = NetworkBounds(random_network(3))
+    bounds = NetworkBounds(random_network(3))
     centres = np.random.default_rng(0).uniform(-2, 2, (37, 2))
-    alone = [enclosure.logits(centre[None], 0.1) for centre in centres]
-    assert np.array_equal(np.hstack(alone), enclosure.logits(centres, 0.1))
+    alone = [bounds.logits(centre[None], 0.1) for centre in centres]
+    assert np.array_equal(np.hstack(alone), bounds.logits(centres, 0.1))

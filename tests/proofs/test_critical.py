@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from problems import changed, exact, line, random_network, well
 
 import tunnelmap as tm
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.proofs import judge
 from tunnelmap.proofs.bounds.network import NetworkBounds
 
@@ -100,7 +100,7 @@ def test_the_cone_test_clears_most_boxes_but_none_with_a_critical_point():
         )
         # Newton's method on samples, which owes nothing to the bounds.
         own = tm.Network.from_dict(
-            net.to_dict() | {"activation": "own_activations.plain_tanh"}, allow_import=True
+            net.to_dict() | {"activation": "own_activations.untraceable_tanh"}, allow_import=True
         )
         for point in tm.critical_points(own) if seed < 12 else ():
             count += 1
@@ -148,7 +148,7 @@ def test_proved_points_are_those_of_a_sampled_search_and_true_at_300_bits():
         net = random_network(seed, depth=4, scale=2, inner=seed % 3)
         points = tm.critical_points(net)
         own = tm.Network.from_dict(
-            net.to_dict() | {"activation": "own_activations.plain_tanh"}, allow_import=True
+            net.to_dict() | {"activation": "own_activations.untraceable_tanh"}, allow_import=True
         )
         assert points.complete
         for guess in tm.critical_points(own):
@@ -205,7 +205,7 @@ def test_the_parabola_needs_an_interior_minimum(net, outcome, method):
     ("net", "outcome"), [(saddle(0.1), "closed"), (saddle(0.18, 0.18), "tunnel"), (line([-2], [1]), "closed")]
 )
 def test_without_bounds_these_goals_are_sampled(net, outcome):
-    record = net.to_dict() | {"activation": "own_activations.plain_tanh"}
+    record = net.to_dict() | {"activation": "own_activations.untraceable_tanh"}
     result = tm.verdict(tm.Network.from_dict(record, allow_import=True))
     assert (result.outcome, result.method) == (outcome, "sampled")
 

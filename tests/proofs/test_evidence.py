@@ -10,6 +10,7 @@ from problems import CASES, changed, fitted, line, network, random_network, rim,
 from torch import nn
 
 import tunnelmap as tm
+from tunnelmap.graph.subnormals import is_flushing
 
 
 def warped_well(seed, dim=2):
@@ -133,15 +134,17 @@ def test_a_module_from_to_torch_is_proved_as_it_now_stands():
         module.output.bias -= 2
     assert tm.verdict(module) == tm.verdict(well(2, 2.5))
     module.register_forward_hook(lambda _, inputs, output: output + 2)
-    assert (tm.verdict(module).outcome, tm.verdict(module).method) == ("closed", "sampled")
+    assert (tm.verdict(module).outcome, tm.verdict(module).method) == ("closed", "quadtree")
 
 
 def test_a_module_whose_form_has_changed_is_never_proved_as_it_was():
-    cut, hooked = line([-2], goal="enclosure").to_torch(), well(2, 0.5).to_torch()
+    net = line([1], goal="enclosure", b_out=-0.01)
+    cut, replaced, hooked = net.to_torch(), net.to_torch(), well(2, 0.5).to_torch()
     cut.blocks = cut.blocks[:0]
-    assert tm.verdict(cut).method == "sampled"
-    with nn.modules.module.register_module_forward_hook(lambda _, inputs, output: output):
-        assert tm.verdict(hooked).method == "sampled"
+    replaced.block = lambda _, h: h * h
+    assert [tm.verdict(each).outcome for each in (net, cut, replaced)] == ["tunnel", "tunnel", "closed"]
+    with nn.modules.module.register_module_forward_hook(lambda part, _, output: output + (part is hooked)):
+        assert tm.verdict(hooked).outcome == "unfitted"
     with pytest.raises(tm.InputError, match="must map points"):
         tm.verdict(nn.Sequential(nn.Linear(2, 3), nn.Tanh(), nn.Linear(2, 1)))
 
@@ -168,12 +171,39 @@ class Bowl(nn.Module):
         return torch.stack([torch.ones_like(distance), distance], dim=1)
 
 
-def test_any_other_module_is_sampled_in_evaluation_mode_and_left_as_it_was():
+def test_any_other_module_is_judged_in_evaluation_mode_and_left_as_it_was():
     module = Bowl()
-    result = tm.verdict(module)
-    assert (result.outcome, result.method, result.evidence.boxes.shape[1:]) == ("closed", "sampled", (2, 3))
+    result = tm.verdict(module, dim=3)
+    assert (result.outcome, result.method, result.evidence.boxes.shape[1:]) == ("closed", "quadtree", (2, 3))
     assert module.training
-    assert tm.verdict(module, box=0.9).outcome == "tunnel"
+    assert tm.verdict(module, box=0.9, dim=3).outcome == "tunnel"
+
+
+def test_evidence_is_of_the_weights_that_were_judged():
+    net, module = well(2, 0.5), well(2, 0.5).to_torch()
+    module.register_forward_hook(lambda *_: None)
+    results = [tm.verdict(net), tm.verdict(module), tm.verdict(nn.Sequential(module))]
+    net.w_out[:] = 0
+    module.output.weight.data[:] = 0
+    for result in results:
+        assert np.array_equal(result.evidence.boxes, tm.verdict(well(2, 0.5)).evidence.boxes)
+
+
+@pytest.fixture
+def flushed():
+    if not torch.set_flush_denormal(True):
+        pytest.skip("this processor cannot flush subnormal numbers")
+    yield
+    torch.set_flush_denormal(False)
+
+
+def test_a_subnormal_weight_counts_though_the_caller_flushes_them(request):
+    """Flushed, the logit would be 0 at the anchor, which would prove the network unfitted."""
+    net = line([1], goal="enclosure", b_out=-1e-310)
+    module = net.to_torch()
+    request.getfixturevalue("flushed")
+    assert tm.verdict(net).outcome == tm.verdict(nn.Sequential(module)).outcome == "tunnel"
+    assert is_flushing()
 
 
 @pytest.mark.parametrize(

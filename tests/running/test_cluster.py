@@ -17,7 +17,7 @@ from problems import ROOT
 
 import tunnelmap as tm
 from tunnelmap.checks import FaultError
-from tunnelmap.jit.compiler import cache_root
+from tunnelmap.jit.cache import cache_root
 from tunnelmap.running.executors import cluster
 from tunnelmap.running.executors.identity import Identity, difference
 from tunnelmap.training.settings import Cell

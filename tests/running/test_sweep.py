@@ -12,7 +12,7 @@ import torch
 from commands import SWEEP, command_here, finish, start, sweep_here, wandb_records
 
 import tunnelmap as tm
-from tunnelmap.jit.compiler import cache_root
+from tunnelmap.jit.cache import cache_root
 
 
 @pytest.fixture(scope="module")

@@ -1,21 +1,20 @@
-"""The `cuda` engine: in Numba's simulator, through NVIDIA's assembler, on a stand-in, and on a real card."""
+"""The `cuda` engine: through NVIDIA's assembler, on a stand-in, and on a real card."""
 
 import re
 import subprocess
-import sys
 import sysconfig
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from commands import finish, start
-from problems import ROOT
 from reference import assert_matches_reference, members
 from stand_in_card import Card
 
-from tunnelmap.jit.ptx import ptx
-from tunnelmap.jit.threads import words
+from tunnelmap.jit.targets import ptx
+from tunnelmap.models.settings import ModelSettings
+from tunnelmap.training.codegen.kernel import kernel_code
+from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.engines import cuda, self_check
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
@@ -24,6 +23,7 @@ from tunnelmap.training.settings import Cell, Member
 needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PTXAS = Path(sysconfig.get_path("purelib"), "nvidia", "cuda_nvcc", "bin", "ptxas")
 CANONICAL = {"block": "canonical", "inner_width": 3, "activation": "softplus", "input_layer": False}
+MIXED = ModelSettings(depth=2, block="own", path="own_models.Mixed")
 OPTIONS = [
     {},
     {"batch_norm": False, "optimizer": "sgd", "train_size": 129},
@@ -37,24 +37,18 @@ def card(monkeypatch):
     return Card(monkeypatch)
 
 
-def test_the_source_matches_the_reference_in_numbas_simulator():
-    command = [sys.executable, ROOT / "tests" / "simulated_card.py"]
-    out, _ = finish(start(command, NUMBA_ENABLE_CUDASIM="1", NUMBA_DISABLE_JIT="1"))
-    assert out.split() == ["agrees"] * 4
-
-
 @pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
 @pytest.mark.parametrize("capability", [80, 90])
-@pytest.mark.parametrize("model", [{}, CANONICAL], ids=["outer", "canonical"])
+@pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
 def test_the_kernel_assembles(tmp_path, capability, model):
-    arguments = (*cuda.arguments(Ensemble(members(model=model))), 0, 1)
-    (source := tmp_path / "kernel.ptx").write_text(text := ptx(cuda.SOURCE, arguments, capability))
+    code = kernel_code(plan_of(Cell(model.completed(2))).bodies, 2, 1)
+    (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
     command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
     report = subprocess.run(command, capture_output=True, text=True)
     assert report.returncode == 0, report.stderr
     assert f".target sm_{capability}" in text
     assert ".extern" not in text, "the driver has nothing to link it with"
-    assert len(re.findall(r"\.param \.[ub]64 kernel_param", text)) == len(list(words(arguments)))
+    assert len(re.findall(r"\.param \.[ub]64 kernel_param", text)) == 7
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -74,17 +68,18 @@ def test_a_network_is_the_same_in_any_thread_and_company(card):
     assert len(card.modules) == 1 + 1, "any number of warps runs the kernel that passed the self-check"
 
 
-def test_the_self_check_passes_a_sound_card(card):
-    assert self_check.self_check_failure(Cell(), "cpu") == ""
+@pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
+def test_the_self_check_passes_a_sound_card(card, model):
+    assert self_check.self_check_failure(Cell(model.completed(2)), "cpu") == ""
 
 
 def test_the_self_check_notices_a_fault_in_the_second_warp_alone(card, monkeypatch):
-    def spoilt(pack, data, epochs, launch=cuda.launch):
-        pack.state.lr.array[:, 1:] *= 1.1
-        launch(pack, data, epochs)
+    def spoilt(ensemble, epochs, train=cuda.train):
+        ensemble.lr[32:] *= 1.1
+        train(ensemble, epochs)
 
-    monkeypatch.setattr(cuda, "launch", spoilt)
-    assert self_check.self_check_failure(Cell(), "cpu") == "it differs from torch in 16 of 48 test networks"
+    monkeypatch.setattr(cuda, "train", spoilt)
+    assert self_check.self_check_failure(Cell(), "cpu") == "it differs from simd in 16 of 48 test networks"
 
 
 def test_the_self_check_names_the_drivers_error(card):

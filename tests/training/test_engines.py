@@ -13,7 +13,7 @@ from reference import assert_matches_reference, members
 
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.engines import batched
-from tunnelmap.training.engines.choice import SIMD_MAX_WIDTH, load_engine
+from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
 from tunnelmap.training.order import batch_orders
@@ -31,7 +31,7 @@ def trained(group, engine="simd"):
 
 @each_engine
 @each_norm
-@pytest.mark.parametrize(("width", "depth"), [(1, 2), (2, 1), (2, 10), (3, 3), (SIMD_MAX_WIDTH, 2)])
+@pytest.mark.parametrize(("width", "depth"), [(1, 2), (2, 1), (2, 10), (3, 3), (8, 2), (16, 2)])
 def test_engines_match_the_reference(engine, batch_norm, width, depth):
     # At width 1 batch norm all but cancels the weight, and Adam magnifies the rounding in what is left.
     tolerance = 2e-3 if width == 1 and batch_norm else 2e-4
@@ -81,9 +81,12 @@ def test_other_models_losses_and_optimisers_match_the_reference(engine, batch_no
     assert_matches_reference(engine, members(batch_norm=batch_norm, **options))
 
 
-@pytest.mark.parametrize("activation", ["sigmoid", "leaky_relu", "abs", "own_activations.swish"])
-def test_the_torch_engine_takes_any_activation(activation):
-    assert_matches_reference("torch", members(batch_norm=False, model={"activation": activation}))
+@each_engine
+@pytest.mark.parametrize(
+    "activation", ["sigmoid", "leaky_relu", "abs", "gelu", "silu", "elu", "sin", "own_activations.swish"]
+)
+def test_engines_take_any_activation(engine, activation):
+    assert_matches_reference(engine, members(batch_norm=False, model={"activation": activation}))
 
 
 @each_engine
@@ -106,8 +109,8 @@ def test_the_torch_engine_keeps_to_the_ensembles_device():
 
 @pytest.mark.parametrize("factor", [1.01, -1])
 def test_a_wrong_torch_gradient_is_caught(monkeypatch, factor):
-    right = batched._gradient
-    monkeypatch.setattr(batched, "_gradient", lambda *args: factor * right(*args))
+    right = batched._Models.gradient
+    monkeypatch.setattr(batched._Models, "gradient", lambda *args: factor * right(*args))
     with pytest.raises(AssertionError, match="differ"):
         assert_matches_reference("torch", members())
 
@@ -126,8 +129,8 @@ def test_a_wrong_simd_gradient_is_caught_though_the_right_kernel_is_cached(tmp_p
         return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
 
     assert (right := check()).returncode == 0, right.stderr
-    layers = package / "training" / "codegen" / "layers.py"
-    layers.write_text(layers.read_text().replace("- level - tilt * shifted[point]", "- level"))
+    tanh = package / "graph" / "operations" / "tanh.py"
+    tanh.write_text(tanh.read_text().replace("1 - value * value", "1 - 0.9 * value * value"))
     assert "weights differ" in check().stderr
 
 

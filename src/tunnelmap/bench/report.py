@@ -1,24 +1,32 @@
 """Runs the benchmark and prints it."""
 
 import json
+import os
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tunnelmap import machine
-from tunnelmap.bench import timings
+from tunnelmap.bench import any_model, timings
 from tunnelmap.bench.peak import operations, peak_rate
-from tunnelmap.checks import FaultError
-from tunnelmap.jit.compiler import float32_lanes
+from tunnelmap.checks import FaultError, InputError
+from tunnelmap.jit.targets import float32_lanes
+from tunnelmap.models.settings import BLOCKS, MORE_BLOCKS, ModelSettings
 from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
 from tunnelmap.store.study import load
 
+_PEER_EPOCHS = 10
 
-def bench(quick: bool) -> None:
+
+def bench(quick: bool, other_release: Path | None = None) -> None:
+    if other_release and not (other_release / "tunnelmap" / "__main__.py").is_file():
+        raise InputError(f"--against must be the src folder of another release, got {other_release}")
     hardware, cell = machine.hardware(), timings.CELL
     print(f"{hardware['processor']}, {hardware['cores']} cores, {float32_lanes()} lanes")
     print(f"\nCPU time a network (depth {cell.model.depth}, batch norm, {cell.train.epochs} epochs)")
@@ -38,6 +46,7 @@ def bench(quick: bool) -> None:
     rate, peak = operations(cell) / fused, peak_rate()
     _line("share of the peak", f"{rate / peak:.0%}", f"of {peak / 1e9:.0f} billion multiply-adds a second")
     _report_growth(quick)
+    _report_own_models(quick)
     for card in machine.cards()[:1]:
         print(f"\nTime a network on {card.name}, scaled up from {few} epochs")
         for name, count in (("torch", 4096), ("cuda", THREADS_A_MULTIPROCESSOR * card.multiprocessors)):
@@ -47,6 +56,15 @@ def bench(quick: bool) -> None:
     if not find_spec("ray"):
         print("\nRay is not installed, so no sweep is timed.")
         return
+    if other_release:
+        print(f"\nCPU time a network in a sweep of the default cell, against {other_release}")
+        ours, theirs = any_model.against(other_release, *(16, 1) if quick else (1024, 3))
+        for name, seconds in ours.items():
+            _line(
+                name,
+                f"{seconds * 1e3:.2f} ms",
+                f"{seconds / theirs[name]:.2f} of its {theirs[name] * 1e3:.2f} ms",
+            )
     if not quick:
         # Compiles the verdicts, so that the sweep that counts finds every kernel cached.
         _sweep("smoke")
@@ -60,6 +78,46 @@ def _report_growth(quick: bool) -> None:
         model: dict[str, Any] = {name: size}
         seconds = timings.engine("simd", 64, 1 if quick else 100, 1 if quick else 3, **model)
         _line(f"{name} {size}", f"{seconds * 1e3:,.1f} ms")
+
+
+def _report_own_models(quick: bool) -> None:
+    print("\nA user's own model on the simd engine, from its seed to its trained weights")
+    networks, epochs, repeats = (16, 1, 1) if quick else (64, timings.CELL.train.epochs, 5)
+    runs: list[Callable[[], object]] = [
+        partial(any_model.trained, model, networks, epochs)
+        for model in (ModelSettings(), any_model.PLAIN, any_model.GATED)
+    ]
+    peers = (16,) if quick else (64, 256, 1024)
+    if find_spec("jax"):
+        os.environ["JAX_PLATFORMS"] = "cpu"
+        from tunnelmap.bench.jax_peer import gated_trainer
+
+        runs += [gated_trainer(count, any_model.GATED.depth, min(epochs, _PEER_EPOCHS)) for count in peers]
+    built_in, plain, gated, *with_jax = any_model.alternating(runs, repeats)
+    _line(
+        "default cell as a module",
+        f"{plain / networks * 1e3:.2f} ms",
+        f"{plain / built_in:.2f} of the built-in's time",
+    )
+    _line("gated block", f"{gated / networks * 1e3:.2f} ms")
+    if with_jax:
+        best, count = min((seconds / count, count) for seconds, count in zip(with_jax, peers, strict=True))
+        best *= epochs / min(epochs, _PEER_EPOCHS)
+        _line(
+            "gated block in JAX",
+            f"{best * 1e3:.2f} ms",
+            f"{best * networks / gated:.1f} times as long; {count} at once",
+        )
+    for depth in (2,) if quick else (10, 40):
+        _line(
+            f"trace and compile, {depth}",
+            f"{any_model.cold_start(depth):.1f} s",
+            "at that depth, with nothing cached",
+        )
+    networks = 4 if quick else 1000
+    print(f"\nUndecided, of {networks:,} trained networks of depth 10")
+    for block in (*BLOCKS, *MORE_BLOCKS):
+        _line(block, str(any_model.undecided(block, networks, epochs)))
 
 
 def _sweep(grid: str) -> dict[str, float]:

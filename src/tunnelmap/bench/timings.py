@@ -8,9 +8,9 @@ from dataclasses import replace
 from typing import Any
 
 import torch
-from torch import nn
 from torch.nn import functional
 
+from tunnelmap.bench.own_models import Plain
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.lightning import fit
 from tunnelmap.training.settings import Cell, Member
@@ -18,26 +18,10 @@ from tunnelmap.training.settings import Cell, Member
 CELL = Cell()
 
 
-class _UsualModule(nn.Module):
-    def __init__(self) -> None:
-        super().__init__()
-        n = CELL.model.width
-        self.input, self.output = nn.Linear(CELL.data.dim, n), nn.Linear(n, 1)
-        self.blocks = nn.ModuleList(
-            nn.Sequential(nn.Linear(n, n, bias=False), nn.BatchNorm1d(n)) for _ in range(CELL.model.depth)
-        )
-
-    def forward(self, points: torch.Tensor) -> torch.Tensor:
-        h = torch.tanh(self.input(points))
-        for block in self.blocks:
-            h = CELL.model.eps * h + CELL.model.delta * torch.tanh(block(h))
-        return torch.squeeze(self.output(h), -1)
-
-
 def one_network_loop(epochs: int, repeats: int) -> float:
     """The usual way: one module, `torch.optim.Adam`, and a Python loop over batches."""
     rows = torch.from_numpy(CELL.data.draw(0).train)
-    network = _UsualModule()
+    network = Plain()
     optimiser = torch.optim.Adam(network.parameters(), lr=CELL.train.lr)
 
     def run() -> None:

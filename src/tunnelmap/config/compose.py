@@ -80,6 +80,11 @@ def composed(arguments: Sequence[str]) -> dict[str, Any]:
     return config
 
 
+def typed(arguments: Sequence[str]) -> set[str]:
+    """The settings that a command line gives a value."""
+    return {argument.lstrip("+").partition("=")[0] for argument in arguments}
+
+
 @cache
 def _known() -> frozenset[str]:
     return frozenset(leaves(_compose([])))
@@ -127,10 +132,12 @@ def _override(argument: str, known: Collection[str]) -> str:
     key = override.key_or_group
     if key.startswith("hydra."):
         return argument
-    if key not in {*known, *_GROUPS}:
+    # A class's arguments are not in the configuration until they are given.
+    adding = "++" * bool(re.fullmatch(r"model\.args(\.[^\W\d]\w*)?", key))
+    if not adding and key not in {*known, *_GROUPS}:
         raise _unknown(key, {*known, *_GROUPS})
     if override.is_delete():
-        return f"{key}=null"
+        return f"{adding}{key}=null"
     if key == "data.name" and not override.is_sweep_override() and override.value() in _options("data"):
         # One data set comes with its own defaults.
         key = "data"
@@ -139,7 +146,7 @@ def _override(argument: str, known: Collection[str]) -> str:
             raise InputError(f"{key} takes one name, got {shown(argument.partition('=')[2])}")
         return f"{'+' * (key == 'grid')}{key}={override.get_value_element_as_str()}"
     if not override.is_sweep_override():
-        return argument.lstrip("+")
+        return adding + argument.lstrip("+")
     if not (override.is_choice_sweep() or override.is_range_sweep()) or "shuffle(" in argument:
         raise InputError(f"{key} needs a list of values, got {shown(argument.partition('=')[2])}")
     try:
@@ -148,7 +155,7 @@ def _override(argument: str, known: Collection[str]) -> str:
         raise InputError(f"cannot list the values of {shown(argument)}") from None
     if len(values) > MAX_AXIS:
         raise InputError(f"{key} must have at most {MAX_AXIS:,} values")
-    return f"{key}=[{','.join(map(str, values))}]"
+    return f"{adding}{key}=[{','.join(map(str, values))}]"
 
 
 def _check_groups(overrides: list[str]) -> None:

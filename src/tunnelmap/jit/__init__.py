@@ -1,1 +1,1 @@
-"""What the compiled kernels stand on: a vector type for Numba, and a safe disk cache."""
+"""What the compiled kernels stand on: a way to write LLVM code in Python, its compilers, and a disk cache."""

@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tunnelmap.checks import FaultError
-from tunnelmap.jit.ptx import ENTRY
-from tunnelmap.jit.threads import WARP
+from tunnelmap.jit.code import ENTRY, WARP
 
 
 @functools.cache

@@ -1,64 +1,185 @@
-"""Explicit SIMD values for Numba kernels.
+"""Values in a kernel that is being written. Arithmetic on them emits LLVM instructions.
 
-A `Lanes` value is a scalar, vector or matrix whose every entry is one SIMD vector. Code that reads
-as if it handled one network, or one box, therefore handles one in each lane, and no operation mixes
-lanes. Shapes are part of the Numba type, so all loops over them are unrolled into registers.
-Operators broadcast as in NumPy. The bodies of the functions here say what they do to one lane, held
-as a NumPy array, and run in Numba's CUDA simulator. Compiled code takes them from `lowering`.
+Most are vectors, so code that reads as if it handled one network, or one box, handles one in each lane.
+No fast-math flag is set but contraction into fused multiply-adds, which only removes roundings. NaN and
+infinity keep their IEEE meaning, and the error bounds of the verdicts depend on that.
 """
 
 from __future__ import annotations
 
 import math
-from typing import Any, Protocol, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
+from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
 
-ROW = 16
-GATHER_SLACK = 3
 _CACHE_LINE = 64
-# NumPy without its annotations, which know nothing of `Lanes`.
-_np: Any = np
 
 
-class Lanes(Protocol):
-    def __add__(self, other: Operand, /) -> Lanes: ...
-    def __radd__(self, other: float, /) -> Lanes: ...
-    def __sub__(self, other: Operand, /) -> Lanes: ...
-    def __rsub__(self, other: float, /) -> Lanes: ...
-    def __mul__(self, other: Operand, /) -> Lanes: ...
-    def __rmul__(self, other: float, /) -> Lanes: ...
-    def __truediv__(self, other: Operand, /) -> Lanes: ...
-    def __rtruediv__(self, other: float, /) -> Lanes: ...
-    def __lt__(self, other: Operand, /) -> Lanes: ...
-    def __le__(self, other: Operand, /) -> Lanes: ...
-    def __gt__(self, other: Operand, /) -> Lanes: ...
-    def __ge__(self, other: Operand, /) -> Lanes: ...
-    def __and__(self, other: Lanes, /) -> Lanes: ...
-    def __neg__(self) -> Lanes: ...
-    def __abs__(self) -> Lanes: ...
+def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Any, Operand], Lanes]:
+    def emit(self: Lanes, other: Operand) -> Lanes:
+        operands = (self.raw, self.like(other).raw)[:: -1 if reflected else 1]
+        if self.is_float:
+            return self.holding(getattr(self.builder, on_floats)(*operands, flags=("contract",)))
+        return self.holding(getattr(self.builder, on_integers)(*operands))
+
+    return emit
+
+
+def _comparison(sign: str) -> Callable[[Any, Operand], Lanes]:
+    def emit(self: Lanes, other: Operand) -> Lanes:
+        compare = self.builder.fcmp_ordered if self.is_float else self.builder.icmp_signed
+        return self.holding(compare(sign, self.raw, self.like(other).raw))
+
+    return emit
+
+
+class Lanes:
+    """A float, integer or flag, or a vector of them. A Python number beside it takes its type."""
+
+    def __init__(self, builder: Any, raw: Any) -> None:
+        self.builder, self._raw = builder, raw
+
+    @property
+    def raw(self) -> Any:
+        return self._raw
+
+    @property
+    def kind(self) -> Any:
+        return self._raw.type
+
+    @property
+    def element(self) -> Any:
+        return self.kind.element if isinstance(self.kind, ir.VectorType) else self.kind
+
+    @property
+    def is_float(self) -> bool:
+        return not isinstance(self.element, ir.IntType)
+
+    def holding(self, raw: Any) -> Lanes:
+        return Lanes(self.builder, raw)
+
+    def like(self, other: Operand) -> Lanes:
+        """`other` in this value's type. A single value is repeated in every lane."""
+        if not isinstance(other, Lanes):
+            return self.holding(self.kind(other))
+        if other.kind == self.kind:
+            return other
+        if isinstance(other.kind, ir.VectorType) or not isinstance(self.kind, ir.VectorType):
+            return other.to(self.element)
+        blank = self.kind(ir.Undefined)
+        first = self.builder.insert_element(blank, other.to(self.element).raw, ir.IntType(32)(0))
+        return self.holding(self.builder.shuffle_vector(first, blank, self._of(ir.IntType(32))(None)))
+
+    def to(self, element: Any) -> Lanes:
+        """The same number in another type. Integers are signed, and only become floats."""
+        if element == self.element:
+            return self
+        if self.is_float:
+            name = "fpext" if element == ir.DoubleType() else "fptrunc"
+        elif isinstance(element, ir.IntType):
+            name = "sext" if element.width > self.element.width else "trunc"
+        else:
+            name = "sitofp"
+        return self.holding(getattr(self.builder, name)(self.raw, self._of(element)))
+
+    def reinterpreted(self, element: Any) -> Lanes:
+        return self.holding(self.builder.bitcast(self.raw, self._of(element)))
+
+    def _of(self, element: Any) -> Any:
+        return ir.VectorType(element, self.kind.count) if isinstance(self.kind, ir.VectorType) else element
+
+    __add__ = __radd__ = _arithmetic("fadd", "add")
+    __mul__ = __rmul__ = _arithmetic("fmul", "mul")
+    __sub__, __rsub__ = _arithmetic("fsub", "sub"), _arithmetic("fsub", "sub", reflected=True)
+    __truediv__, __rtruediv__ = _arithmetic("fdiv", ""), _arithmetic("fdiv", "", reflected=True)
+    __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
+    __lshift__, __rshift__ = _arithmetic("", "shl"), _arithmetic("", "lshr")
+    __lt__, __le__, __gt__, __ge__ = _comparison("<"), _comparison("<="), _comparison(">"), _comparison(">=")
+    equals = _comparison("==")
+
+    def __neg__(self) -> Lanes:
+        return self.holding(self.builder.fneg(self.raw)) if self.is_float else 0 - self
+
+    def __abs__(self) -> Lanes:
+        return _intrinsic("fabs", self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a kernel's value is not known while it is written; use where() or Code.when()")
 
 
 Operand: TypeAlias = Lanes | float
 
 
-class Slots(Protocol):
-    """A pointer to consecutive `Lanes` values. Indices are not checked; adding moves the pointer."""
+def _intrinsic(name: str, x: Lanes) -> Lanes:
+    lanes = f"v{x.kind.count}" if isinstance(x.kind, ir.VectorType) else ""
+    name, module = f"llvm.{name}.{lanes}{x.element.intrinsic_name}", x.builder.module
+    function = module.globals.get(name) or ir.Function(module, ir.FunctionType(x.kind, [x.kind]), name)
+    return x.holding(x.builder.call(function, [x.raw]))
 
-    def __getitem__(self, index: int, /) -> Lanes: ...
-    def __setitem__(self, index: int, value: Operand, /) -> None: ...
-    def __add__(self, offset: int, /) -> Slots: ...
+
+def where(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:
+    """One of the two choices must be a kernel's value, which gives the type."""
+    typed = if_true if isinstance(if_true, Lanes) else if_false
+    assert isinstance(typed, Lanes)
+    return typed.holding(
+        typed.builder.select(condition.raw, typed.like(if_true).raw, typed.like(if_false).raw)
+    )
 
 
-class LaneArray:
-    """An array of shape (slots, *shape, lanes), which a kernel receives as `Slots`."""
+def at_least(value: Lanes, floor: Operand) -> Lanes:
+    """The greater of the two; `value` when either is NaN."""
+    return where(value.like(floor) > value, floor, value)
 
-    def __init__(self, array: NDArray[Any]) -> None:
-        if not array.flags.c_contiguous:
-            raise ValueError("a LaneArray must be contiguous")
-        self.array = array
-        self.address = array.ctypes.data
+
+def at_most(value: Lanes, ceiling: Operand) -> Lanes:
+    """The lesser of the two; `value` when either is NaN."""
+    return where(value.like(ceiling) < value, ceiling, value)
+
+
+def clipped(value: Lanes, floor: Operand, ceiling: Operand) -> Lanes:
+    return at_most(at_least(value, floor), ceiling)
+
+
+def sqrt(value: Lanes) -> Lanes:
+    return _intrinsic("sqrt", value)
+
+
+def polynomial(coefficients: Sequence[float], x: Lanes) -> Lanes:
+    """By Horner's rule, from the highest coefficient down."""
+    value = x.like(coefficients[0])
+    for coefficient in coefficients[1:]:
+        value = value * x + coefficient
+    return value
+
+
+def _format(x: Lanes) -> tuple[Any, int, int]:
+    """The integer of a float's width, the bits of its fraction, and the bias of its exponent."""
+    return (ir.IntType(64), 52, 1023) if x.element == ir.DoubleType() else (ir.IntType(32), 23, 127)
+
+
+def nearest(x: Lanes) -> Lanes:
+    """The nearest whole number, for |x| under 2^22 in float32 and 2^51 in float64."""
+    shift = 1.5 * 2.0 ** _format(x)[1]
+    return (x + shift) - shift
+
+
+def power_of_two(whole: Lanes) -> Lanes:
+    """2 to a whole power, within the range of normal numbers."""
+    word, fraction, bias = _format(whole)
+    return ((whole + (2.0**fraction + bias)).reinterpreted(word) << fraction).reinterpreted(whole.element)
+
+
+def split(x: Lanes) -> tuple[Lanes, Lanes]:
+    """The m in [1, 2) and the whole number e with x = m 2^e, for a positive normal x."""
+    word, fraction, bias = _format(x)
+    bits = x.reinterpreted(word)
+    mantissa = ((bits & (2**fraction - 1)) | (bias << fraction)).reinterpreted(x.element)
+    # Placed in the fraction of 2^fraction, the biased exponent reads as a whole number.
+    biased = ((bits >> fraction) | ((bias + fraction) << fraction)).reinterpreted(x.element)
+    return mantissa, biased - (2.0**fraction + bias)
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
@@ -67,72 +188,3 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE
     return raw[start : start + size].view(dtype).reshape(shape)
-
-
-def slots(array: NDArray[Any]) -> Slots:
-    """A contiguous array as scalar slots of `ROW` lanes. The caller keeps the array alive."""
-    return _np.reshape(array, (-1, ROW))
-
-
-def gather(template: Lanes, array: NDArray[np.float32], places: NDArray[np.int32], first: int) -> Lanes:
-    """A vector like `template`, read for lane k from the flat index `places[k, first]` of `array` on.
-
-    Both arrays are contiguous. Up to `GATHER_SLACK` entries beyond each vector are read as well.
-    """
-    return _np.take(array, places[0, first] + np.arange(_np.size(template)))
-
-
-def head(vector: Lanes) -> Lanes:
-    """All but the last entry."""
-    return _np.asarray(vector)[:-1]
-
-
-def last(vector: Lanes) -> Lanes:
-    """The last entry, as a vector of one."""
-    return _np.asarray(vector)[-1:]
-
-
-def full_like(template: Lanes, value: float) -> Lanes:
-    return _np.full_like(template, value)
-
-
-def where(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:
-    return _np.where(condition, if_true, if_false)
-
-
-def at_least(value: Lanes, floor: Operand) -> Lanes:
-    """The greater of the two; `value` when either is NaN."""
-    return where(value < floor, floor, value)
-
-
-def at_most(value: Lanes, ceiling: Operand) -> Lanes:
-    """The lesser of the two; `value` when either is NaN."""
-    return where(value > ceiling, ceiling, value)
-
-
-def sqrt(value: Lanes) -> Lanes:
-    return _np.sqrt(value)
-
-
-def exponent(value: Lanes) -> Lanes:
-    """The whole number e with value = m 2^e and 1 ≤ m < 2, for a positive normal float64."""
-    return _np.frexp(value)[1] - 1.0
-
-
-def mantissa(value: Lanes) -> Lanes:
-    """The m of `exponent`."""
-    return _np.frexp(value)[0] * 2.0
-
-
-def column(vector: Lanes) -> Lanes:
-    """Shape (n,) as (n, 1): `column(u) * v` is an outer product, `column(u) * w` scales rows."""
-    return _np.expand_dims(vector, -1)
-
-
-def transpose(matrix: Lanes) -> Lanes:
-    return _np.transpose(matrix)
-
-
-def affine(matrix: Lanes, vector: Lanes, offset: Operand) -> Lanes:
-    """matrix · vector + offset, as one chain of multiply-adds a row."""
-    return _np.matmul(matrix, vector) + offset

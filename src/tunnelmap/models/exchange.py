@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, choice, flag, number, numbers_in, shown
-from tunnelmap.graph.operations import BUILT_IN
-from tunnelmap.graph.operations.imported import is_import_path
+from tunnelmap.graph.activations import BUILT_IN
+from tunnelmap.graph.imported import is_import_path
 from tunnelmap.models.settings import BLOCKS, MAX_DEPTH, MAX_DIM, MAX_UNITS, MAX_WIDTH
 
 DEFAULT_HALF_WIDTH = 2.5

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
@@ -11,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from tunnelmap.checks import InputError
-from tunnelmap.graph.operations import activation_named
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.graph import Graph
 from tunnelmap.models import exchange
 from tunnelmap.models.domain import Domain
 
@@ -38,6 +40,8 @@ class Network:
     `canonical` one. Without an `input_layer` the first σ is left out. The domain is `centre` ± `box` ·
     `scale`, `goal` says what counts as closed, and `anchors` holds one point of the inner class a row.
     Get one from `Study.network` or `Network.from_dict`.
+
+    A network of any other form, as `from_torch` and `from_onnx` give, has no fields for these weights.
     """
 
     eps: float
@@ -60,6 +64,7 @@ class Network:
     scale: Floats | float = 1.0
     data: TrainingData | None = None
     is_flow: ClassVar[bool] = False
+    is_general: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         # The kernels trust these shapes and types, however the network was made.
@@ -69,6 +74,33 @@ class Network:
     def from_dict(cls, record: dict[str, Any], *, allow_import: bool = False) -> Network:
         """Read one object of the exchange format. An activation's import path needs `allow_import`."""
         return cls(**exchange.fields_of(record, allow_import))
+
+    @staticmethod
+    def from_torch(model: Callable[[Any], Any], *, dim: int | None = None) -> Network:
+        """Take a snapshot of a PyTorch model in evaluation mode. The model is left as it was.
+
+        Args:
+            model: A module, or a method of one, that maps points (N, dim) to one logit or two scores each.
+                A last sigmoid, softmax or log-softmax is taken off, so that `logit` is 0 at its threshold.
+            dim: The input dimension. It is needed only where the model runs on points of several.
+
+        Raises:
+            InputError: The model does not run, or its input dimension or its output is ambiguous.
+        """
+        from tunnelmap.models.snapshot import of_module
+
+        return of_module(model, dim)
+
+    @staticmethod
+    def from_onnx(path: str | os.PathLike[str], *, dim: int | None = None) -> Network:
+        """Read an ONNX file whose one input has shape (N, dim). Its output is read as by `from_torch`.
+
+        Raises:
+            InputError: The file is no such model, or leaves the input dimension open and `dim` is not given.
+        """
+        from tunnelmap.models.onnx_file import of_file
+
+        return of_file(path, dim)
 
     def to_dict(self) -> dict[str, Any]:
         """The network in the exchange format, ready for `json.dumps`."""
@@ -158,25 +190,39 @@ def resnet(network: object, purpose: str) -> Network:
         raise InputError(f"{purpose} takes a Network, got {type(network).__name__}; see Network.from_dict")
     if network.is_flow:
         raise InputError(f"{purpose} takes a ResNet, got a neural ODE; its to_resnet(steps) gives one")
+    if network.is_general:
+        raise InputError(
+            f"{purpose} takes a network of the paper's outer or canonical blocks, got {network!r}"
+        )
     return network
 
 
 def layers_of(network: Network, points: Floats) -> Iterator[tuple[Floats, Floats]]:
     """The argument of σ and the state h, each (units, points), for the input layer and each block."""
     value = activation_named(network.activation).value
-    z = network.w_in @ points.reshape(-1, network.dim).T + network.b_in[:, None]
-    h = value(z) if network.input_layer else z
+    return run_layers(network, points.reshape(-1, network.dim).T, lambda w, h, b: w @ h + b, value)
+
+
+def run_layers(
+    network: Network, inputs: Any, affine: Callable[..., Any], activate: Callable[[Any], Any]
+) -> Iterator[tuple[Any, Any]]:
+    """`layers_of` in any arithmetic, in which `affine(w, h, b)` is w h + b."""
+    z = affine(network.w_in, inputs, network.b_in[:, None])
+    h = activate(z) if network.input_layer else z
     yield z, h
     for layer, (w, b) in enumerate(zip(network.w, network.b, strict=True)):
-        z = w @ h + b[:, None]
-        residual = value(z)
+        z = affine(w, h, b[:, None])
+        residual = activate(z)
         if network.w_tilde is not None and network.b_tilde is not None:
-            residual = network.w_tilde[layer] @ residual + network.b_tilde[layer, :, None]
+            residual = affine(network.w_tilde[layer], residual, network.b_tilde[layer, :, None])
         h = network.eps * h + network.delta * residual
         yield z, h
 
 
 def is_finite(network: Network) -> bool:
+    if isinstance(graph := vars(network).get("graph"), Graph):
+        # A module may hold an infinite number that plays no part, such as the best loss so far.
+        return bool(np.isfinite(vars(network)["weights"][graph.used_weights]).all())
     numbers = [value for value in vars(network).values() if isinstance(value, np.ndarray | float)]
     return bool(np.isfinite(np.concatenate(numbers, axis=None)).all())
 

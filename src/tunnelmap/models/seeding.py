@@ -11,6 +11,7 @@ class Stream(IntEnum):
     BLOCKS = 2
     BATCH_ORDER = 3
     TILDES = 4
+    OWN_CODE = 5
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torchdiffeq import odeint_adjoint
 
-from tunnelmap.graph.operations import activation_named
+from tunnelmap.graph.activations import activation_named
 from tunnelmap.models.module import ResNet
 from tunnelmap.models.network import Floats, Network
 

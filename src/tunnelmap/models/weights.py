@@ -1,5 +1,6 @@
 """From a seed to a vector of initial weights, and from a trained vector to the network that is judged."""
 
+import functools
 import json
 import math
 from typing import NamedTuple
@@ -7,13 +8,18 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.checks import InputError
+from tunnelmap.graph.activations import StoredActivation
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.scalar import Scalar, leaves
+from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.flow import NeuralODE
+from tunnelmap.models.general import LOGIT, OWN_OUTPUT, GeneralNetwork
 from tunnelmap.models.network import Floats, Network, unchecked
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import ModelSettings
 
 NORM_EPS = 1e-5
-NORM_MOMENTUM = 0.1
 
 
 class Frame(NamedTuple):
@@ -30,6 +36,10 @@ class Frame(NamedTuple):
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
     """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower."""
+    if model.is_general:
+        from tunnelmap.models.traces import general_start
+
+        return general_start(model, dim, seed).astype(np.float32)
     layout = model.layout(dim)
     flat = np.zeros(layout.size)
     parts = layout.split(flat)
@@ -53,9 +63,12 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     return flat.astype(np.float32)
 
 
+@exact_subnormals()
 def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Network:
     """The network in evaluation mode, as a function of the data's own coordinates."""
     dim = frame.anchors.shape[1]
+    if model.is_general:
+        return _general(flat, model, frame)
     parts = model.layout(dim).split(flat.astype(np.float64))
     w, b = parts.w, parts.b
     w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
@@ -79,7 +92,7 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Netwo
         w_out=parts.w_out[0, 0],
         b_out=float(parts.b_out[0, 0]),
         block=model.block,
-        activation=model.activation,
+        activation=_activation(model),
         input_layer=model.input_layer,
         w_tilde=parts.w_tilde if model.inner_width else None,
         b_tilde=parts.b_tilde if model.inner_width else None,
@@ -89,3 +102,49 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Netwo
         centre=np.full(dim, frame.centre),
         scale=np.full(dim, frame.scale),
     )
+
+
+def _activation(model: ModelSettings) -> str:
+    if not (model.blueprint and model.blueprint.graph):
+        return model.activation
+    name = StoredActivation(model.activation)
+    name.graph = model.blueprint.graph
+    return name
+
+
+def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Network:
+    assert model.blueprint is not None
+    if len(flat) != model.blueprint.size:
+        raise InputError(f"{model.name} has {model.blueprint.size} weights, and a stored network {len(flat)}")
+    dim, graph, weights = (
+        frame.anchors.shape[1],
+        model.blueprint.graph,
+        np.append(flat.astype(np.float64), [model.eps, model.delta]),
+    )
+    function = None if graph else functools.partial(_sampled, model, frame, weights)
+    if graph and (np.any(frame.mean) or np.any(frame.spread != 1)):
+        graph = _standardising(graph, len(weights))
+        weights = np.concatenate([weights, np.full(dim, frame.mean), np.full(dim, frame.spread)])
+    return GeneralNetwork(
+        name=model.name,
+        inputs=dim,
+        graph=graph,
+        weights=weights,
+        function=function,
+        reason=model.blueprint.reason,
+        reads=OWN_OUTPUT if frame.goal == "minimum" else LOGIT,
+        **{name: getattr(frame, name) for name in ("goal", "box", "anchors", "centre", "scale")},
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _standardising(graph: Graph, start: int) -> Graph:
+    """Takes (x − mean) / spread first, with the means and then the spreads as weights from `start` on."""
+    mean, spread = np.array([Scalar("weight", value=start + k) for k in range(2 * graph.dim)]).reshape(2, -1)
+    return Graph.of(graph.dim, graph.scalars(list((np.array(leaves("input", graph.dim)) - mean) / spread)))
+
+
+def _sampled(model: ModelSettings, frame: Frame, weights: Floats, points: Floats) -> Floats:
+    from tunnelmap.models.traces import sampled
+
+    return sampled(model, weights, (points - frame.mean) / frame.spread)

@@ -5,10 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.domain import cube_grid
-from tunnelmap.models.network import Network, domain_of, is_finite
-from tunnelmap.proofs.bounds.network import Bounds, NetworkBounds
+from tunnelmap.models.graphs import logit_of, slopes_of, why_sampled
+from tunnelmap.models.network import Floats, Network, domain_of, is_finite
+from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.theorems import waists
+from tunnelmap.proofs.theorems.certificate import CERTIFIED, NOT_APPLICABLE, WAISTS, Certificate
 from tunnelmap.proofs.theorems.conditions import Certificates, evaluated, inapplicable
 from tunnelmap.proofs.theorems.corners import MAX_UNITS
 
@@ -16,17 +20,21 @@ _GRID_BOXES_LOG2 = 6
 _ENTRIES_AT_ONCE = 2**19
 
 
+@exact_subnormals()
 def certify(networks: Sequence[Network]) -> list[Certificates]:
     """On each network's own domain. Networks of one shape are done together, which is many times faster."""
     results: dict[int, Certificates] = {}
     alike = defaultdict(list)
     for index, network in enumerate(networks):
-        if reason := _obstacle(network):
+        if network.is_general:
+            results[index] = inapplicable("it speaks of the paper's blocks alone") | {
+                WAISTS: _waists(network)
+            }
+        elif reason := _obstacle(network):
             results[index] = inapplicable(reason)
         else:
-            alike[
-                network.w.shape, network.dim, network.block, network.activation, network.input_layer
-            ].append(index)
+            activation = activation_named(network.activation)
+            alike[network.w.shape, network.dim, network.block, activation, network.input_layer].append(index)
     for ((depth, units, width), *_), indices in alike.items():
         size = 1 + _ENTRIES_AT_ONCE // (1 + (depth * units * max(units, width) << min(units, MAX_UNITS)))
         for start in range(0, len(indices), size):
@@ -38,11 +46,36 @@ def certify(networks: Sequence[Network]) -> list[Certificates]:
     return [results[index] for index in range(len(networks))]
 
 
+def proof_among(certificates: Certificates) -> Certificate | None:
+    """The theorems rest on a library's singular values, so only the corners and the waists count as proof."""
+    certificate = certificates.get(WAISTS) or certificates["corners"]
+    return certificate if certificate.status == CERTIFIED else None
+
+
 def slope_bounds(network: Network) -> Bounds:
+    """Each unit's least and greatest slope on the domain, as (1 + depth, units), the input layer first.
+
+    Entries beyond a layer's own units mean nothing.
+    """
+    graph, weights = slopes_of(network)
+    low, high = Runner(program_of(graph, with_forms=1), weights)(*_grid(network))
+    width, (depth, inner, _) = network.width, network.w.shape
+    found = np.zeros((2, 1 + depth, max(width, inner)))
+    for layers, side in zip(found, (low.min(axis=1), high.max(axis=1)), strict=True):
+        layers[0, :width], layers[1:, :inner] = side[1 : 1 + width], side[1 + width :].reshape(depth, inner)
+    return Bounds(*found.clip(*activation_named(network.activation).slopes))
+
+
+def _grid(network: Network) -> tuple[Floats, Floats]:
+    """The centres and the radii of boxes that cover the domain."""
     domain, count = domain_of(network), 2 ** (_GRID_BOXES_LOG2 // network.dim)
-    return NetworkBounds(network).slopes(
-        domain.points(cube_grid(network.dim, count)), domain.radii(1 / count)
-    )
+    return domain.points(cube_grid(network.dim, count)), domain.radii(1 / count)
+
+
+def _waists(network: Network) -> Certificate:
+    if reason := why_sampled(network) or "a weight is not finite" * (not is_finite(network)):
+        return Certificate(status=NOT_APPLICABLE, reason=reason)
+    return waists.certificate(logit_of(network), *_grid(network))
 
 
 def _obstacle(network: Network) -> str:
@@ -50,6 +83,6 @@ def _obstacle(network: Network) -> str:
         return "it is a neural ODE, for which Theorem 3.9 stands"
     if network.width > network.dim:
         return "the network is wider than its input"
-    if network.activation not in BUILT_IN:
+    if why_sampled(network):
         return "the activation has no bounds"
     return "" if is_finite(network) else "a weight is not finite"

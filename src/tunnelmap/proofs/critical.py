@@ -42,7 +42,7 @@ class CriticalSearch:
     """
 
     def __init__(self, network: Network, domain: Domain, reach: float = np.inf) -> None:
-        self._network, self._enclosure = network, NetworkBounds(network)
+        self._network, self._bounds = network, NetworkBounds(network)
         self._domain, self._reach = domain, reach
         self._isolations: list[_Isolation] = []
         self._centres, self._radius = np.zeros((1, len(domain.half))), 1.0
@@ -70,7 +70,7 @@ class CriticalSearch:
         """Prove the points that Newton's method finds from these starts in the cube ±1."""
 
         def derivatives(points: Floats) -> tuple[Floats, Floats]:
-            gradient, hessian = self._enclosure.derivatives(points, 0.0)
+            gradient, hessian = self._bounds.derivatives(points, 0.0)
             return krawczyk.middle(gradient)[0], krawczyk.middle(hessian)[0]
 
         points = newton(derivatives, self._domain, starts)
@@ -84,7 +84,7 @@ class CriticalSearch:
         """Ill-conditioned points need boxes that are smaller than the rounding of a float64 gradient."""
         radii = self._domain.radii(_PRECISE_RADIUS)
         for _ in range(_PRECISE_STEPS):
-            _, hessian = self._enclosure.derivatives(point[None], radii)
+            _, hessian = self._bounds.derivatives(point[None], radii)
             if not np.isfinite([*hessian]).all():
                 return
             gradient = precise_gradient(self._network, point, hessian)
@@ -102,7 +102,7 @@ class CriticalSearch:
             return False
         self.boxes += count
         points, radii = self._domain.points(self._centres), self._domain.radii(self._radius)
-        is_open = ~self._is_beyond(points, radii) & ~self._enclosure.is_regular(points, radii)
+        is_open = ~self._is_beyond(points, radii) & ~self._bounds.is_regular(points, radii)
         if is_open.any():
             is_open[is_open] = self._test(points[is_open], radii)
         remaining = self._centres[is_open]
@@ -116,11 +116,11 @@ class CriticalSearch:
     def _test(self, points: Floats, radii: Floats) -> Flags:
         """Which boxes stay open: they may hold a critical point that has not been recorded."""
         wider = radii * _INFLATION
-        slopes, hessians = self._enclosure.derivatives(points, wider)
+        slopes, hessians = self._bounds.derivatives(points, wider)
         is_open = ~np.asarray(((slopes.low > 0) | (slopes.high < 0)).any(axis=1))
         if is_open.any():
             points, hessians = points[is_open], type(hessians)(*(side[is_open] for side in hessians))
-            gradients, _ = self._enclosure.derivatives(points, 0.0)
+            gradients, _ = self._bounds.derivatives(points, 0.0)
             image = krawczyk.image(gradients, hessians, wider, self._domain.half)
             empty = image.is_outside(radii) | krawczyk.misses_zero(gradients, hessians, radii)
             single = image.is_inside(wider) & ~empty
@@ -134,7 +134,7 @@ class CriticalSearch:
         for _ in range(_CONTRACTIONS):
             if self._is_known(position, error):
                 return
-            gradients, hessians = self._enclosure.derivatives(
+            gradients, hessians = self._bounds.derivatives(
                 np.array([position] * 2), np.array([0 * error, error])
             )
             at_centre, on_box = (
@@ -152,7 +152,7 @@ class CriticalSearch:
         ):
             self._in_doubt = True
             return
-        (low,), (high,) = self._enclosure.logits(position[None], 0.0)
+        (low,), (high,) = self._bounds.logits(position[None], 0.0)
         point = CriticalPoint(
             position=tuple(position.tolist()),
             kind=kind_of(int(image.descents), len(position)),

@@ -1,16 +1,21 @@
 """Gives a network its one outcome."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from tunnelmap.checks import FaultError, InputError
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.activations import BUILT_IN
+from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.domain import Domain
+from tunnelmap.models.graphs import logit_of, why_sampled
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite
 from tunnelmap.proofs import flows, sampling
 from tunnelmap.proofs.bounds.high_precision import is_inner
 from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.program import program_of
+from tunnelmap.proofs.certify import proof_among
 from tunnelmap.proofs.goals import stationary
 from tunnelmap.proofs.goals.enclosure import CROSS_CHECK_BOXES, Regions
 from tunnelmap.proofs.outcome import DIVERGED, Outcome, Verdict
@@ -19,7 +24,7 @@ from tunnelmap.proofs.theorems.conditions import Certificates
 
 MAX_BOXES = 1_000_000
 TOLERANCE = 0.1
-_MAX_OPERATIONS = 2e10
+_MAX_OPERATIONS = 5e10
 # The barrier gets this share of the budget in the plane at the default tolerance.
 _BARRIER_SHARE = 1 / 125
 # Bounding a box's derivatives costs about this many times as much as bounding its logit.
@@ -30,24 +35,25 @@ class ContradictionError(FaultError):
     """Two proofs disagree, so one of them has a bug."""
 
 
+@exact_subnormals()
 def judge(
     network: Network, certificates: Certificates, level: float = 0.0, tolerance: float = TOLERANCE
 ) -> Verdict:
     """The verdict on the network's own domain, given what `certify` says of it."""
     if not is_finite(network):
         return DIVERGED
-    if network.is_flow:
-        return flows.verdict(network, level, tolerance)
     domain = domain_of(network)
-    if network.activation not in BUILT_IN:
-        return sampling.verdict(network.logit, network.goal, domain, network.anchors, level, tolerance)
-    enclosure, boxes = NetworkBounds(network), budget(network)
-    side = partial(is_inner, network, enclosure, level=level)
-    # The theorems rest on a library's singular values, so only the corners count as proof.
-    certificate = certificates["corners"] if certificates["corners"].status == CERTIFIED else None
+    if reason := why_sampled(network):
+        if network.is_flow:
+            result = flows.verdict(network, level, tolerance)
+        else:
+            result = sampling.verdict(network.logit, network.goal, domain, network.anchors, level, tolerance)
+        return replace(result, reason=reason)
+    bounds, boxes, certificate = NetworkBounds(network), budget(network), proof_among(certificates)
+    side = partial(is_inner, network, bounds, level=level)
     if network.goal == "enclosure":
         result = Regions(
-            bounds=enclosure,
+            bounds=bounds,
             domain=domain,
             anchors=network.anchors,
             level=level,
@@ -62,9 +68,8 @@ def judge(
         )
     if result.outcome is Outcome.CLOSED:
         for name in (name for name, each in certificates.items() if each.status == CERTIFIED):
-            raise ContradictionError(
-                f"{name} rules out critical points, yet one was proved: {network.to_dict()}"
-            )
+            described = repr(network) if network.is_general else network.to_dict()
+            raise ContradictionError(f"{name} rules out critical points, yet one was proved: {described}")
     return result
 
 
@@ -89,8 +94,7 @@ def check_smooth(activation: str, purpose: str) -> None:
 
 def budget(network: Network) -> int:
     """Boxes, not seconds, so that a verdict does not depend on the machine. Large networks get fewer."""
-    units = network.width + (network.block != "outer") * network.w.shape[1]
-    operations = (units * (network.depth + 1)) ** 2 * network.width
+    operations = program_of(logit_of(network).graph).cost
     return int(np.clip(_MAX_OPERATIONS / operations, CROSS_CHECK_BOXES, MAX_BOXES))
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tunnelmap.models.network import Floats
-from tunnelmap.proofs.bounds.network import Bounds
+from tunnelmap.proofs.bounds.program import Bounds
 from tunnelmap.proofs.quadtree import Flags, Ids
 
 # 128 u, for sums of at most 8 products, twice over.

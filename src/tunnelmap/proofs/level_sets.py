@@ -7,14 +7,14 @@ from itertools import islice
 import numpy as np
 
 from tunnelmap.checks import InputError
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.domain import Domain, cube_grid
+from tunnelmap.models.graphs import why_sampled
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite, layers_of, resnet
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.certify import certify
+from tunnelmap.proofs.certify import certify, proof_among
+from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.judge import budget
-from tunnelmap.proofs.queries import with_half_width
-from tunnelmap.proofs.theorems.certificate import CERTIFIED
 
 # Takes centres and radii in the cube ±1, and gives a lower and an upper bound for each box.
 Bounding = Callable[[Floats, Floats], tuple[Floats, Floats]]
@@ -46,18 +46,31 @@ class LevelSets:
     holds: bool
 
 
-def level_sets(network: Network, reference: Network | None = None, *, box: float | None = None) -> LevelSets:
-    """Check Theorem 2.17 (one input) or 2.18 (more) on a network.
+@exact_subnormals()
+def level_sets(
+    network: Model, reference: Model | None = None, *, box: float | None = None, dim: int | None = None
+) -> LevelSets:
+    """Check Theorem 2.17 (one input) or 2.18 (more) on a network, or on a module that traces.
 
     The reference must be certified to have no critical point. By default it is the network itself, or
     else the better of its MLP (ε = 0) and the network with δ halved until it is certified, each
-    with its output layer as it is or fitted anew.
+    with its output layer as it is or fitted anew. For a model of another form than the paper's, it is
+    the affine function that fits best.
     """
-    network = with_half_width(network, box)
+    network = as_network(network, dim, box=box)
+    reference = (
+        None
+        if reference is None
+        else as_network(reference, None if isinstance(reference, Network) else network.dim)
+    )
     place = {name: getattr(network, name) for name in ("box", "centre", "scale")}
-    for each in (resnet(network, "level_sets"), resnet(reference or network, "level_sets")):
-        if each.activation not in BUILT_IN or not is_finite(each) or each.dim != network.dim:
-            raise InputError("level_sets needs finite weights, built-in activations and one input dimension")
+    for each in (network, reference or network):
+        if each.is_flow:
+            resnet(each, "level_sets")
+        if reason := why_sampled(each):
+            raise InputError(f"level_sets needs bounds, and this model has none, as {reason}")
+        if not is_finite(each) or each.dim != network.dim:
+            raise InputError("level_sets needs finite weights and one input dimension")
     references = list(_certified([replace(reference, **place)]) if reference else _own_references(network))
     if not references:
         raise InputError(
@@ -84,17 +97,22 @@ def level_sets(network: Network, reference: Network | None = None, *, box: float
 
 
 def _certified(networks: list[Network]) -> Iterator[Network]:
-    return (
-        x
-        for x, found in zip(networks, certify(networks), strict=True)
-        if found["corners"].status == CERTIFIED
-    )
+    return (x for x, found in zip(networks, certify(networks), strict=True) if proof_among(found))
 
 
 def _own_references(network: Network) -> list[Network]:
+    if network.is_general:
+        return [*_certified([network])] or [*_certified([_affine(network)])]
     halved = [replace(network, delta=network.delta / 2**k) for k in range(1, _HALVINGS_OF_DELTA)]
     variants = [*_certified([replace(network, eps=0.0)]), *islice(_certified(halved), 1)]
     return [*_certified([network])] or [*variants, *_certified([_refitted(x, network) for x in variants])]
+
+
+def _affine(network: Network) -> Network:
+    dim, place = network.dim, {name: getattr(network, name) for name in ("box", "centre", "scale", "anchors")}
+    layers = {"w_in": np.eye(dim), "b_in": np.zeros(dim), "w": [], "b": [], "w_out": np.ones(dim), "b_out": 0}
+    identity = Network.from_dict({"input_layer": False, "eps": 1, "delta": 0} | layers)
+    return _refitted(replace(identity, **place), network)
 
 
 def _refitted(variant: Network, network: Network) -> Network:
@@ -113,8 +131,8 @@ def _grid(dim: int) -> Floats:
 
 
 def _bounding(network: Network, domain: Domain) -> Bounding:
-    enclosure = NetworkBounds(network)
-    return lambda centres, radii: enclosure.logits(domain.points(centres), domain.radii(radii))
+    bounds = NetworkBounds(network)
+    return lambda centres, radii: bounds.logits(domain.points(centres), domain.radii(radii))
 
 
 def _span(network: Network, domain: Domain) -> tuple[float, float]:

@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs.theorems.certificate import Certificate
 
@@ -79,12 +80,14 @@ class Verdict:
 
     The method is "quadtree", "certificate", "krawczyk", "anchor" (its sign), "finiteness" or, where
     nothing is proved, "sampled". `barrier` is a lower and an upper bound, where there is a region.
+    A sampled verdict has the `reason` why it could not be proved.
     """
 
     outcome: Outcome
     method: str
     boxes: int = 0
     barrier: tuple[float, float] | None = field(default=None, compare=False)
+    reason: str = field(default="", compare=False)
     explain: InitVar[Callable[[], Evidence]] = Evidence
 
     def __post_init__(self, explain: Callable[[], Evidence]) -> None:
@@ -93,7 +96,8 @@ class Verdict:
     @cached_property
     def evidence(self) -> Evidence:
         """Drawn up on first use, as that takes longer than the verdict."""
-        evidence: Evidence = vars(self)["explain"]()
+        with exact_subnormals():
+            evidence: Evidence = vars(self)["explain"]()
         return evidence
 
 

@@ -149,7 +149,7 @@ def _copy(forest: _Forest, size: int) -> _Forest:
     return _Forest(forest.parents[:size].copy(), forest.exits[:size].copy())
 
 
-@kernel()
+@kernel
 def _flood(inner: _Forest, first: int, neighbours: Ids, under: Flags, rising: Ids, home: int) -> int:
     """Where in `rising` is the box that joins `home` to the boundary; −1 if those `under` do."""
     forest = _copy(inner, first + len(under))
@@ -163,7 +163,7 @@ def _flood(inner: _Forest, first: int, neighbours: Ids, under: Flags, rising: Id
     return len(rising)
 
 
-@kernel()
+@kernel
 def _connect(
     inner: _Forest, first: int, neighbours: Ids, is_inner: Flags, is_possible: Flags, home: int
 ) -> tuple[bool, bool, Ids]:
@@ -190,7 +190,7 @@ def _connect(
     return inner.exits[_root(inner, home)], not possible.exits[region], unknown[:found]
 
 
-@kernel()
+@kernel
 def _split(
     first: int, centres: Floats, neighbours: Ids, unknown: Ids, radius: float, anchor: Floats, home: int
 ) -> tuple[Floats, Ids, int]:

@@ -1,100 +1,93 @@
 """The questions that users ask of one network."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Any
 
 from numpy.typing import ArrayLike
 
-from tunnelmap.checks import InputError, number, numbers_in
-from tunnelmap.graph.operations import BUILT_IN
-from tunnelmap.models import exchange
-from tunnelmap.models.domain import Domain
-from tunnelmap.models.network import Network, domain_of, is_finite
-from tunnelmap.proofs import flows, from_torch, sampling
-from tunnelmap.proofs.certify import certify
+from tunnelmap.checks import InputError, number
+from tunnelmap.graph.subnormals import exact_subnormals
+from tunnelmap.models.graphs import why_sampled
+from tunnelmap.models.network import domain_of, is_finite
+from tunnelmap.proofs import flows, sampling
+from tunnelmap.proofs.certify import certify, proof_among
 from tunnelmap.proofs.critical import CriticalSearch
-from tunnelmap.proofs.judge import (
-    TOLERANCE,
-    check_anchors,
-    check_judgeable,
-    check_smooth,
-    derivative_budget,
-    judge,
-)
-from tunnelmap.proofs.outcome import CriticalPoints, Verdict
-from tunnelmap.proofs.theorems.certificate import CERTIFIED, Certificate
+from tunnelmap.proofs.intake import Model, as_network, at_level
+from tunnelmap.proofs.judge import TOLERANCE, check_judgeable, check_smooth, derivative_budget, judge
+from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Verdict
+from tunnelmap.proofs.theorems.certificate import Certificate
 
 
+@exact_subnormals()
 def verdict(
-    network: Network | Callable[[Any], Any],
+    network: Model,
     *,
     box: float | None = None,
-    level: float = 0.0,
+    level: float | None = None,
     anchors: ArrayLike | None = None,
     tolerance: float = TOLERANCE,
+    dim: int | None = None,
 ) -> Verdict:
-    """Prove whether the region {logit < level} around each anchor stays off the domain's boundary.
+    """Prove whether the region that is predicted to be inner stays off the boundary, around each anchor.
 
-    `box` and `anchors` default to the network's own. A network for XOR or the parabola is asked for
-    its saddle or minimum instead. The barrier's bounds aim to be `tolerance` apart, or that share of it.
+    A network for XOR or the parabola is asked for its saddle or minimum instead.
 
-    A module or callable maps points (N, dim) to N logits; its box is 2.5 and its anchor the origin by
-    default. Unless it came from `to_torch` or is a plain MLP it is sampled, and `method` says so.
+    Args:
+        network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        level: The region is where the model's own output is below this. By default it is where the logit
+            is below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold.
+        anchors: Points of the inner class, one a row. By default the network's own, or the origin.
+        tolerance: The barrier's bounds aim to be this far apart, or this share of it.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Returns:
+        The verdict. Its `method` is "sampled" where nothing is proved, and then its `reason` says why.
+
+    Raises:
+        InputError: The model does not run, its input dimension or its output is ambiguous, or its values
+            look like probabilities and no `level` is given.
     """
-    level, tolerance = checked_level("level", level), number("tolerance", tolerance, 1e-12, 1e12)
-    place = {name: value for name, value in (("box", box), ("anchors", anchors)) if value is not None}
-    if known := from_torch.recognised(network):
-        known = replace(known, **place) if place else known  # type: ignore[arg-type]
-        check_judgeable(known)
-        return judge(known, certify([known])[0], level, tolerance)
-    given = numbers_in(anchors)
-    dim = given.shape[-1] if given is not None and given.ndim else from_torch.input_dimension(network)
-    fields = exchange.checked_place(place, dim)
-    domain = Domain(fields["centre"], fields["box"] * fields["scale"])
-    check_anchors(fields["anchors"], domain)
-    function = from_torch.as_function(network, fields["anchors"][0])
-    result = sampling.verdict(function, "enclosure", domain, fields["anchors"], level, tolerance)
-    # Drawn up now, as the model may have trained on by the time that it is asked for.
-    return replace(result, explain=partial(replace, result.evidence))
+    tolerance = number("tolerance", tolerance, 1e-12, 1e12)
+    known = as_network(network, dim, box=box, anchors=anchors)
+    check_judgeable(known)
+    known, level = at_level(known, level)
+    result = judge(known, certify([known])[0], level, tolerance)
+    if known.is_general and result.method == SAMPLED:
+        # Drawn up now, as the user's code may compute something else by the time that it is asked for.
+        return replace(result, explain=partial(replace, result.evidence))
+    return result
 
 
-def certificates(network: Network, *, box: float | None = None) -> dict[str, Certificate]:
+def certificates(
+    network: Model, *, box: float | None = None, dim: int | None = None
+) -> dict[str, Certificate]:
     """What each condition for having no critical point says of the network on its domain.
 
-    The keys are "theorem_3_10" and "theorem_4_17", both also with "_general", and "corners".
+    The keys are "theorem_3_10" and "theorem_4_17", both also with "_general", and "corners". These apply
+    to the paper's blocks, and a network of any other form also has "waists". The arguments are those of
+    `verdict`.
     """
-    return certify([with_half_width(network, box)])[0]
+    return certify([as_network(network, dim, box=box)])[0]
 
 
-def critical_points(network: Network, *, box: float | None = None) -> CriticalPoints:
-    """The critical points in the domain, each with its position, kind and proof.
+@exact_subnormals()
+def critical_points(network: Model, *, box: float | None = None, dim: int | None = None) -> CriticalPoints:
+    """The critical points of the logit in the domain, each with its position, kind and proof.
 
-    The result is `complete` when no other can exist. A degenerate point leaves it incomplete.
+    The result is `complete` when no other can exist. A degenerate point leaves it incomplete. The
+    arguments are those of `verdict`.
     """
-    network = with_half_width(network, box)
+    network = as_network(network, dim, box=box)
     if not is_finite(network):
         raise InputError("the network has diverged: a weight is not finite")
-    if certificates(network)["corners"].status == CERTIFIED or (
-        network.is_flow and flows.has_no_critical_point(network)
-    ):
+    if proof_among(certify([network])[0]) or (network.is_flow and flows.has_no_critical_point(network)):
         return CriticalPoints(complete=True)
     check_smooth(network.activation, "finding critical points")
-    if network.activation not in BUILT_IN or network.is_flow:
+    if why_sampled(network):
         return sampling.critical_points(network.logit, domain_of(network))
     search = CriticalSearch(network, domain_of(network))
     search.run(derivative_budget(network))
     if not search.is_complete:
         search.guess(sampling.newton_starts(network.dim))
     return CriticalPoints(points=tuple(search.found), complete=search.is_complete)
-
-
-def checked_level(name: str, level: object) -> float:
-    return number(name, level, -1e300, 1e300)
-
-
-def with_half_width(network: object, box: float | None) -> Network:
-    if not isinstance(network, Network):
-        raise InputError(f"this takes a Network, got {type(network).__name__}; see Network.from_dict")
-    return network if box is None else replace(network, box=box)

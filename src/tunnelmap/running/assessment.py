@@ -14,7 +14,6 @@ from tunnelmap import machine
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold, initial_weights
-from tunnelmap.proofs.bounds.values import logits_at
 from tunnelmap.proofs.certify import certify
 from tunnelmap.proofs.judge import judge
 from tunnelmap.proofs.outcome import DIVERGED
@@ -73,10 +72,7 @@ def _points(data: DataSettings, seed: int) -> NDArray[np.float64]:
 def _scores(weights: NDArray[np.float32], cell: Cell, data: NDArray[np.float64]) -> Row:
     """The mean losses and accuracy, which are NaN where a logit is."""
     standardised = cell.data.frame()._replace(mean=0.0, spread=1.0)
-    logits, targets = (
-        logits_at(fold(weights, cell.model, standardised), data[:, :-1].copy()),
-        data[:, -1],
-    )
+    logits, targets = fold(weights, cell.model, standardised).logit(data[:, :-1]), data[:, -1]
     test, accuracy = slice(cell.data.train_size, None), np.nan
     if cell.data.is_regression:
         losses = (logits - targets) ** 2
@@ -92,7 +88,7 @@ def _scores(weights: NDArray[np.float32], cell: Cell, data: NDArray[np.float64])
 def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
     trained = [shards.network_of(row, cell, box) for row, cell in zip(rows, cells, strict=True)]
     initial = [
-        fold(initial_weights(cell.model, cell.data.dim, row["seed"]), cell.model, cell.data.frame(box))
+        fold(_start(row, cell), cell.model, cell.data.frame(box))
         for row, cell in zip(rows, cells, strict=True)
     ]
     for row, cell, network, *stages in zip(
@@ -104,6 +100,12 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
         networks = [shards.network_of(step, cell, box) for step in steps]
         for arguments in zip(steps, networks, certify(networks), strict=True):
             _judge(*arguments)
+
+
+def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
+    if cell.model.is_general:
+        return np.asarray(row["initial_weights"], np.float32)
+    return initial_weights(cell.model, cell.data.dim, row["seed"])
 
 
 def _condition_columns(stages: list[Certificates]) -> Iterator[tuple[str, object]]:

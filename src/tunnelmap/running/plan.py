@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.jit.threads import WARP
+from tunnelmap.jit.code import WARP
 from tunnelmap.models.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
 from tunnelmap.running.settings import SweepSettings
@@ -95,7 +95,7 @@ def plan(
     settings: SweepSettings, folder: Folder, records: pd.DataFrame, asked: dict[Cell, Seeds] | None = None
 ) -> Plan:
     """For the seeds of each cell that are `asked` for; by default, this command's part of the grid."""
-    cells = {cell_key(cell): folder.with_stored_table(cell) for cell in asked or settings.cells}
+    cells = {cell_key(cell): folder.as_stored(cell) for cell in asked or settings.cells}
     if asked:
         wanted = {cell_key(cell): seeds for cell, seeds in asked.items()}
     else:
@@ -112,7 +112,7 @@ def plan(
     stale = records.loc[usable & ~records["current"], ["cell", "shard", "row", "track_every"]]
     jobs = _rejudgings(settings, folder, stale)
     for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
-        _check_fits(folder.with_stored_table(cell), folder, settings.box)
+        _check_fits(folder.as_stored(cell), folder, settings.box)
     for parts in by_shape.values():
         # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
         jobs += _trainings(settings, parts, small=settings.workers - len(jobs))
@@ -188,7 +188,7 @@ def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
     fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))
     if on_gpu:
         states = 1 + len(tracked_epochs(shape.train.epochs, settings.track_every))
-        fitting = min(fitting, 1 + _RESULT_BYTES // (states * (4 * shape.layout.size + 200)))
+        fitting = min(fitting, 1 + _RESULT_BYTES // (states * (4 * shape.size + 200)))
     workers = settings.gpus if on_gpu else settings.workers
     trials = workers * math.ceil(networks / min(most, fitting) / workers)
     return min(fitting, pack * math.ceil(networks / trials / pack))

@@ -12,7 +12,7 @@ from tunnelmap.analysis.stats.refinement import Crossover, Flags, refine
 from tunnelmap.models.settings import channel_weights
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder, seeds_by_cell
-from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.store.tables import varying
 from tunnelmap.training.settings import Cell
@@ -34,10 +34,11 @@ def refined(
     def at(cell: Cell, alpha: float) -> Cell:
         given = {name: getattr(cell.model, name) if name == held else None for name in ("eps", "delta")}
         eps, delta = channel_weights(given["eps"], given["delta"], alpha)
-        return replace(cell, model=replace(cell.model, eps=eps, delta=delta))
+        return replace(cell, model=replace(cell.model, eps=eps, delta=delta).completed(cell.data.dim))
 
     def measure(asked: Sequence[tuple[Cell, float, range]]) -> list[Flags]:
         cells = [own.get((curve, alpha)) or at(curve, alpha) for curve, alpha, _ in asked]
+        folder.prepare(settings.box, cells)
         train(united((cell, seeds) for cell, (*_, seeds) in zip(cells, asked, strict=True)))
         records = folder.records(settings.box, ["outcome"])
         closed = seeds_by_cell(records[records["outcome"] == "closed"])
@@ -56,7 +57,7 @@ def refined(
 
 
 def _table(found: list[Crossover[Cell]], curves: list[Cell], held: str | None, width: float) -> pd.DataFrame:
-    settings = pd.DataFrame(map(cell_columns, curves)).drop(columns=list({"eps", "delta"} - {held}))
+    settings = settings_frame(curves).drop(columns=list({"eps", "delta"} - {held}))
     rows = [
         [
             each.side,

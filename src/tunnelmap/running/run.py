@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from tunnelmap.checks import FaultError
-from tunnelmap.config.compose import composed
+from tunnelmap.config.compose import composed, typed
 from tunnelmap.running import terminal
 from tunnelmap.running.executors import cluster
 from tunnelmap.running.executors.identity import Identity, checked_nodes
@@ -23,7 +23,7 @@ from tunnelmap.running.refining import refined
 from tunnelmap.running.settings import SweepSettings, checked
 from tunnelmap.running.tally import Tally
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.keys import cell_columns, cell_key
 from tunnelmap.store.request import Seeds
 from tunnelmap.store.tables import COUNTED_FROM
 from tunnelmap.tracking.tracker import Tracker
@@ -32,7 +32,7 @@ from tunnelmap.training.settings import Cell
 
 def sweep(arguments: Sequence[str]) -> None:
     config = composed(arguments)
-    settings = checked(config)
+    settings = checked(config, typed(arguments))
     folder = Folder(settings.out)
     folder.check_usable()
     if settings.dry_run:
@@ -44,7 +44,7 @@ def sweep(arguments: Sequence[str]) -> None:
     config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
     with ExitStack() as stack:
         cells, refinement = Run(settings, folder, stack).complete(config)
-    own = pd.DataFrame(cell_columns(folder.with_stored_table(cell)) for cell in settings.cells)
+    own = pd.DataFrame(cell_columns(folder.cell(cell_key(cell))) for cell in settings.cells)
     terminal.print_rates(cells.merge(own) if len(cells) else cells)
     if refinement is not None:
         terminal.print_refined(refinement)

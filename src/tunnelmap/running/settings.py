@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import product
@@ -12,9 +12,10 @@ from typing import Any, NamedTuple, Self, TypeVar
 from tunnelmap import machine
 from tunnelmap.checks import InputError, canonical, checked_folder, choice, flag, number, shown, whole
 from tunnelmap.data.settings import FILE_SETTINGS, DataSettings
+from tunnelmap.graph.imported import as_import_path
 from tunnelmap.machine import Card
 from tunnelmap.models.exchange import checked_half_width
-from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.settings import ARGS, ModelSettings
 from tunnelmap.store.keys import cell_key
 from tunnelmap.store.request import Request
 from tunnelmap.training.engines.choice import ENGINES, choose_engine, estimated_seconds, judging_seconds
@@ -31,6 +32,10 @@ _YEAR = 365 * 24 * 3600
 # What the driver with Ray's own processes, and what each worker, holds beside the libraries that all share.
 _DRIVER_BYTES, _WORKER_BYTES = 900 * 2**20, 600 * 2**20
 _MODEST_CARD = Card("", 40, 8 * 2**30)
+_USUAL_BLOCKS = dict.fromkeys(("eps", "delta", "alpha", "width", "inner_width")) | {
+    name: getattr(ModelSettings, name)
+    for name in ("depth", "batch_norm", "block", "activation", "input_layer")
+}
 
 Group = TypeVar("Group")
 
@@ -109,7 +114,8 @@ class SweepSettings:
         return training + judging_seconds(cell, self.track_every)
 
 
-def checked(config: dict[str, Any]) -> SweepSettings:
+def checked(config: dict[str, Any], typed: Collection[str] = ()) -> SweepSettings:
+    """`typed` has the settings that the command line names, even if it gives them their defaults."""
     train = dict(config["train"])
     engine, track_every = train.pop("engine"), train.pop("track_every")
     if isinstance(track_every, list):
@@ -120,11 +126,12 @@ def checked(config: dict[str, Any]) -> SweepSettings:
             "train.engine cannot be an axis, as it is no part of a network's identity; use two out= folders"
         )
     engine = choice("train.engine", engine, ("auto", *ENGINES))
-    groups = {"model": config["model"], "train": train, "data": config["data"]}
+    groups = {"model": _with_args_spread(config["model"]), "train": train, "data": config["data"]}
     first_seed = whole("first_seed", config["first_seed"], 0, MAX_SEED - MAX_NETWORKS)
     seeds = whole("seeds", config["seeds"], 1, MAX_NETWORKS)
     _check_size(groups, seeds)
     _check_relevance(groups)
+    _check_reach(groups["model"], typed)
     cells = _cells(groups)
     if (
         track_every
@@ -210,6 +217,38 @@ def _address(given: object) -> str:
 
 def _axis(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [value]
+
+
+def _with_args_spread(model: dict[str, Any]) -> dict[str, Any]:
+    """Each of a class's arguments as a setting of its own, so that it can be an axis."""
+    if not isinstance(args := model["args"] or {}, dict):
+        raise InputError(f"model.args takes names, as in model.args.hidden=8, got {shown(args)}")
+    return {name: x for name, x in model.items() if name != "args"} | {
+        f"{ARGS}{k}": x for k, x in args.items()
+    }
+
+
+def _check_reach(model: dict[str, Any], typed: Collection[str]) -> None:
+    """A setting that is given must reach a user's class, or some other model of the sweep."""
+    given = [name for name, x in _USUAL_BLOCKS.items() if model[name] != x or f"model.{name}" in typed]
+    given = [name for name in given if model[name] is not None]
+    if None not in _axis(model["_target_"]):
+        for name in given:
+            raise InputError(
+                f"model.{name} does not reach model._target_, which is built with model.args alone"
+                + f"; give model.args.{name}" * (name != "block")
+            )
+        return
+    paths = [path for path in map(as_import_path, _axis(model["block"])) if path]
+    if not paths and _axis(model["_target_"]) == [None]:
+        for name in (name for name in model if name.startswith(ARGS)):
+            raise InputError(f"model.{name} needs a class of your own as model.block or model._target_")
+    if len(paths) == len(_axis(model["block"])):
+        from tunnelmap.models.building import named_by, own_class
+
+        named = set().union(*(named_by(own_class(path)) for path in paths))
+        for name in sorted({"batch_norm", "activation"} & set(given) - named):
+            raise InputError(f"model.{name} is given, but the constructor of {paths[0]} does not name {name}")
 
 
 def _check_size(groups: dict[str, dict[str, Any]], seeds: int) -> None:

@@ -7,7 +7,7 @@ import pandas as pd
 from tunnelmap.running.plan import Plan
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.keys import settings_frame
 from tunnelmap.store.tables import COUNTED_FROM, indicators, with_rates
 
 
@@ -42,8 +42,8 @@ class Tally:
         keys = [key for key in candidates if self._waiting[key] == 0]
         if not keys:
             return pd.DataFrame()
-        cells = map(self._folder.cell, keys)
-        settings = pd.DataFrame([{**cell_columns(cell), "box": cell.data.box(self._box)} for cell in cells])
+        cells = list(map(self._folder.cell, keys))
+        settings = settings_frame(cells).assign(box=[cell.data.box(self._box) for cell in cells])
         return settings.join(
             with_rates(pd.DataFrame([self._counts[key] for key in keys], index=settings.index))
         )

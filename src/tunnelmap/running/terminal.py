@@ -15,12 +15,13 @@ from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
 from tunnelmap.running.plan import Plan, Training
 from tunnelmap.running.settings import SweepSettings
-from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.merge import Gaps
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
 from tunnelmap.training.engines.choice import beyond_simd
 
 _MAX_ROWS = 40
+_MAX_NOTES = 3
 
 
 def print_plan(settings: SweepSettings, plan: Plan) -> None:
@@ -35,11 +36,15 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     line += f", {stale:,} to judge again" if stale else ""
     print(line, flush=True)
     if settings.engine == "auto":
-        for lack in islice(filter(None, map(beyond_simd, settings.cells)), 1):
+        for lack in islice(filter(None, dict.fromkeys(map(beyond_simd, settings.cells))), _MAX_NOTES):
             fused = "cuda" if settings.gpus else "simd"
             print(
                 f"note: some cells train on the slower torch engine, since {fused} needs {lack}", flush=True
             )
+    models = (cell.model for cell in settings.cells)
+    reasons = {x.name if x.is_general else x.activation: x.blueprint.reason for x in models if x.blueprint}
+    for name, reason in islice(((name, reason) for name, reason in reasons.items() if reason), _MAX_NOTES):
+        print(f"note: the verdicts on {name} are sampled and not proved, since {reason}", flush=True)
     for data in {cell.data.content: cell.data for cell in settings.cells}.values():
         if data.table:
             print(_described(data, data.table), flush=True)
@@ -55,9 +60,7 @@ def _described(data: DataSettings, table: Table) -> str:
 
 
 def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
-    cells = pd.DataFrame(
-        [{**cell_columns(cell), "box": 0, "missing": plan.missing[cell_key(cell)]} for cell in settings.cells]
-    )
+    cells = settings_frame(settings.cells).assign(missing=[plan.missing[cell_key(x)] for x in settings.cells])
     print(_named(cells).assign(missing=cells["missing"]).to_string(index=False))
     workers = max(1, min(settings.gpus or settings.workers, len(plan.jobs)))
     expected = tqdm.format_interval(plan.seconds / workers)
@@ -165,7 +168,7 @@ def print_rates(cells: pd.DataFrame) -> None:
     if len(table) > _MAX_ROWS:
         print(f"... and {_counted(len(table) - _MAX_ROWS, 'more cell')} in cells.csv")
     if cells["sampled"].any():
-        print("Sampled verdicts are not proved: your own activation, or a neural ODE, has no bounds.")
+        print("Sampled verdicts are not proved: a model that does not trace, or a neural ODE, has no bounds.")
 
 
 def _named(cells: pd.DataFrame) -> pd.DataFrame:

@@ -24,6 +24,7 @@ def trained(job: Training) -> Unjudged:
     members.sort(key=lambda member: member.seed)
     keys = {cell: cell_key(cell) for cell, _ in job.parts}
     ensemble = Ensemble(members)
+    starts = ensemble.weights.detach().numpy().T.copy()
     clock = time.perf_counter if job.on_gpu else time.process_time
     began = clock()
     snapshots = fit(ensemble, job.engine, job.on_gpu, job.track_every)
@@ -36,6 +37,7 @@ def trained(job: Training) -> Unjudged:
             "engine": job.engine,
             "track_every": job.track_every,
             "weights": weights[index],
+            "initial_weights": starts[index] if cell.model.is_general else None,
             "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
             or None,
         }

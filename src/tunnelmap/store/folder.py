@@ -17,13 +17,14 @@ from numpy.typing import NDArray
 
 from tunnelmap.checks import FaultError, InputError, shown
 from tunnelmap.data.table import Table
-from tunnelmap.graph.operations.imported import fingerprint, is_import_path, is_same
-from tunnelmap.store import shards
+from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
+from tunnelmap.models.settings import Blueprint
+from tunnelmap.store import blueprints, shards
 from tunnelmap.store.keys import cell_of
 from tunnelmap.store.request import Seeds
 from tunnelmap.training.settings import Cell
 
-FORMAT = 2
+FORMAT = 3
 _PARTIAL = ".partial"
 _LOCK = ".lock"
 _CHOSEN_BY = ("cell", "seed", "box", "corners", "track_every")
@@ -35,6 +36,7 @@ class Folder:
         self.manifest_path = path / "study.json"
         self.shards = path / "shards"
         self._tables: dict[str, Table] = {}
+        self._blueprints: dict[str, Blueprint] = {}
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -82,8 +84,12 @@ class Folder:
 
     def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
-        activations = self._activations()
+        activations, models = self._listed("activations"), self._listed("models")
         for cell in cells:
+            if cell.model.path:
+                models[cell.model.graph] = cell.model.path
+            if cell.model.blueprint and not (self.path / (file := blueprints.file_name(cell))).exists():
+                self.write(file, blueprints.encode(cell.model.blueprint))
             name, table = cell.model.activation, cell.data.table
             if is_import_path(name) and name not in activations:
                 activations[name] = fingerprint(name)
@@ -92,27 +98,54 @@ class Folder:
         if self.manifest_path.exists() and self.manifest().get("box") != box:
             # It derives from the shards, and its crossovers are those of the other box.
             (self.path / "refined.csv").unlink(missing_ok=True)
-        self.write_manifest(box, activations)
+        self.write_manifest(box, activations, models)
 
-    def write_manifest(self, box: float | None, activations: dict[str, list[float]]) -> None:
-        self.write_json("study.json", {"format": FORMAT, "box": box, "activations": activations})
+    def write_manifest(
+        self, box: float | None, activations: dict[str, list[float]], models: dict[str, str]
+    ) -> None:
+        """`models` has the import path under which each digest of a user's class was last swept."""
+        self.write_json(
+            "study.json", {"format": FORMAT, "box": box, "activations": activations, "models": models}
+        )
 
     def check_activation(self, name: str) -> None:
         """The user's function must still be the one that the stored networks were trained with."""
-        stored = self._activations().get(name) if is_import_path(name) else None
+        stored = self._listed("activations").get(name) if is_import_path(name) else None
         if stored and not is_same(stored, fingerprint(name)):
             raise InputError(
                 f"the activation {name} has changed since {self.path} used it; "
                 "restore it, or give the new one another name"
             )
 
-    def _activations(self) -> dict[str, list[float]]:
-        return dict(self.manifest().get("activations", {})) if self.manifest_path.exists() else {}
+    def _listed(self, key: str) -> dict[str, Any]:
+        return dict(self.manifest().get(key, {})) if self.manifest_path.exists() else {}
 
     def cell(self, key: str) -> Cell:
-        return self.with_stored_table(cell_of(key))
+        return self.as_stored(cell_of(key))
 
-    def with_stored_table(self, cell: Cell) -> Cell:
+    def as_stored(self, cell: Cell) -> Cell:
+        """The cell with what the study keeps of its data file and of its model."""
+        return self._with_stored_blueprint(self._with_stored_table(cell))
+
+    def _with_stored_blueprint(self, cell: Cell) -> Cell:
+        model = cell.model
+        if not (model.is_general or is_import_path(model.activation)):
+            return cell
+        if (name := blueprints.file_name(cell)) not in self._blueprints:
+            # Before format 3, an activation had no graph.
+            if not (self.path / name).exists() and (model.blueprint or not model.is_general):
+                return cell
+            self._blueprints[name] = blueprints.read(self.path / name)
+        stored = self._blueprints[name]
+        if model.path and model.blueprint not in (None, stored):
+            raise InputError(
+                f"{model.path} has changed at ε = {model.eps:g} and δ = {model.delta:g} since "
+                f"{self.path} used it; restore it, or choose another out="
+            )
+        path = model.path or (self._listed("models").get(model.graph, model.graph) if model.graph else "")
+        return replace(cell, model=replace(model, path=path, blueprint=stored))
+
+    def _with_stored_table(self, cell: Cell) -> Cell:
         """A file's points keep the names and anchors under which the study first met them."""
         digest = cell.data.content
         if not digest:

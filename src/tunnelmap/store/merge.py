@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from tunnelmap.checks import InputError
-from tunnelmap.graph.operations.imported import is_same
-from tunnelmap.store import shards
+from tunnelmap.graph.imported import is_same
+from tunnelmap.store import blueprints, shards
 from tunnelmap.store.folder import Folder, read_table, seeds_by_cell
 from tunnelmap.store.request import Request, Seeds
 
@@ -30,6 +30,7 @@ class Gaps:
 def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     """Refuses folders whose rows would not mean the same."""
     box, activations = folders[0].manifest().get("box"), dict[str, list[float]]()
+    models, graphs = dict[str, str](), dict[str, bytes]()
     for folder in folders:
         manifest = folder.manifest()
         if manifest.get("box") != box:
@@ -40,12 +41,18 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
         for name, values in manifest.get("activations", {}).items():
             if not is_same(activations.setdefault(name, values), values):
                 raise InputError(f"{folder.path} used another {name} than the folders before it")
-    return {"box": box, "activations": activations}
+        models |= manifest.get("models", {})
+        for path in folder.path.glob("graphs/[!.]*.jsonl"):
+            content = blueprints.encode(blueprints.read(path))
+            if graphs.setdefault(path.name, content) != content:
+                raise InputError(f"{path} is another graph than the folders before it have for that model")
+    return {"box": box, "activations": activations, "models": models}
 
 
 def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None]) -> None:
     """Shards go last, so that an interrupted merge leaves a study that opens."""
-    for path in (*source.path.glob("data/[!.]*.parquet"), *source.path.glob("commands/[!.]*.json")):
+    patterns = ("data/[!.]*.parquet", "graphs/[!.]*.jsonl", "commands/[!.]*.json")
+    for path in (path for pattern in patterns for path in source.path.glob(pattern)):
         if not (target.path / (name := f"{path.parent.name}/{path.name}")).exists():
             try:
                 if path.parent.name == "data":

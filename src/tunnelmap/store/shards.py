@@ -13,14 +13,14 @@ import pyarrow.parquet as pq
 from tunnelmap.checks import InputError
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.proofs.theorems.certificate import CONDITIONS, WAISTS
 from tunnelmap.training.settings import Cell
 
 Row = dict[str, Any]
 
 # The prefix of the columns for the trained weights, and for the initial ones.
 STAGES = ("", "initial_")
-BULKY = ("weights", "history")
+BULKY = ("weights", "initial_weights", "history")
 
 _STATE = [
     ("outcome", pa.string()),
@@ -46,10 +46,13 @@ SCHEMA = pa.schema(
         *(
             (f"{stage}{condition}{part}", kind)
             for stage in STAGES
-            for condition in CONDITIONS
+            for condition in (*CONDITIONS, WAISTS)
             for part, kind in (("", pa.string()), ("_margin", pa.float64()), ("_block", pa.float64()))
+            if (condition, part) != (WAISTS, "_block")
         ),
         _WEIGHTS,
+        # Only for a model that is not the paper's, whose start could not be drawn again without its code.
+        ("initial_weights", pa.list_(pa.float32())),
         ("history", pa.list_(pa.struct([("epoch", pa.int64()), *_STATE, _WEIGHTS]))),
     ]
 )
@@ -73,7 +76,7 @@ def encode(rows: Sequence[Row]) -> bytes:
 
 
 def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
-    """The columns that a shard of format 1 lacks are empty."""
+    """The columns that a shard of an older format lacks are empty."""
     file = pq.ParquetFile(pa.BufferReader(content))
     names, present = list(columns or SCHEMA.names), set(file.schema_arrow.names)
     if not present >= _IN_EVERY_FORMAT:

@@ -55,7 +55,8 @@ class Study:
 
     def _networks(self, row: shards.Row, states: list[shards.Row]) -> list[Network]:
         cell = self._folder.cell(row["cell"])
-        self._folder.check_activation(cell.model.activation)
+        if not (cell.model.blueprint and cell.model.blueprint.graph):
+            self._folder.check_activation(cell.model.activation)
         data = cell.data.training_data(row["seed"])
         return [replace(shards.network_of(state, cell, row["box"]), data=data) for state in states]
 

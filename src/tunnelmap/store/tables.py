@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
-from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS
+from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS, WAISTS
 from tunnelmap.store.folder import taken
-from tunnelmap.store.keys import CELL_COLUMNS, cell_columns
+from tunnelmap.store.keys import setting_columns, settings_frame
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]
 RATES = ("tunnel_rate", "expressivity")
-COUNTED_FROM = ["outcome", "method", *CONDITIONS]
+COUNTED_FROM = ["outcome", "method", *CONDITIONS, WAISTS]
 Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
 _DEPENDENT = ("content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
+# These sum up a user's class, and say nothing to a reader.
+_DIGESTS = ["args", "graph"]
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
@@ -26,8 +28,8 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
     The records are used up.
     """
     keys = records["cell"].cat
-    settings = pd.DataFrame([cell_columns(cell_of(key)) for key in keys.categories] or [cell_columns(Cell())])
-    ranks = np.argsort(settings.sort_values(list(settings.columns)).index)
+    settings = settings_frame([cell_of(key) for key in keys.categories] or [Cell()])
+    ranks = np.argsort(settings.sort_values(sorted(settings.columns, key=_DIGESTS.__contains__)).index)
     records = taken(records, np.lexsort((records["seed"], records["box"], ranks[keys.codes])))
     codes = records.pop("cell").cat.codes.to_numpy()
     columns = {name: values.array.take(codes) for name, values in settings.items()}
@@ -43,7 +45,8 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
-    counts = indicators(networks).groupby([networks[name] for name in CELL_COLUMNS if name in networks]).sum()
+    names = sorted(setting_columns(networks), key=_DIGESTS.__contains__)
+    counts = indicators(networks).groupby([networks[name] for name in names]).sum()
     return with_rates(counts).reset_index()
 
 
@@ -57,7 +60,8 @@ def indicators(networks: pd.DataFrame) -> pd.DataFrame:
 
 def is_certified(networks: pd.DataFrame) -> "pd.Series[bool]":
     """Format 1 has no columns for the conditions, but the method tells of the corner certificate."""
-    return (networks[list(CONDITIONS)] == CERTIFIED).any(axis=1) | (networks["method"] == "certificate")
+    conditions = [name for name in (*CONDITIONS, WAISTS) if name in networks]
+    return (networks[conditions] == CERTIFIED).any(axis=1) | (networks["method"] == "certificate")
 
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
@@ -90,18 +94,31 @@ def wilson(
 
 def varying(cells: pd.DataFrame) -> list[str]:
     """The settings that tell these cells apart. α stands for ε and δ wherever it is enough."""
-    changing = [name for name in CELL_COLUMNS if name in cells and cells[name].nunique() > 1]
+    settings = setting_columns(cells)
+    names = _varying(cells, [name for name in settings if name not in _DIGESTS])
+    # Two versions of a class may differ in nothing else.
+    for name in (name for name in _DIGESTS if name in settings):
+        names += [name] * int(cells.duplicated([*names, name]).sum() < _repeats(cells, names))
+    return names
+
+
+def _repeats(cells: pd.DataFrame, names: list[str]) -> int:
+    return int(cells.duplicated(names).sum()) if names else len(cells) - 1
+
+
+def _varying(cells: pd.DataFrame, settings: list[str]) -> list[str]:
+    changing = [name for name in settings if cells[name].nunique() > 1]
     weights = [name for name in ("eps", "delta") if name in changing]
     names = [name for name in changing if name not in weights]
     for name in (name for name in _DEPENDENT if name in names):
         others = [other for other in names if other not in (name, "alpha")]
         if others and (cells.groupby(others)[name].nunique() == 1).all():
-            names = others
+            names = [other for other in names if other != name]
     if "alpha" in names:
         # α is enough along one path through (ε, δ): one of them fixed, or the larger at 1.
         is_path = len(weights) < 2 or (cells[weights].max(axis=1) == 1).all()
         with_one = [[*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique())]
         for enough in [names] * bool(is_path) + with_one:
-            if not cells.duplicated(enough).any():
+            if _repeats(cells, enough) == _repeats(cells, changing):
                 return enough
     return [*names, *weights]

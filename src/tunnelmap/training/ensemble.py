@@ -1,6 +1,7 @@
 """Many networks of one shape, with all the state of their training, as stacked tensors."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -37,9 +38,12 @@ class Ensemble(nn.Module):
         )
         seeds, self.sources = np.unique([seed for _, seed in members], return_inverse=True)
         self.rows = np.stack([np.concatenate(self.shape.data.draw(seed)) for seed in seeds.tolist()])
+        self.members = tuple(members)
+        # The torch engine's, for a model that needs one for each network.
+        self.own_modules: list[Any] = []
         self.order_keys = np.array([order_key(seed) for seed in seeds.tolist()], np.int64)[self.sources]
         self.weights = nn.Parameter(torch.from_numpy(weights))
-        moments = (self.shape.layout.trainable, len(members))
+        moments = (self.shape.trainable, len(members))
         buffers: dict[str, ArrayLike] = {
             "first_moments": np.zeros(moments),
             "second_moments": np.zeros(moments),

@@ -1,13 +1,16 @@
 """The `train` settings, and the cell: all the settings that affect a network's weights."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, canonical, choice, number, whole
 from tunnelmap.data.settings import MAX_TRAIN_SIZE, DataSettings
 from tunnelmap.models.layout import Layout
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.proofs.judge import check_smooth
+
+if TYPE_CHECKING:
+    from tunnelmap.models.traces import Traces
 
 ADAM_BETAS = (0.9, 0.999)
 ADAM_EPS = 1e-8
@@ -45,15 +48,19 @@ class Cell:
     @classmethod
     def checked(cls, model: ModelSettings, train: TrainSettings, data: DataSettings) -> Self:
         cell = cls(model, train, data)
-        if model.batch_norm and train.batch_size == 1:
-            raise InputError("train.batch_size must be at least 2 with model.batch_norm=true, got 1")
-        if (
-            model.evaluations * (width := max(model.width, model.inner_width)) * cell.batch_size
-            > MAX_ACTIVATIONS
-        ):
+        if train.batch_size == 1 and cell.has_batch_norm:
+            cause = "model.batch_norm=true" if model.batch_norm else f"the batch norm in {model.name}"
+            raise InputError(f"train.batch_size must be at least 2 with {cause}, got 1")
+        if cell.units * cell.batch_size > MAX_ACTIVATIONS:
+            names, sizes = (
+                "model.depth × model.width",
+                f"{model.evaluations} × {cell.units // max(1, model.evaluations)}",
+            )
+            if model.path:
+                names, sizes = "the model's activations", str(cell.units)
             raise InputError(
-                f"model.depth × model.width × train.batch_size must be at most {MAX_ACTIVATIONS}, "
-                f"got {model.evaluations} × {width} × {cell.batch_size}"
+                f"{names} × train.batch_size must be at most {MAX_ACTIVATIONS}, "
+                f"got {sizes} × {cell.batch_size}"
             )
         if data.goal != "enclosure":
             check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")
@@ -64,20 +71,46 @@ class Cell:
         return self.model.layout(self.data.dim)
 
     @property
+    def size(self) -> int:
+        return self.model.size(self.data.dim)
+
+    @property
+    def trainable(self) -> int:
+        return self.traces.trainable if self.model.is_general else self.layout.trainable
+
+    @property
+    def traces(self) -> "Traces":
+        """This imports PyTorch, and the user's code."""
+        from tunnelmap.models.traces import traces_of
+
+        return traces_of(self.model, self.data.dim)
+
+    @property
+    def units(self) -> int:
+        """Roughly how many activations a forward pass takes for one point."""
+        if self.model.path and self.model.blueprint:
+            graph = self.model.blueprint.graph
+            return 1 + (graph.functions if graph else self.size // 4)
+        return self.model.evaluations * max(self.model.width, self.model.inner_width)
+
+    @property
+    def has_batch_norm(self) -> bool:
+        return self.traces.training.takes_statistics if self.model.path else self.model.batch_norm
+
+    @property
     def batch_size(self) -> int:
         return min(self.train.batch_size, self.data.train_size)
 
     @property
     def points_per_epoch(self) -> int:
         """One point has no batch statistics, so with batch norm a last batch of one is left out."""
-        lone = self.model.batch_norm and self.data.train_size % self.batch_size == 1
+        lone = self.data.train_size % self.batch_size == 1 and self.has_batch_norm
         return self.data.train_size - lone
 
     @property
     def shape(self) -> "Cell":
-        """What the networks of one ensemble must share: all but ε, δ, the initial weights and the rate."""
-        model = replace(self.model, eps=1.0, delta=1.0, init_scale=1.0, init_scope="blocks", init_weights="")
-        return Cell(model, replace(self.train, lr=0.01), self.data)
+        """What the networks of one ensemble must share: the model's shape, and all else but the rate."""
+        return Cell(self.model.shape, replace(self.train, lr=0.01), self.data)
 
 
 class Member(NamedTuple):

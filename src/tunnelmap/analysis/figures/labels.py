@@ -48,10 +48,15 @@ def fixed_settings(frame: pd.DataFrame) -> str:
     """The main ones that all rows share. The paper's model goes without saying."""
     usual: dict[str, object] = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
     usual |= {"kind": "resnet", "batch_norm": True, "init_scale": 1}
+    is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name
         for name in ("data", "width", "depth", "epochs", "protocol", *usual)
-        if name in frame and frame[name].nunique() == 1 and frame[name].iloc[0] != usual.get(name)
+        if name in frame
+        and frame[name].nunique() == 1
+        and frame[name].iloc[0] != usual.get(name)
+        # A whole model of the user's has none of the blocks' settings.
+        and not (is_whole and name != "block" and frame[name].iloc[0] in (0, "none"))
     ]
     return settings(names, (frame[name].iloc[0] for name in names))
 

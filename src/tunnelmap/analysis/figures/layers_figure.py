@@ -10,39 +10,35 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.map_figure import draw_data
-from tunnelmap.models.network import Floats, Network, domain_of, layers_of
+from tunnelmap.models.layers import Layers
+from tunnelmap.models.network import Floats, domain_of
 
 COLUMNS = 4
 _LINES = 21
 _POINTS = 241
 
 
-def draw_layers(figure: Figure, network: Network, blocks: Sequence[int]) -> None:
+def draw_layers(figure: Figure, layers: Layers, blocks: Sequence[int]) -> None:
     """The input, then the state after each of the blocks, of which 0 is the input layer."""
-    x, y = domain_of(network).points(np.linspace(-1, 1, _POINTS)[:, None]).T
+    x, y = domain_of(layers.network).points(np.linspace(-1, 1, _POINTS)[:, None]).T
     grid = np.stack(np.meshgrid(x, y), axis=-1)
     every = (_POINTS - 1) // (_LINES - 1)
     lines = np.concatenate([grid[::every], grid[:, ::every].swapaxes(0, 1)])
     # A block folds the plane where its Jacobian is singular. A wider network has room to pass instead.
-    determinants = np.linalg.det(network.jacobians(grid)) if network.width == 2 else None
     rows = -(-(len(blocks) + 1) // COLUMNS)
     for index, block in enumerate([None, *blocks]):
         ax = figure.add_subplot(rows, min(COLUMNS, len(blocks) + 1), index + 1)
-        folds = []
-        if block and determinants is not None:
-            folds = list(map(np.asarray, contour_generator(x, y, determinants[..., block - 1]).lines(0.0)))
-        _draw_state(ax, network, block, lines, folds)
+        determinants = None if block is None else layers.determinants(block, grid)
+        folds = [] if determinants is None else contour_generator(x, y, determinants).lines(0.0)
+        _draw_state(ax, layers, block, lines, list(map(np.asarray, folds)))
     style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
 
 
-def _draw_state(ax: Axes, network: Network, block: int | None, lines: Floats, folds: list[Floats]) -> None:
+def _draw_state(ax: Axes, layers: Layers, block: int | None, lines: Floats, folds: list[Floats]) -> None:
     def state(points: Floats) -> Floats:
-        if block is None:
-            return points
-        h = next(h for index, (_, h) in enumerate(layers_of(network, points)) if index == block)
-        return h.T.reshape(*points.shape[:-1], -1)
+        return points if block is None else layers.state(block, points)
 
-    moved = state(lines)
+    network, moved = layers.network, state(lines)
     is_projected, basis = moved.shape[-1] > 2, np.eye(2)
     if is_projected:
         basis = np.linalg.eigh(np.cov(moved.reshape(-1, moved.shape[-1]).T))[1][:, :-3:-1]
@@ -58,7 +54,7 @@ def _draw_state(ax: Axes, network: Network, block: int | None, lines: Floats, fo
     names = ("principal axis 1", "principal axis 2") if is_projected else ("$h_1$", "$h_2$")
     if block is None:
         names = style.axis_name(network, 0), style.axis_name(network, 1)
-    title = "input" if block is None else f"block {block}" if block else "input layer"
+    title = "input" if block is None else layers.name(block)
     ax.autoscale_view()
     ax.set(title=title, xlabel=names[0], ylabel=names[1])
     ax.set_box_aspect(1)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from tunnelmap.analysis.figures import style
-from tunnelmap.graph.operations import activation_named
+from tunnelmap.graph.activations import activation_named
 from tunnelmap.models.network import Floats, Network, domain_of
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 

@@ -18,27 +18,30 @@ from tunnelmap.analysis.figures.layers_figure import COLUMNS, draw_layers
 from tunnelmap.analysis.figures.line_figure import draw_fit, draw_panels
 from tunnelmap.analysis.figures.map_figure import draw_map
 from tunnelmap.checks import InputError, number, numbers_in, whole
-from tunnelmap.graph.operations import BUILT_IN
-from tunnelmap.models.network import Network, TrainingData, is_finite, resnet
+from tunnelmap.models.graphs import logit_of, why_sampled
+from tunnelmap.models.layers import Layers
+from tunnelmap.models.network import Network, TrainingData, is_finite
+from tunnelmap.proofs.intake import Model, as_network, at_level
 from tunnelmap.proofs.outcome import CriticalPoints
-from tunnelmap.proofs.queries import critical_points, verdict, with_half_width
+from tunnelmap.proofs.queries import critical_points, verdict
 
 _MOST_BLOCKS = 23
 _MOST_FRAMES = 400
 
 
 def plot(
-    subject: Network | pd.DataFrame,
+    subject: Model | pd.DataFrame,
     *,
     ax: Axes | None = None,
     box: float | None = None,
-    level: float = 0.0,
+    level: float | None = None,
     data: tuple[ArrayLike, ArrayLike] | None = None,
+    dim: int | None = None,
 ) -> Figure:
-    """Draw a network with its verdict's evidence, or a frame from `Study.history`.
+    """Draw a network or a module with its verdict's evidence, or a frame from `Study.history`.
 
-    One input gives three panels, or only the fit in an `ax` of yours. `data` is (points, targets);
-    a network from a study brings its training data.
+    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. `data`
+    is (points, targets); a network from a study brings its training data. The rest is as for `verdict`.
     """
     if isinstance(subject, pd.DataFrame):
         if ax is not None or box is not None or level or data is not None:
@@ -49,12 +52,13 @@ def plot(
         draw_history(losses, verdicts, history)
         losses.set_title(style.architecture(history["network"].iloc[0]), fontsize=10)
         return figure
-    network = _with_data(with_half_width(subject, box), data)
-    result, points = verdict(network, level=level), _drawable_points(network)
+    network = _with_data(as_network(subject, dim, box=box), data)
+    result, (network, level) = verdict(network, level=level), at_level(network, level)
+    points = _drawable_points(network)
     title = f"{style.architecture(network)}\n{style.summary(result)}"
     title += "" if points.complete or not points else "\nthere may be more critical points"
     title += "\nslice through the anchor; the rest is projected" * (network.dim > 2)
-    if network.dim == 1 and ax is None:
+    if network.dim == 1 and ax is None and not network.is_general:
         figure = style.new_figure(12, 4.8)
         draw_panels(figure, network, result, points, level)
         figure.suptitle(title, fontsize=10)
@@ -70,28 +74,39 @@ def plot(
     return root
 
 
-def plot_layers(network: Network, blocks: Sequence[int] | None = None) -> Figure:
+def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None) -> Figure:
     """Draw how each layer deforms the plane, with its folds. Block 0 is the input layer.
 
-    By default all blocks are drawn, or 23 spread over a deeper network.
+    By default all blocks are drawn, or 23 spread over a deeper network. A module is cut into layers where
+    the fewest numbers pass from one activation to the next.
     """
-    network = resnet(network, "plot_layers")
-    if network.dim != 2 or network.width < 2 or not is_finite(network):
+    layers = Layers(network := as_network(network, dim))
+    if network.dim != 2 or min(layers.widths, default=0) < 2 or not is_finite(network):
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
-    first = int(not network.input_layer)
-    spread = np.unique(np.linspace(min(first, network.depth), network.depth, _MOST_BLOCKS).round()).tolist()
-    chosen = [
-        whole("each of blocks", block, 0, network.depth) for block in (spread if blocks is None else blocks)
-    ]
+    first, last = int(not network.input_layer), len(layers.widths) - 1
+    spread = np.unique(np.linspace(min(first, last), last, _MOST_BLOCKS).round()).tolist()
+    chosen = [whole("each of blocks", block, 0, last) for block in (spread if blocks is None else blocks)]
     figure = style.new_figure(2.9 * min(COLUMNS, len(chosen) + 1), 2.9 * (1 + len(chosen) // COLUMNS) + 0.7)
-    draw_layers(figure, network, chosen)
+    draw_layers(figure, layers, chosen)
     figure.suptitle(style.architecture(network), fontsize=10)
     return figure
 
 
-def animate(history: pd.DataFrame, path: str | os.PathLike[str], *, fps: float = 5) -> None:
-    """Save a frame from `Study.history` as a GIF: the network at each epoch, beside its curves."""
-    history, target = _checked_history(history), Path(path).expanduser()
+def animate(
+    history: pd.DataFrame | Sequence[Model],
+    path: str | os.PathLike[str],
+    *,
+    fps: float = 5,
+    dim: int | None = None,
+) -> None:
+    """Save a GIF of a frame from `Study.history`, with its curves, or of a list of networks or modules.
+
+    To film your own training loop, keep `Network.from_torch(module)` after each epoch.
+    """
+    has_curves, target = not isinstance(history, list | tuple) or not history, Path(path).expanduser()
+    if not has_curves:
+        history = pd.DataFrame({"epoch": range(len(history)), "network": list(history)})
+    history = _checked_history(history)
     if target.suffix.lower() != ".gif" or not target.parent.is_dir():
         raise InputError(
             f"the animation needs a path that ends in .gif, in a folder that exists, got {target}"
@@ -100,18 +115,24 @@ def animate(history: pd.DataFrame, path: str | os.PathLike[str], *, fps: float =
         raise InputError(
             f"an animation has at most {_MOST_FRAMES} frames, got {len(history)}; pass history[::10], say"
         )
-    figure = Figure(figsize=(10, 4.8))
-    axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
-    draw_history(axes["l"], axes["v"], history)
-    cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
+    networks = [as_network(each, dim) for each in history["network"]]
+    figure, cursors = Figure(figsize=(10 if has_curves else 5.4, 4.8)), []
+    if has_curves:
+        axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
+        draw_history(axes["l"], axes["v"], history)
+        cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
+    else:
+        axes = figure.subplot_mosaic("n")
     writer = PillowWriter(fps=number("fps", fps, 0.1, 100))  # type: ignore[arg-type]
     writer.setup(figure, target, dpi=80)
-    for epoch, network in zip(history["epoch"], history["network"], strict=True):
+    for epoch, network in zip(history["epoch"], networks, strict=True):
         result = verdict(network)
         axes["n"].clear()
         points = result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
-        axes["n"].set_title(f"epoch {epoch}: {style.summary(result)}", fontsize=10)
+        axes["n"].set_title(
+            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.summary(result)}", fontsize=10
+        )
         for cursor in cursors:
             cursor.set_xdata([epoch, epoch])
         writer.grab_frame()
@@ -135,7 +156,7 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
 
 def _drawable_points(network: Network) -> CriticalPoints:
     """None off a slice, where kinks leave them undefined, or of a flow, whose search takes a minute."""
-    is_kinked = network.activation in BUILT_IN and not BUILT_IN[network.activation].smooth
+    is_kinked = not why_sampled(network) and not logit_of(network).graph.is_smooth
     return (
         CriticalPoints()
         if network.dim > 2 or is_kinked or network.is_flow or not is_finite(network)

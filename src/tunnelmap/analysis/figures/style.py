@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
 
+from tunnelmap.models.general import GeneralNetwork
 from tunnelmap.models.network import Network
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
 
@@ -78,6 +79,8 @@ def axis_name(network: Network, axis: int) -> str:
 
 
 def architecture(network: Network) -> str:
+    if isinstance(network, GeneralNetwork):
+        return literal(network.name)
     kinds = [name for name in (network.block, network.activation) if name not in ("outer", "tanh")]
     sizes = f"depth {network.depth}, width {network.width}, ε = {network.eps:.3g}, δ = {network.delta:.3g}"
     return "neural ODE: " * network.is_flow + ", ".join([sizes, *kinds])

@@ -12,7 +12,6 @@ from tunnelmap.analysis.figures.map_figure import draw_map
 from tunnelmap.models.network import Network
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.queries import verdict
-from tunnelmap.store.keys import CELL_COLUMNS
 from tunnelmap.store.study import Study
 from tunnelmap.store.tables import varying
 
@@ -34,7 +33,7 @@ def typical(study: Study, outcome: str, count: int = 1) -> Iterator[Example]:
     for rank in sorted(
         {(2 * k + 1) * len(losses) // (2 * count) for k in range(count)} if len(losses) else ()
     ):
-        row = networks.loc[[losses.index[rank]], [*CELL_COLUMNS, "seed"]].to_dict("records")[0]
+        row = networks.loc[[losses.index[rank]], names].to_dict("records")[0]
         choice = {name: row[name] for name in names}
         yield Example(study.network(**choice), choice, rank + 1, len(losses))
 

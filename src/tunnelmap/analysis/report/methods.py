@@ -30,14 +30,21 @@ def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) ->
     sampled, total = cells["sampled"].sum(), len(networks)
     is_file = cells["data"] == "file"
     data = _listed(sorted({*cells["data"][~is_file], *cells["file"][is_file]}), False)
+    own = sorted(set(cells["block"][cells["graph"] != "none"]))
+    arguments = f", with the arguments {values('args')}" * bool((cells["args"] != "none").any())
     proof = "by enclosures of the network over boxes, or by a certificate that it has no critical point"
     sentences = [
-        f"We trained {total:,} residual networks h ← εh + δf(h) in {len(cells):,} cells, with "
-        f"{labels.sample_size(cells)} each, using tunnelmap{' ' * bool(versions)}{_listed(versions, False)}.",
-        f"The channel ratio α = δ/ε was {values('alpha')}, with ε {values('eps')}; the depth "
-        f"{values('depth')}; the width {values('width')}; the block {values('block')} with the activation "
-        f"{values('activation')} and batch norm {values('batch_norm')}; and the initial scale "
-        f"{values('init_scale')}, applied to {values('init_scope')}.",
+        f"We trained {total:,} {'networks' if own else 'residual networks h ← εh + δf(h)'} in {len(cells):,} "
+        f"cells, with {labels.sample_size(cells)} each, using "
+        f"tunnelmap{' ' * bool(versions)}{_listed(versions, False)}.",
+        *[
+            f"The channel ratio α = δ/ε was {values('alpha')}, with ε {values('eps')}; the depth "
+            f"{values('depth')}; the width {values('width')}; the block {values('block')} with the "
+            f"activation {values('activation')} and batch norm {values('batch_norm')}; and the initial scale "
+            f"{values('init_scale')}, applied to {values('init_scope')}."
+        ]
+        * bool((cells["activation"] != "none").any()),
+        *[f"The model was made with our own {_listed(own, False)}{arguments}."] * bool(own),
         *["Some starting weights were given by hand."] * bool((cells["init_weights"] != "none").any()),
         *["Networks of the kind ode are the flows of which those blocks are Euler steps."]
         * bool((cells["kind"] == "ode").any()),

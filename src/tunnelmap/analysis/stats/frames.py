@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, shown, suggestion
-from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import varying
 
 
@@ -24,8 +24,7 @@ def require(networks: pd.DataFrame, *columns: str) -> None:
 def axes_of(networks: pd.DataFrame) -> list[str]:
     """The settings that tell the frame's cells apart."""
     require(networks)
-    settings = [name for name in CELL_COLUMNS if name in networks]
-    cells, _ = grouped(networks, settings)
+    cells, _ = grouped(networks, setting_columns(networks))
     axes = varying(cells)
     if networks.duplicated([*axes, "seed"]).any():
         raise InputError("the frame holds a seed of some cell twice; it must have each network once")

@@ -1,15 +1,18 @@
-"""The activations. Each is defined in one module, with everything that training and proofs need of it."""
+"""The functions that a graph can hold. Each is defined once, with all that training and proofs need of it."""
 
-from tunnelmap.graph.operations.imported import imported
-from tunnelmap.graph.operations.kinds import Activation, BuiltIn
-from tunnelmap.graph.operations.piecewise import ABS, LEAKY_RELU, RELU
-from tunnelmap.graph.operations.sigmoid import SIGMOID
+from tunnelmap.graph.operations.exponential import ELU, EXP, LOG
+from tunnelmap.graph.operations.kinds import Function
+from tunnelmap.graph.operations.normal import NORMAL_CDF
+from tunnelmap.graph.operations.piecewise import ABS, IMPULSE, LEAKY_RELU, RELU, STEP
+from tunnelmap.graph.operations.powers import RECIPROCAL, SQRT, SQUARE
 from tunnelmap.graph.operations.softplus import SOFTPLUS
-from tunnelmap.graph.operations.tanh import TANH
+from tunnelmap.graph.operations.tanh import SIGMOID, TANH
+from tunnelmap.graph.operations.waves import COS, SIN
 
-BUILT_IN: dict[str, BuiltIn] = {each.name: each for each in (TANH, SIGMOID, SOFTPLUS, RELU, LEAKY_RELU, ABS)}
-
-
-def activation_named(name: str) -> Activation:
-    """A built-in activation, or the user's own at an import path."""
-    return BUILT_IN.get(name) or imported(name)
+FUNCTIONS: dict[str, Function] = {
+    each.name: each
+    for each in (
+        *(TANH, SIGMOID, SOFTPLUS, NORMAL_CDF, EXP, LOG, ELU, SIN, COS),
+        *(RELU, LEAKY_RELU, ABS, STEP, IMPULSE, SQUARE, SQRT, RECIPROCAL),
+    )
+}

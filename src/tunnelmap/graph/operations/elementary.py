@@ -1,4 +1,4 @@
-"""tanh and the logarithm in float64 lanes, with known errors.
+"""Elementary functions in float64 lanes, with known errors.
 
 They are built from correctly rounded operations alone, so no bound rests on the accuracy of a
 system's maths library. Errors are in units of u = 2^-53.
@@ -7,27 +7,17 @@ system's maths library. Errors are in units of u = 2^-53.
 import math
 from typing import Any
 
-from tunnelmap.jit.compiler import inline
-from tunnelmap.jit.lanes import Lanes, at_most, exponent, full_like, mantissa, where
-
-# 512 u: more than the absolute error of these, and of the bounds that activations make of them.
-SLACK = 2.0**-44
+from tunnelmap.jit.lanes import Lanes, at_most, clipped, nearest, polynomial, power_of_two, split, where
 
 _SATURATION = 20.0
 _DOUBLINGS = 8
-_EXPM1_SERIES = tuple(1 / math.factorial(k) for k in range(11, 0, -1))
+_EXP_SERIES = tuple(1 / math.factorial(k) for k in range(14, -1, -1))
 _ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
+_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(12, -1, -1))
+# The first has 32 bits, so its product with an exponent is exact.
+_LOG_2_PARTS = 0.6931471803691238, 1.9082149292705877e-10
 
 
-@inline
-def _polynomial(coefficients: tuple[float, ...], x: Lanes) -> Lanes:
-    value = full_like(x, coefficients[0])
-    for k in range(1, len(coefficients)):
-        value = value * x + coefficients[k]
-    return value
-
-
-@inline
 def tanh(x: Lanes) -> Lanes:
     """Within 64 u, from tanh |x| = −e / (e + 2) with e = expm1(−2|x|).
 
@@ -35,21 +25,37 @@ def tanh(x: Lanes) -> Lanes:
     2 u and, as e ≤ 0, amplifies nothing. The quotient at most doubles those 20 u, and adds 2 u.
     """
     y = at_most(abs(x), _SATURATION) * (-2.0 / 2**_DOUBLINGS)
-    e = y * _polynomial(_EXPM1_SERIES, y)
+    e = y * polynomial(_EXP_SERIES[3:-1], y)
     for _ in range(_DOUBLINGS):
         e = e * (e + 2.0)
     negative = e / (e + 2.0)
     return where(x < 0.0, negative, -negative)
 
 
-@inline
-def log(x: Lanes) -> Lanes:
-    """For 1 ≤ x ≤ 2^64, within (8 + 3 log x) u, from log m = 2 atanh((m − 1) / (m + 1)) near m = 1."""
-    m, power = mantissa(x), exponent(x)
+def log(x: Lanes, terms: int = len(_ATANH_SERIES)) -> Lanes:
+    """For a normal x > 0, within (8 + 3 |log x|) u, from log m = 2 atanh((m − 1) / (m + 1)) near m = 1."""
+    m, power = split(x)
     halve = m > math.sqrt(2.0)
     m, power = where(halve, m * 0.5, m), where(halve, power + 1.0, power)
     q = (m - 1.0) / (m + 1.0)
-    return 2.0 * q * _polynomial(_ATANH_SERIES, q * q) + power * 0.6931471805599453
+    return 2.0 * q * polynomial(_ATANH_SERIES[-terms:], q * q) + power * math.log(2)
+
+
+def exp(x: Lanes) -> Lanes:
+    """For |x| ≤ 700 within 16 u, relatively, as 2^k exp r with |r| < 0.35. Beyond, x counts as ±700."""
+    x = clipped(x, -700.0, 700.0)
+    power = nearest(x * (1 / math.log(2)))
+    return polynomial(_EXP_SERIES, x - power * _LOG_2_PARTS[0] - power * _LOG_2_PARTS[1]) * power_of_two(
+        power
+    )
+
+
+def sin(x: Lanes) -> Lanes:
+    """Within (32 + 4 |x|) u, from the series at x less the nearest multiple of π."""
+    turns = nearest(x * (1 / math.pi))
+    rest = clipped(x - turns * math.pi, -2.0, 2.0)
+    value = clipped(rest * polynomial(_SINE_SERIES, rest * rest), -1.0, 1.0)
+    return where((nearest(turns * 0.5) * 2.0).equals(turns), value, -value)
 
 
 def last_bits(x: Any) -> Any:

@@ -1,63 +1,36 @@
-"""tanh."""
+"""tanh, and the sigmoid as (1 + tanh(z/2)) / 2."""
 
 from typing import Any
 
 import numpy as np
 
 from tunnelmap.graph.operations.elementary import last_bits, log, tanh
-from tunnelmap.graph.operations.kinds import BuiltIn, Enclosed, Floats, Range
-from tunnelmap.jit.compiler import inline
-from tunnelmap.jit.lanes import Lanes, at_least, at_most, sqrt, where
+from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Function
+from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, sqrt, where
 
 # The fit below is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
 _SATURATION = 8.077412
 _LEAST_SLOPE = 2.0**-60
-# tanh'' = −2t(1 − t²) with t = tanh z turns at t = ±1/√3.
-_TURN = 3**-0.5
 
 
-def slope(z: Floats) -> Floats:
-    small = np.exp(-2 * abs(z))
-    return np.asarray(4 * small / (1 + small) ** 2)
-
-
-@inline
-def fast_tanh(x: Lanes) -> Lanes:
+def _fast(x: Lanes) -> Lanes:
     """A degree 9/8 rational minimax fit; within 4e-7 in float32."""
-    x = at_least(at_most(x, _SATURATION), -_SATURATION)
-    s = x * x
-    p = (((s * 1.5096996e-08 + 2.181121e-05) * s + 0.0035669417) * s + 0.1344069) * s + 1.0
-    q = (((s * 8.471928e-07 + 0.00034034072) * s + 0.026147084) * s + 0.46774018) * s + 1.0
-    return x * p / q
+    x = clipped(x, -_SATURATION, _SATURATION)
+    square = x * x
+    above = polynomial((1.5096996e-08, 2.181121e-05, 0.0035669417, 0.1344069, 1.0), square)
+    return x * above / polynomial((8.471928e-07, 0.00034034072, 0.026147084, 0.46774018, 1.0), square)
 
 
-@inline
-def fast(z: Lanes) -> tuple[Lanes, Lanes]:
-    value = fast_tanh(z)
-    return value, value
-
-
-@inline
-def slope_at(value: Lanes) -> Lanes:
-    return 1.0 - value * value
-
-
-@inline
-def _slopes_between(least: Lanes, greatest: Lanes) -> Range:
-    return slope_at(at_least(-least, greatest)), slope_at(at_least(at_least(least, -greatest), 0.0))
-
-
-@inline
-def enclose(low: Lanes, high: Lanes) -> Enclosed:
+def _enclose(low: Lanes, high: Lanes) -> Enclosed:
     """This holds for any s in (0, 1], so rounding in the chord's slope costs nothing but tightness.
 
     The remainder tanh z − s z is extreme at the ends or at the turning points ±atanh √(1 − s). If
     rounding moves a turning point out of the interval, an end is so near it that they agree to u².
     """
     least, greatest = tanh(low), tanh(high)
-    flattest, steepest = _slopes_between(least, greatest)
-    chord = (greatest - least) / at_least(high - low, 1e-300)
-    chord = at_least(at_most(at_least(chord, flattest), steepest), _LEAST_SLOPE)
+    far, near = at_least(-least, greatest), at_least(at_least(least, -greatest), 0.0)
+    chord = clipped((greatest - least) / at_least(high - low, 1e-300), 1.0 - far * far, 1.0 - near * near)
+    chord = at_least(chord, _LEAST_SLOPE)
     height = sqrt(1.0 - chord)
     turn = 0.5 * log((1.0 + height) * (1.0 + height) / chord)
     peak = height - chord * turn
@@ -65,30 +38,11 @@ def enclose(low: Lanes, high: Lanes) -> Enclosed:
     top, bottom = at_least(at_low, at_high), at_most(at_low, at_high)
     top = where((low <= turn) & (turn <= high), at_least(top, peak), top)
     bottom = where((low <= -turn) & (-turn <= high), at_most(bottom, -peak), bottom)
-    return least, greatest, chord, (top + bottom) * 0.5, (top - bottom) * 0.5
+    remainder = (top - bottom) * 0.5 + (chord * at_least(-low, high) + 1.0) * SLACK
+    return Enclosed(least - SLACK, greatest + SLACK, chord, (top + bottom) * 0.5, remainder)
 
 
-@inline
-def slope_bounds(low: Lanes, high: Lanes) -> Range:
-    return _slopes_between(tanh(low), tanh(high))
-
-
-@inline
-def _curvature_at(value: Lanes) -> Lanes:
-    return -2.0 * value * slope_at(value)
-
-
-@inline
-def curvature_bounds(low: Lanes, high: Lanes) -> Range:
-    """Extreme at an end, or at the point of the interval that is nearest to a turn."""
-    least, greatest = tanh(low), tanh(high)
-    first, last = _curvature_at(least), _curvature_at(greatest)
-    trough = _curvature_at(at_most(at_least(least, _TURN), greatest))
-    crest = _curvature_at(at_most(at_least(least, -_TURN), greatest))
-    return at_most(at_most(first, last), trough), at_least(at_least(first, last), crest)
-
-
-def precise(z: Any) -> Any:
+def _precise(z: Any) -> Any:
     intervals = z.ctx
     if abs(z).b > 1e6:
         # exp would take ever longer; tanh is monotone, and beyond 1e3 it is ±1 to all these bits.
@@ -97,19 +51,35 @@ def precise(z: Any) -> Any:
     return z if z == 0 else 1 - 2 / (last_bits(intervals.exp(2 * z)) + 1)
 
 
-TANH = BuiltIn(
+TANH = Function(
     name="tanh",
     value=np.tanh,
-    slope=slope,
     on_tensor=lambda z: z.tanh(),
-    least_slope=0.0,
-    greatest_slope=1.0,
-    slope_never_zero=True,
-    bounded=True,
-    fast=fast,
-    fast_slope=slope_at,
-    enclose=enclose,
-    slope_bounds=slope_bounds,
-    curvature_bounds=curvature_bounds,
-    precise=precise,
+    slope=lambda _, value: 1 - value * value,
+    fast=_fast,
+    enclose=_enclose,
+    precise=_precise,
+    is_rising=True,
+)
+
+
+def _enclose_sigmoid(low: Lanes, high: Lanes) -> Enclosed:
+    """The slack of tanh has room for these few roundings."""
+    least, greatest, chord, offset, remainder = _enclose(low * 0.5, high * 0.5)
+    return Enclosed(
+        least * 0.5 + 0.5, greatest * 0.5 + 0.5, chord * 0.25, offset * 0.5 + 0.5, remainder * 0.5
+    )
+
+
+SIGMOID = Function(
+    name="sigmoid",
+    value=lambda z: np.exp(np.minimum(z, 0)) / (1 + np.exp(-abs(z))),
+    on_tensor=lambda z: z.sigmoid(),
+    # With the value in it once, intervals bound this tightly.
+    slope=lambda _, value: 0.25 - (value - 0.5).apply("square"),
+    fast=lambda z: _fast(z * 0.5) * 0.5 + 0.5,
+    enclose=_enclose_sigmoid,
+    precise=lambda z: (1 + _precise(z / 2)) / 2,
+    is_nonnegative=True,
+    is_rising=True,
 )

@@ -1,239 +1,228 @@
-"""The kernel that bounds a network over boxes by affine arithmetic, one box in each vector lane.
+"""The kernel that bounds any graph over boxes by affine arithmetic, one box in each vector lane.
 
-A unit's value is enclosed twice: by a form c + Σ a_k η_k over shared noise symbols |η_k| ≤ 1, and
-by a plain interval. Each input has a symbol, and each step adds one a unit that takes its remainder
-and all rounding error. Forms are tight on small boxes, intervals on large ones, and every step
-works on the intersection. `docs/proofs.md` has the error analysis.
+A value is enclosed twice: by a form c + Σ a_k η_k ± e over shared noise symbols |η_k| ≤ 1, and by a plain
+interval. Each input has a symbol, and a function may add one for its remainder. Forms are tight on small
+boxes, intervals on large ones, and every step works on the intersection. The kernel interprets the steps
+of a `program`, so it is compiled once for all models. `docs/proofs.md` has the error analysis.
 """
 
+import functools
+import math
 from typing import NamedTuple
 
-import numpy as np
+from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations.kinds import UNDERFLOW, Enclosed
+from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, Code, Memory, Variable, vector
+from tunnelmap.jit.lanes import Lanes, Operand, at_least, at_most, where
+from tunnelmap.jit.targets import HostKernel
 
-from tunnelmap.graph.operations.elementary import SLACK
-from tunnelmap.graph.operations.kinds import BuiltIn
-from tunnelmap.jit.compiler import inline, kernel
-from tunnelmap.jit.lanes import ROW, Lanes, Slots, at_least, at_most, full_like, slots, where
-from tunnelmap.models.network import Floats, Network
-
-UNDERFLOW = 1e-150
+ROW = 16
 _OVERFLOW = 1e150
+_LANES = vector(FLOAT64, ROW)
 
-# A unit is a run of slots: these four, then its form's centre and coefficients.
-_LOW, _HIGH, _MAGNITUDE, _ERROR, _CENTRE = range(5)
+# A value is a run of slots: these four, then its form's centre and coefficients. The magnitude is at
+# least the sum of the form's absolute terms, and at least both ends of the interval.
+_LOW, _HIGH, _MAGNITUDE, _ERROR, FORM = range(5)
 
-
-class Arrays(NamedTuple):
-    """A network for the kernels. With outer blocks, `w_tilde` and `b_tilde` have no layers."""
-
-    eps: float
-    delta: float
-    input_layer: bool
-    w_in: Floats
-    b_in: Floats
-    w: Floats
-    b: Floats
-    w_out: Floats
-    b_out: float
-    w_tilde: Floats
-    b_tilde: Floats
-
-
-def arrays_of(network: Network) -> Arrays:
-    fields = {name: getattr(network, name) for name in Arrays._fields}
-    if network.block == "outer":
-        fields.update(w_tilde=np.empty((0, 0, 0)), b_tilde=np.empty((0, 0)))
-    return Arrays(**fields)
+KINDS = ("input", "linear", "product", "output", *FUNCTIONS)
 
 
 class Step(NamedTuple):
-    """target ← eps target + delta σ(w source + b), without the σ unless `activates`.
+    """The head of a step in a program, which so many `operands` follow.
 
-    Source and target are 0 for the state h, and 1 for the inner units of a canonical block.
+    Its value has `length` entries in its form, or 0 for an interval alone. Where `symbol` is not 0, that
+    entry takes the form's error.
     """
 
-    w: Floats
-    b: Floats
-    eps: float
-    delta: float
-    activates: bool
-    source: int
-    target: int
-    layer: int
+    kind: int
+    slot: int
+    length: int
+    symbol: int
+    is_nonnegative: int
+    operands: int
 
 
-@inline
-def step_count(network: Arrays) -> int:
-    return 1 + len(network.w) + len(network.w_tilde)
+class Source(NamedTuple):
+    """An operand. `number` is that of its coefficient in a linear step, or else that of the input or output.
 
-
-@inline
-def step_of(network: Arrays, index: int) -> Step:
-    """The input layer is layer 0, and a canonical block takes two steps."""
-    if index == 0:
-        return Step(network.w_in, network.b_in, 0.0, 1.0, network.input_layer, 0, 0, 0)
-    eps, delta = network.eps, network.delta
-    if len(network.w_tilde) == 0:
-        return Step(network.w[index - 1], network.b[index - 1], eps, delta, True, 0, 0, index)
-    block = (index - 1) // 2
-    if index % 2:
-        return Step(network.w[block], network.b[block], 0.0, 1.0, True, 0, 1, block + 1)
-    return Step(network.w_tilde[block], network.b_tilde[block], eps, delta, False, 1, 0, block + 1)
-
-
-def scratch_shape(network: Network) -> tuple[int, ...]:
-    """Room for the state, the inner units and the sums."""
-    inner = network.w.shape[1]
-    symbols = (
-        network.dim + network.width + network.depth * (inner + network.width * (network.block != "outer"))
-    )
-    return 3, max(network.width, network.dim, inner), _CENTRE + 1 + symbols, ROW
-
-
-class _Units(NamedTuple):
-    first: Slots
-    stride: int
-    rounding: float
-
-
-@inline
-def _unit(units: _Units, index: int) -> Slots:
-    return units.first + index * units.stride
-
-
-@inline
-def _combine(z: Slots, weights: Floats, bias: float, units: _Units, terms: int) -> None:
-    """z = weights · units + bias, where forms have `terms` entries. z's interval is the intersection."""
-    form = z + _CENTRE
-    low = high = full_like(z[_LOW], bias)
-    magnitude = abs(low)
-    for j in range(len(weights)):
-        weight, h = weights[j], _unit(units, j)
-        if j == 0:
-            for k in range(terms):
-                form[k] = h[_CENTRE + k] * weight
-        else:
-            for k in range(terms):
-                form[k] += h[_CENTRE + k] * weight
-        low += h[_LOW if weight >= 0 else _HIGH] * weight
-        high += h[_HIGH if weight >= 0 else _LOW] * weight
-        magnitude += h[_MAGNITUDE] * abs(weight)
-    form[0] += bias
-    error = magnitude * units.rounding + UNDERFLOW
-    spread = error
-    for k in range(1, terms):
-        spread += abs(form[k])
-    z[_LOW] = at_least(low - error, form[0] - spread)
-    z[_HIGH] = at_most(high + error, form[0] + spread)
-    z[_MAGNITUDE], z[_ERROR] = magnitude, error
-
-
-@inline
-def _activate(activation: BuiltIn, step: Step, h: Slots, z: Slots, terms: int, rounding: float) -> Lanes:
-    """h ← εh + δσ(z). Returns the coefficient of the new symbol."""
-    eps, delta, zero = step.eps, step.delta, full_like(z[_LOW], 0.0)
-    if step.activates:
-        least, greatest, slope, offset, remainder = activation.enclose(z[_LOW], z[_HIGH])
-    else:
-        least, greatest, slope, offset, remainder = z[_LOW], z[_HIGH], zero + 1.0, zero, zero
-    gain, magnitude = slope * delta, zero
-    h[_CENTRE] = h[_CENTRE] * eps + z[_CENTRE] * gain + offset * delta
-    for k in range(_CENTRE + 1, _CENTRE + terms):
-        h[k] = h[k] * eps + z[k] * gain
-        magnitude += abs(h[k])
-    reach = slope * z[_MAGNITUDE] if activation.bounded else z[_MAGNITUDE]
-    error = (h[_MAGNITUDE] * abs(eps) + (reach + 1.0) * abs(delta)) * (rounding + SLACK) + UNDERFLOW
-    fresh = (remainder + abs(slope) * z[_ERROR]) * abs(delta) + error
-    skip_low, skip_high = (h[_LOW], h[_HIGH]) if eps >= 0 else (h[_HIGH], h[_LOW])
-    step_low, step_high = (least, greatest) if delta >= 0 else (greatest, least)
-    h[_LOW] = skip_low * eps + step_low * delta - error
-    h[_HIGH] = skip_high * eps + step_high * delta + error
-    h[_MAGNITUDE] = at_least(abs(h[_CENTRE]) + magnitude + fresh, at_least(-h[_LOW], h[_HIGH]))
-    return fresh
-
-
-@inline
-def _clear(units: _Units, count: int, first: int, end: int) -> None:
-    for i in range(count):
-        for k in range(first, end):
-            _unit(units, i)[k] = 0.0
-
-
-@inline
-def _take(activation: BuiltIn, step: Step, source: _Units, target: _Units, sums: _Units, terms: int) -> Lanes:
-    """Take a step, which leaves the arguments of σ in `sums`. Returns the sum of all magnitudes."""
-    count, width = step.w.shape
-    for i in range(count):
-        _combine(_unit(sums, i), step.w[i], step.b[i], source, terms)
-    if step.target:
-        _clear(target, count, 0, _CENTRE + terms)
-        _clear(source, width, _CENTRE + terms, _CENTRE + terms + count)
-    _clear(target, count, _CENTRE + terms, _CENTRE + terms + count)
-    total = full_like(sums.first[0], 0.0)
-    for i in range(count):
-        h, z = _unit(target, i), _unit(sums, i)
-        h[_CENTRE + terms + i] = _activate(activation, step, h, z, terms, sums.rounding)
-        total += h[_MAGNITUDE] + z[_MAGNITUDE]
-    return total
-
-
-@inline
-def _start(state: Floats, centres: Floats, radii: Floats, row: int) -> None:
-    """The first units become the coordinates of a row of boxes, and the rest zero. The last box repeats."""
-    count, dim = centres.shape
-    units = _Units(slots(state), state.shape[1], 0.0)
-    _clear(units, len(state), 0, _CENTRE + 1 + dim)
-    for j in range(dim):
-        for lane in range(ROW):
-            box = min(row * ROW + lane, count - 1)
-            state[j, _CENTRE, lane] = centres[box, j]
-            state[j, _CENTRE + 1 + j, lane] = radii[min(box, len(radii) - 1), j]
-        h = _unit(units, j)
-        centre, radius = h[_CENTRE], h[_CENTRE + 1 + j]
-        h[_LOW], h[_HIGH], h[_MAGNITUDE] = centre - radius, centre + radius, abs(centre) + radius
-
-
-@kernel(variant=lambda activation, *_: activation)
-def bound(
-    activation: BuiltIn,
-    network: Arrays,
-    centres: Floats,
-    radii: Floats,
-    scratch: Floats,
-    logits: Floats,
-    arguments: Floats,
-) -> None:
-    """Fills `logits` (2, boxes), and `arguments` (rows, layers, units, 2, ROW) of σ if that has rows.
-
-    `radii` has a row for each box, or one for all.
+    Those with longer forms come first.
     """
-    stride = scratch.shape[2]
-    # A step's sums have under `stride` terms, and round by under 2 stride 2^-53 of their magnitude.
-    rounding = (stride + 8) * 2.0**-51
-    sums = _Units(slots(scratch[2]), stride, rounding)
-    for row in range(logits.shape[1] // ROW):
-        _start(scratch[0], centres, radii, row)
-        terms, total = 1 + centres.shape[1], full_like(sums.first[0], 0.0)
-        for index in range(step_count(network)):
-            step = step_of(network, index)
-            source = _Units(slots(scratch[step.source]), stride, rounding)
-            target = _Units(slots(scratch[step.target]), stride, rounding)
-            total += _take(activation, step, source, target, sums, terms)
-            terms += len(step.w)
-            if len(arguments) and step.activates:
-                ends = slots(arguments[row, step.layer])
-                for i in range(len(step.w)):
-                    ends[2 * i], ends[2 * i + 1] = _unit(sums, i)[_LOW], _unit(sums, i)[_HIGH]
-        logit = sums.first
-        _combine(logit, network.w_out, network.b_out, _Units(slots(scratch[0]), stride, rounding), terms)
-        finite = total + logit[_MAGNITUDE] < _OVERFLOW
-        slots(logits[0])[row] = where(finite, logit[_LOW], -np.inf)
-        slots(logits[1])[row] = where(finite, logit[_HIGH], np.inf)
+
+    number: int
+    slot: int
+    length: int
 
 
-@kernel(variant=lambda activation, *_: activation)
-def slopes_of(activation: BuiltIn, arguments: Floats) -> None:
-    """Turns bounds on the arguments of σ, in place, into bounds on its slopes, to within SLACK."""
-    ends = slots(arguments)
-    for k in range(0, arguments.size // ROW, 2):
-        ends[k], ends[k + 1] = activation.slope_bounds(ends[k], ends[k + 1])
+@functools.cache
+def kernel() -> HostKernel:
+    """Takes the addresses and counts that `_Interpreter.run` names."""
+    code = Code()
+    with code.function(ENTRY, 8) as words:
+        _Interpreter(code).run(*words)
+    return HostKernel("bounds", code)
+
+
+class _Interpreter:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+
+    def run(self, *words: Lanes) -> None:
+        """`constants` has a middle and a radius each. `results` is (outputs, 2, boxes padded to whole rows).
+
+        `places` is (2, boxes, dim): the centres, then the radii.
+        """
+        program, size, constants, scratch, places, dim, boxes, results = words
+        code = self.code
+        self.constants, self.scratch = code.memory(constants, FLOAT64), code.memory(scratch, _LANES)
+        self.zero, rows = code.constant(_LANES, 0.0), (boxes + (ROW - 1)) >> int(math.log2(ROW))
+        with code.loop(0, rows) as row:
+            # The sum of all magnitudes, which is huge or NaN if anything overflowed or was undefined.
+            self.watch = code.variable(self.zero)
+            with code.loop(0, size, len(Step._fields)) as place:
+                head = code.memory(program, INT32) + place
+                _, slot, self.length, self.symbol, self.is_nonnegative, self.count = (
+                    head[k] for k in range(len(Step._fields))
+                )
+                self.target, self.operands = self.scratch + slot, head + len(Step._fields)
+                enclosed = [code.variable(self.zero) for _ in Enclosed._fields]
+                for kind in (KINDS[case] for case in code.cases(head[0], len(KINDS))):
+                    index, source, _ = self._operand(0)
+                    if kind == "input":
+                        self._input(code.memory(places, FLOAT64), row.now(), boxes, dim)
+                    elif kind == "output":
+                        self._output(source, code.memory(results, _LANES) + (2 * index * rows + row), rows)
+                    elif kind in FUNCTIONS:
+                        found = FUNCTIONS[kind].enclose(source[_LOW], source[_HIGH])
+                        for variable, value in zip(enclosed, found, strict=True):
+                            variable.set(value)
+                    elif kind == "linear":
+                        self._linear()
+                    else:
+                        self._product()
+                with code.when(head[0] >= KINDS.index(next(iter(FUNCTIONS)))):
+                    self._function(Enclosed(*(each.now() for each in enclosed)))
+                place += self.count * len(Source._fields)
+
+    def _operand(self, rank: Lanes | int) -> tuple[Lanes, Memory, Lanes]:
+        fields = self.operands + rank * len(Source._fields)
+        return fields[0], self.scratch + fields[1], fields[2]
+
+    def _input(self, places: Memory, row: Lanes, boxes: Lanes, dim: Lanes) -> None:
+        """The last box repeats. A negative axis stands for the number 1."""
+        axis, target = self._operand(0)[0], self.target
+        target[FORM], target[_ERROR] = 1.0, 0.0
+        with self.code.when(axis >= 0), self.code.loop(0, ROW) as lane:
+            box = at_most(row * ROW + lane, boxes - 1)
+            for slot, first in ((FORM, 0), (_ERROR, boxes)):
+                Memory(self.code, (target + slot).pointer, FLOAT64, 8)[lane] = places[
+                    (box + first) * dim + axis
+                ]
+        centre, radius = target[FORM], target[_ERROR]
+        self._clear(axis.like(1))
+        magnitude = abs(centre) + radius
+        reach = where(radius > 0.0, radius + magnitude * 2.0**-51, 0.0)
+        self.watch += magnitude
+        self._finish(centre - reach, centre + reach, magnitude * (1 + 2.0**-49), radius)
+
+    def _output(self, source: Memory, results: Memory, rows: Lanes) -> None:
+        is_finite = self.watch < _OVERFLOW
+        results[0] = where(is_finite, source[_LOW], -math.inf)
+        results[rows] = where(is_finite, source[_HIGH], math.inf)
+
+    def _linear(self) -> None:
+        code = self.code
+        low, high, centre, magnitude, error, doubt = (code.variable(self.zero) for _ in range(6))
+        with code.loop(0, self.count) as rank:
+            index, source, _ = self._operand(rank)
+            factor, radius = self.constants[2 * index], self.constants[2 * index + 1]
+            lower = where(factor < 0.0, _HIGH, index.like(_LOW))
+            low += source[lower] * factor
+            high += source[_LOW + _HIGH - lower] * factor
+            centre += source[FORM] * factor
+            magnitude += source[_MAGNITUDE] * abs(factor)
+            error += source[_ERROR] * abs(factor)
+            doubt += source[_MAGNITUDE] * radius
+        (first, x, x_length), (second, y, y_length) = (
+            self._operand(0),
+            self._operand(at_most(self.count - 1, 1)),
+        )
+        y_length = where(self.count > 1, y_length, 0)
+        spread = self._mix(
+            (x, x_length, self.constants[2 * first]), (y, y_length, self.constants[2 * second])
+        )
+        with code.when((self.count > 2) & (self._operand(at_most(self.count - 1, 2))[2] > 1)):
+            with code.loop(2, self.count) as rank:
+                index, source, length = self._operand(rank)
+                factor = self.zero.like(self.constants[2 * index])
+                with code.loop(FORM + 1, FORM + length) as k:
+                    self.target[k] += source[k] * factor
+            spread.set(0.0)
+            with code.loop(FORM + 1, FORM + self.length) as k:
+                spread += abs(self.target[k])
+        rounding = self._rounding(magnitude + doubt) + doubt
+        self.watch += magnitude + rounding
+        self._intersect(low - rounding, high + rounding, centre, spread, error + rounding)
+
+    def _product(self) -> None:
+        """With m and n the middles of the intervals, xy = n x + m y − mn + (x − m)(y − n)."""
+        (_, x, x_length), (_, y, y_length) = self._operand(0), self._operand(1)
+        corners = [x[one] * y[other] for one in (_LOW, _HIGH) for other in (_LOW, _HIGH)]
+        low, high = functools.reduce(at_most, corners), functools.reduce(at_least, corners)
+        m, n = ((each[_LOW] + each[_HIGH]) * 0.5 for each in (x, y))
+        spread = self._mix((x, x_length, n), (y, y_length, m))
+        remainder = at_least(x[_HIGH] - m, m - x[_LOW]) * at_least(y[_HIGH] - n, n - y[_LOW])
+        self.watch += (magnitude := x[_MAGNITUDE] * y[_MAGNITUDE] * 4.0)
+        rounding = self._rounding(magnitude)
+        error = remainder + abs(n) * x[_ERROR] + abs(m) * y[_ERROR] + rounding
+        self._intersect(low - rounding, high + rounding, n * x[FORM] + m * y[FORM] - m * n, spread, error)
+
+    def _function(self, f: Enclosed) -> None:
+        _, source, length = self._operand(0)
+        self.target[FORM] = where(self.length > 0, source[FORM] * f.slope + f.offset, 0.0)
+        with self.code.loop(FORM + 1, FORM + length) as k:
+            self.target[k] = source[k] * f.slope
+        self._clear(length)
+        magnitude = abs(f.slope) * source[_MAGNITUDE] + abs(f.offset) + f.remainder
+        rounding, ends = self._rounding(magnitude), at_least(-f.least, f.greatest)
+        error = f.remainder + abs(f.slope) * source[_ERROR] + rounding
+        self.watch += magnitude + (f.greatest - f.least)
+        self._finish(
+            f.least, f.greatest, where(self.length > 0, at_least(magnitude + rounding, ends), ends), error
+        )
+
+    def _mix(self, longer: tuple[Memory, Lanes, Lanes], shorter: tuple[Memory, Lanes, Lanes]) -> Variable:
+        """Sets the coefficients from two forms, each with its length and factor. Returns their spread."""
+        (x, x_length, a), (y, y_length, b) = longer, shorter
+        a, b, spread = self.zero.like(a), self.zero.like(b), self.code.variable(self.zero)
+        with self.code.loop(FORM + 1, FORM + y_length) as k:
+            self.target[k] = value = x[k] * a + y[k] * b
+            spread += abs(value)
+        with self.code.loop(FORM + at_least(y_length, 1), FORM + x_length) as k:
+            self.target[k] = value = x[k] * a
+            spread += abs(value)
+        self._clear(x_length)
+        return spread
+
+    def _clear(self, start: Lanes) -> None:
+        with self.code.loop(FORM + start, FORM + self.length) as k:
+            self.target[k] = 0.0
+
+    def _rounding(self, magnitude: Lanes) -> Lanes:
+        """Twice what the sums of a step, over its operands and over its form, can err by."""
+        return magnitude * ((self.count + self.length + 8).to(FLOAT64) * 2.0**-52) + UNDERFLOW
+
+    def _intersect(self, low: Lanes, high: Lanes, centre: Lanes, spread: Lanes, error: Lanes) -> None:
+        has_form, reach = self.length > 0, spread + error
+        self.target[FORM] = where(has_form, centre, 0.0)
+        low = where(has_form, at_least(low, centre - reach), low)
+        high = where(has_form, at_most(high, centre + reach), high)
+        self._finish(
+            low, high, at_least(where(has_form, abs(centre) + reach, 0.0), at_least(-low, high)), error
+        )
+
+    def _finish(self, low: Lanes, high: Lanes, magnitude: Lanes, error: Operand) -> None:
+        target = self.target
+        target[_LOW], target[_HIGH] = where(self.is_nonnegative > 0, at_least(low, 0.0), low), high
+        target[_MAGNITUDE], target[_ERROR] = magnitude, error
+        with self.code.when(self.symbol > 0):
+            target[FORM + self.symbol], target[_ERROR] = error, 0.0

@@ -6,17 +6,19 @@ from typing import Any
 import numpy as np
 from mpmath.ctx_iv import MPIntervalContext
 
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.models.graphs import logit_of
 from tunnelmap.models.network import Floats, Network
-from tunnelmap.proofs.bounds.network import Bounds, NetworkBounds
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.program import Bounds
 
 _BITS = 512
 _STEP = 2.0**-200
 
 
-def is_inner(network: Network, enclosure: NetworkBounds, point: Floats, level: float) -> bool | None:
+def is_inner(network: Network, bounds: NetworkBounds, point: Floats, level: float) -> bool | None:
     """Whether the logit is below the level; None when even 512 bits do not tell."""
-    (low,), (high,) = enclosure.logits(point[None], 0.0)
+    (low,), (high,) = bounds.logits(point[None], 0.0)
     if low < level <= high:
         logit = _precise_logit(network, point)
         low, high = logit.a, logit.b
@@ -42,22 +44,19 @@ def _intervals() -> Any:
 
 def _precise_logit(network: Network, point: Floats, stepped_axis: int | None = None) -> Any:
     """An interval that stays a point while the arithmetic is exact, as for a logit of exactly 0."""
-    intervals, activate = _intervals(), BUILT_IN[network.activation].precise
-
-    def affine(weights: Floats, bias: float, h: list[Any]) -> Any:
-        return sum(
-            (x * float(weight) for x, weight in zip(h, weights, strict=True)), intervals.mpf(float(bias))
-        )
-
-    def layer(w: Floats, b: Floats, h: list[Any], activates: bool = True) -> list[Any]:
-        sums = [affine(row, bias, h) for row, bias in zip(w, b, strict=True)]
-        return list(map(activate, sums)) if activates else sums
-
+    intervals, (graph, weights) = _intervals(), logit_of(network)
     inputs = [intervals.mpf(float(x)) + _STEP * (axis == stepped_axis) for axis, x in enumerate(point)]
-    h = layer(network.w_in, network.b_in, inputs, network.input_layer)
-    for index, (w, b) in enumerate(zip(network.w, network.b, strict=True)):
-        residual = layer(w, b, h)
-        if network.w_tilde is not None and network.b_tilde is not None:
-            residual = layer(network.w_tilde[index], network.b_tilde[index], residual, activates=False)
-        h = [x * network.eps + step * network.delta for x, step in zip(h, residual, strict=True)]
-    return affine(network.w_out, network.b_out, h)
+    try:
+        (logit,) = graph.evaluate(
+            inputs, list(map(intervals.mpf, weights.tolist())), intervals.mpf, on_intervals
+        )
+    except (ValueError, ArithmeticError):
+        # An argument has left its function's domain.
+        return intervals.mpf(["-inf", "inf"])
+    return logit
+
+
+def on_intervals(op: str, z: Any, other: Any = None) -> Any:
+    if op == "maximum":
+        return z.ctx.mpf([max(z.a, other.a), max(z.b, other.b)])
+    return FUNCTIONS[op].precise(z)

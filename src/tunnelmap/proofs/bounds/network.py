@@ -1,113 +1,95 @@
 """Proved bounds on one network over boxes, each given as centre ± radii."""
 
-from collections.abc import Callable
+import functools
+import itertools
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.graph.operations import BUILT_IN
-from tunnelmap.graph.operations.elementary import SLACK
-from tunnelmap.jit.lanes import ROW, aligned_zeros
-from tunnelmap.models.network import Floats, Network, resnet
-from tunnelmap.proofs.bounds import affine, cones, jets
-from tunnelmap.proofs.theorems.corners import has_full_row_rank
-
-_NO_ARGUMENTS = np.empty((0, 0, 0, 2, ROW))
-# Bounds on the arguments of σ take 16 bytes a unit and box, so only this many are held at once.
-_ARGUMENTS_AT_ONCE = 2**17
+from tunnelmap.graph.derivatives import slopes, tangents
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.scalar import ONE, ZERO, dot, leaves, ordered
+from tunnelmap.graph.waists import minors_of, stretches
+from tunnelmap.models.graphs import logit_of
+from tunnelmap.models.network import Floats, Network
+from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
 
 
 class LogitBounds(Protocol):
     def logits(self, centres: Floats, radii: Floats | float) -> tuple[Floats, Floats]: ...
 
 
-class Bounds(NamedTuple):
-    low: Floats
-    high: Floats
-
-
 class NetworkBounds:
-    """For finite weights and a built-in activation. Radii broadcast against the centres (boxes, dim)."""
+    """For finite weights and a graph. Radii broadcast against the centres (boxes, dim)."""
 
     def __init__(self, network: Network) -> None:
-        self._activation = BUILT_IN[network.activation]
-        self._network = affine.arrays_of(resnet(network, "a proof"))
-        self._scratch = aligned_zeros(affine.scratch_shape(network), np.float64)
+        self._network, (self._graph, self._weights) = network, logit_of(network)
+        self._logits = Runner(program_of(self._graph), self._weights)
+
+    def __reduce__(self) -> tuple[type, tuple[Network]]:
+        """A verdict holds these for its evidence, and addresses mean nothing in a copy."""
+        return NetworkBounds, (self._network,)
 
     def logits(self, centres: Floats, radii: Floats | float) -> Bounds:
         """A lower and an upper bound for each box, infinite where the arithmetic could overflow."""
-        return self._bound(centres, radii, _NO_ARGUMENTS)
-
-    def slopes(self, centres: Floats, radii: Floats | float) -> Bounds:
-        """Each unit's least and greatest slope over all the boxes, as (1 + depth, units).
-
-        The first row is the input layer's. Entries beyond a layer's own units mean nothing.
-        """
-        arguments = self._arguments(len(centres))
-        slack = SLACK if np.isfinite(self._bound(centres, radii, arguments).low).all() else np.inf
-        affine.slopes_of(self._activation, arguments)
-        return Bounds(
-            np.fmax(arguments[..., 0, :].min(axis=(0, -1)) - slack, self._activation.least_slope),
-            np.fmin(arguments[..., 1, :].max(axis=(0, -1)) + slack, self._activation.greatest_slope),
-        )
+        low, high = self._logits(centres, radii)
+        return Bounds(low[0], high[0])
 
     def derivatives(self, centres: Floats, radii: Floats | float) -> tuple[Bounds, Bounds]:
         """Bounds on each box's gradient (boxes, dim) and Hessian (boxes, dim, dim)."""
         dim = centres.shape[1]
-        jet = self._in_parts(self._jets, centres, radii).transpose(1, 0, 2)
-        rows, columns = np.sort(np.indices((dim, dim)), axis=0)
-        second = dim + rows * dim - rows * (rows + 1) // 2 + columns
-        return Bounds(*jet[..., :dim]), Bounds(*jet[..., second])
+        sides = [side[1:].T for side in self._derivatives(centres, radii)]
+        return Bounds(*(x[:, :dim] for x in sides)), Bounds(
+            *(x[:, dim:].reshape(-1, dim, dim) for x in sides)
+        )
 
     def is_regular(self, centres: Floats, radii: Floats | float) -> NDArray[np.bool_]:
-        """Boxes on which the gradient is proved not to vanish, by a fast test for widths 1 and 2 alone."""
-        if not self._has_cones:
-            return np.zeros(len(centres), bool)
-        return self._in_parts(self._cones, centres, radii) > 0
+        """Boxes on which the gradient is proved not to vanish.
+
+        That holds if it does not vanish at some waist, and no stretch before that one loses rank. So a
+        saturated layer, whose slopes are too small to bound away from 0, does not stand in the way.
+        """
+        low, high = self._at_waists(centres, radii)
+        is_sure = np.logical_or.reduceat((low > 0) | (high < 0), _at_waists(self._graph)[1])
+        full_rank, not_zero = np.logical_and.accumulate(is_sure[0::2]), is_sure[1::2]
+        return np.asarray((full_rank & not_zero).any(axis=0))
 
     @cached_property
-    def _has_cones(self) -> bool:
-        width, dim = self._network.w_in.shape
-        if not (width <= min(2, dim) and self._activation.slope_never_zero and self._network.w_out.any()):
-            return False
-        return bool(has_full_row_rank(self._network.w_in))
+    def _at_waists(self) -> Runner:
+        return Runner(program_of(_at_waists(self._graph)[0]), self._weights)
 
-    def _in_parts(
-        self, function: Callable[[Floats, Floats], Floats], centres: Floats, radii: Floats | float
-    ) -> Floats:
-        size = ROW * max(1, _ARGUMENTS_AT_ONCE // self._arguments(1).size)
-        radii, starts = np.broadcast_to(radii, centres.shape), range(0, len(centres), size)
-        return np.concatenate([function(centres[k : k + size], radii[k : k + size]) for k in starts])
+    @cached_property
+    def _derivatives(self) -> Runner:
+        return Runner(program_of(_with_derivatives(self._graph), with_forms=1), self._weights)
 
-    def _cones(self, centres: Floats, radii: Floats) -> Floats:
-        arguments = self._arguments(len(centres))
-        is_finite = np.isfinite(self._bound(centres, radii, arguments).low)
-        affine.slopes_of(self._activation, arguments)
-        proved = np.zeros(len(arguments) * ROW)
-        cones.never_vanishes(cones.planar(self._network), arguments, proved)
-        return np.asarray(proved[: len(centres)] * is_finite)
 
-    def _jets(self, centres: Floats, radii: Floats) -> Floats:
-        """(boxes, 2, entries)."""
-        arguments, shape = self._arguments(len(centres)), jets.entries_shape(centres.shape[1])
-        overflowed = ~np.isfinite(self._bound(centres, radii, arguments).low)
-        derivatives = np.empty((len(arguments), *shape))
-        scratch = aligned_zeros((*self._scratch.shape[:2], *shape), np.float64)
-        jets.differentiate(self._activation, self._network, arguments, scratch, derivatives)
-        jet = derivatives.transpose(0, 3, 2, 1).reshape(-1, 2, shape[0])[: len(centres)]
-        jet[overflowed] = [[-np.inf], [np.inf]]
-        return jet
+@functools.lru_cache(maxsize=16)
+def _at_waists(graph: Graph) -> tuple[Graph, list[int]]:
+    """After the logit, for each waist: the minors of the Jacobian that leads to it, and the gradient there.
 
-    def _arguments(self, boxes: int) -> Floats:
-        return np.zeros((-(-boxes // ROW), 1 + len(self._network.w), self._scratch.shape[1], 2, ROW))
+    Also returns where each of these groups starts.
+    """
+    (logit,), shared_slopes = graph.scalars(), functools.cache(slopes)
+    gradient, groups = [ONE if any(node.op == "input" for node in graph.nodes) else ZERO], []
+    for stretch in reversed(list(stretches(logit))):
+        jacobian = stretch.jacobian(shared_slopes)
+        groups += [gradient, [ONE] if stretch.never_folds else minors_of(jacobian)]
+        gradient = [dot(zip(gradient, column, strict=True)) for column in zip(*jacobian, strict=True)]
+    groups = [[ONE], gradient, *reversed(groups)]
+    starts = list(itertools.accumulate(map(len, groups[:-1]), initial=1))
+    return Graph.of(graph.dim, [logit, *itertools.chain(*groups)]), starts
 
-    def _bound(self, centres: Floats, radii: Floats | float, arguments: Floats) -> Bounds:
-        count, dim = centres.shape
-        rows = np.empty((count if np.ndim(radii) == 2 else 1, dim))
-        rows[:] = radii
-        logits = np.empty((2, count + -count % ROW))
-        centres = np.ascontiguousarray(centres, np.float64)
-        affine.bound(self._activation, self._network, centres, rows, self._scratch, logits, arguments)
-        return Bounds(logits[0, :count], logits[1, :count])
+
+@functools.lru_cache(maxsize=16)
+def _with_derivatives(graph: Graph) -> Graph:
+    """The graph's one output, its gradient, and its Hessian row by row."""
+    inputs, shared_slopes = leaves("input", graph.dim), functools.cache(slopes)
+    (logit,) = graph.scalars(inputs)
+    first = [tangents(ordered([logit]), {each: ONE}, shared_slopes)[logit] for each in inputs]
+    second = [tangents(ordered(first[axis:]), {each: ONE}, shared_slopes) for axis, each in enumerate(inputs)]
+    axes = range(graph.dim)
+    return Graph.of(
+        graph.dim, [logit, *first, *(second[min(a, b)][first[max(a, b)]] for a in axes for b in axes)]
+    )

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.graph.operations.kinds import BuiltIn
+from tunnelmap.graph.activations import Activation
 from tunnelmap.models.network import Floats
 
 CERTIFIED, NOT_CERTIFIED, NOT_APPLICABLE = "certified", "not_certified", "not_applicable"
 CONDITIONS = ("theorem_3_10", "theorem_3_10_general", "theorem_4_17", "theorem_4_17_general", "corners")
+# For networks of any other form than the paper's.
+WAISTS = "waists"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +34,7 @@ class Blocks(NamedTuple):
     `w_tilde` is the identity for outer blocks. `least` and `greatest` bound each unit's slope on the domain.
     """
 
-    activation: BuiltIn
+    activation: Activation
     eps: Floats
     delta: Floats
     w: Floats

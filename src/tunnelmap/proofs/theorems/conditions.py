@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.activations import activation_named
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.proofs.theorems import corners, ratios
 from tunnelmap.proofs.theorems.certificate import (
@@ -70,7 +70,7 @@ def _blocks(networks: Sequence[Network], least: Floats, greatest: Floats) -> Blo
     w = stacked("w")
     units, is_outer = w.shape[-2], networks[0].w_tilde is None
     return Blocks(
-        activation=BUILT_IN[networks[0].activation],
+        activation=activation_named(networks[0].activation),
         eps=stacked("eps")[:, None],
         delta=stacked("delta")[:, None],
         w=w,
@@ -87,6 +87,8 @@ def _obstacle(name: str, blocks: Blocks) -> str:
         return f"a block has over {corners.MAX_UNITS} units" if units > corners.MAX_UNITS else ""
     if not blocks.activation.smooth:
         return "the activation is not continuously differentiable"
+    if not blocks.activation.slope_never_zero:
+        return "the activation is not known to be strictly monotone"
     if name == "theorem_4_17" and units > width:
         return "the inner width exceeds the width"
     if name == "theorem_4_17_general" and units < width:

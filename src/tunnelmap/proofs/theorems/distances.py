@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tunnelmap.checks import InputError, whole
-from tunnelmap.graph.operations import BUILT_IN
+from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.models.flow import NeuralODE
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite, resnet
 from tunnelmap.models.settings import MAX_DEPTH
@@ -94,14 +94,16 @@ def _constants(network: Network) -> tuple[_Constants, _Constants]:
     """For the theorems and for the corollaries. The output layer is affine, so its constant is ‖w_out‖₁."""
     if not isinstance(network, Network) or not is_finite(network):
         raise InputError("the bounds need a Network with finite weights")
+    if network.is_general:
+        resnet(network, "a distance")
     bounded = [name for name, each in BUILT_IN.items() if each.bounded]
     if network.activation not in bounded:
         raise InputError(
             f"the bounds need a bounded activation ({', '.join(bounded)}), got {network.activation}"
         )
-    # Both of those lie within ±1.
+    # Each of those lies within ±1.
     slope, (tilde, shift), domain = (
-        BUILT_IN[network.activation].greatest_slope,
+        max(map(abs, BUILT_IN[network.activation].slopes)),
         tildes(network),
         domain_of(network),
     )

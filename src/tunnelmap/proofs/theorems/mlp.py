@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from tunnelmap.checks import InputError
-from tunnelmap.graph.operations import activation_named
+from tunnelmap.graph.activations import activation_named
 from tunnelmap.models.network import Floats, Network, is_finite, layers_of, resnet
 
 

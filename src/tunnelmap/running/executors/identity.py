@@ -2,13 +2,15 @@
 
 import functools
 import socket
-from collections.abc import Iterable
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, first_line
-from tunnelmap.graph.operations.imported import fingerprint, is_import_path, is_same
-from tunnelmap.jit.compiler import source_digest
+from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
+from tunnelmap.jit.cache import source_digest
+from tunnelmap.models.settings import ModelSettings
 from tunnelmap.running.executors.cluster import worker_nodes
 from tunnelmap.training.settings import Cell
 
@@ -16,15 +18,21 @@ _PROBE_SECONDS = 300
 
 
 class Identity(NamedTuple):
-    """A digest of the package's sources, and some values of each of the user's own activations."""
+    """A digest of the package's sources, some values of each of the user's activations, and their classes.
+
+    A class is given as its input dimension and its settings. All is plain data, which any node can read.
+    """
 
     sources: str
     activations: tuple[tuple[str, tuple[float, ...]], ...]
+    models: tuple[Any, ...] = ()
 
     @classmethod
-    def of(cls, cells: Iterable[Cell]) -> Self:
+    def of(cls, cells: Collection[Cell]) -> Self:
         names = sorted(filter(is_import_path, {cell.model.activation for cell in cells}))
-        return cls(_sources(), tuple((name, tuple(fingerprint(name))) for name in names))
+        own = {cell.model.graph: cell for cell in cells if cell.model.path}.values()
+        models = tuple((x.data.dim, *vars(replace(x.model, blueprint=None)).items()) for x in own)
+        return cls(_sources(), tuple((name, tuple(fingerprint(name))) for name in names), models)
 
 
 def _sources() -> str:
@@ -32,16 +40,22 @@ def _sources() -> str:
 
 
 @functools.cache
-def difference(sources: str, activations: tuple[tuple[str, tuple[float, ...]], ...]) -> str:
+def difference(
+    sources: str, activations: tuple[tuple[str, tuple[float, ...]], ...], models: tuple[Any, ...]
+) -> str:
     """How this process's code differs from an `Identity`; empty if it does not."""
     if sources != _sources():
         return "its tunnelmap is not the driver's"
-    for name, values in activations:
-        try:
+    try:
+        for name, values in activations:
             if not is_same(values, fingerprint(name)):
                 return f"its {name} is not the driver's"
-        except InputError as error:
-            return str(error)
+        for dim, *settings in models:
+            model = ModelSettings(**dict(settings))
+            if model.completed(dim).graph != model.graph:
+                return f"its {model.path} is not the driver's"
+    except InputError as error:
+        return str(error)
     return ""
 
 
@@ -59,13 +73,13 @@ def checked_nodes(identity: Identity) -> list[dict[str, Any]]:
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     # A local function travels whole, so it also runs where the package is absent.
-    def probe(sources: str, activations: Any) -> dict[str, Any]:
+    def probe(*expected: Any) -> dict[str, Any]:
         try:
             from tunnelmap import machine
             from tunnelmap.running.executors.identity import difference
         except Exception as error:
             return {"difference": f"it cannot import the driver's tunnelmap ({error})"}
-        cause = difference(sources, activations)
+        cause = difference(*expected)
         return {"difference": cause} if cause else machine.hardware() | {"versions": machine.versions()}
 
     task, nodes = ray.remote(probe), worker_nodes()

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tunnelmap.checks import FaultError, first_line
-from tunnelmap.jit.compiler import cache_root
+from tunnelmap.jit.cache import cache_root
 from tunnelmap.running.executors.ray_session import OBJECT_STORE_BYTES, init, ray_session
 
 _ENVIRONMENT = {

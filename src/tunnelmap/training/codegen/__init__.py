@@ -1,1 +1,1 @@
-"""The training kernel that the `simd` and `cuda` engines share."""
+"""Generates the training kernel of the `simd` and `cuda` engines from a model's graph."""

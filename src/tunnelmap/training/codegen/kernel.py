@@ -1,302 +1,142 @@
-"""Whole epochs of forward pass, backward pass and optimiser, for a pack of one network in each lane."""
+"""Writes the kernel: whole epochs of forward pass, backward pass and optimiser, one network in each lane."""
 
-from collections.abc import Hashable
-from typing import Any, NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
-from numpy.typing import NDArray
 
-from tunnelmap.graph.operations.kinds import BuiltIn
-from tunnelmap.jit.compiler import inline, kernel
-from tunnelmap.jit.lanes import (
-    Lanes,
-    Slots,
-    affine,
-    column,
-    full_like,
-    gather,
-    head,
-    last,
-    sqrt,
-    transpose,
-    where,
-)
-from tunnelmap.models.layout import Weights
-from tunnelmap.models.weights import NORM_EPS, NORM_MOMENTUM
-from tunnelmap.training.codegen import layers
-from tunnelmap.training.codegen.blocks import Block
-from tunnelmap.training.order import shuffle
+from tunnelmap.jit.code import ENTRY, FLOAT32, FLOAT64, INT32, INT64, WARP, Code, Memory, vector
+from tunnelmap.jit.lanes import Lanes, at_most, sqrt, where
+from tunnelmap.training.codegen.bodies import BodyWriter
+from tunnelmap.training.codegen.gather import gather
+from tunnelmap.training.codegen.pack import Header
+from tunnelmap.training.codegen.passes import Body
+from tunnelmap.training.order import mixed, shuffle
 from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 
 _WORST_SCORE = float(np.finfo(np.float32).min)
+_STEP_BITS = 40
 
 
-class Schedule(NamedTuple):
-    depth: int
-    input_layer: bool
-    is_regression: bool
-    adam: bool
-    batch_norm: bool
-    rollback: bool
-    batch_size: int
-    points_per_epoch: int
-    trainable: int
-    size: int
+def kernel_code(bodies: tuple[Body, ...], dim: int, lanes: int) -> Code:
+    """It takes the addresses of a `Pack`'s slots and table and of its `Data`, and a first and an end epoch.
 
-
-class State(NamedTuple):
-    """An `Ensemble`'s tensors of the same names, one network in each lane."""
-
-    weights: Slots
-    first_moments: Slots
-    second_moments: Slots
-    best_weights: Slots
-    best_score: Slots
-    eps: Slots
-    delta: Slots
-    lr: Slots
-
-
-class Data(NamedTuple):
-    """`rows` holds each distinct seed's points, flat. A lane's training rows start at its `firsts`.
-
-    The `places` say, for each lane, where its points are in `rows`, in the order of the epoch.
+    One lane stands for a GPU, where each thread is a pack. The slots of a warp's threads are interleaved.
     """
-
-    rows: NDArray[np.float32]
-    columns: int
-    firsts: NDArray[np.int64]
-    order_keys: NDArray[np.int64]
-    train_places: NDArray[np.int32]
-    test_places: NDArray[np.int32]
+    return _KernelWriter(bodies, dim + 1, lanes).code
 
 
-class Tape(NamedTuple):
-    """A batch, and what its forward pass keeps for the backward pass, a whole batch to each layer."""
+class _KernelWriter:
+    def __init__(self, bodies: tuple[Body, ...], columns: int, lanes: int) -> None:
+        self.code = code = Code(on_gpu=lanes == 1)
+        self._columns, self._lanes = columns, lanes
+        for number, body in enumerate(bodies):
+            with code.function(f"body_{number}", 4) as (memory, words, count, seed):
+                row = code.memory(words, INT32)
+                BodyWriter(code, body, self._slots_at(memory), row + 3, count, seed).write(row[1])
+        with code.function("batch", 8) as words:
+            self._batch(len(bodies), *words)
+        with code.function(ENTRY, 7) as words:
+            self._epochs(*words)
 
-    row: Slots
-    points: Slots
-    targets: Slots
-    input_memos: Slots
-    states: Slots
-    shifted: Slots
-    memos: Slots
-    values: Slots
-    upstream: Slots
-    means: Slots
-    precisions: Slots
-    gradient: Slots
+    def _slots_at(self, address: Lanes) -> Memory:
+        return self.code.memory(address, vector(FLOAT32, self._lanes), 4 * WARP if self.code.on_gpu else None)
 
+    def _header(self, table: Lanes) -> dict[str, Lanes]:
+        return {name: self.code.memory(table, INT32)[index] for index, name in enumerate(Header._fields)}
 
-class Pack(NamedTuple):
-    """`weights` and `gradients` are views into `state.weights` and `tape.gradient`.
-
-    `padding` is the identity matrix that stands in for an absent input layer.
-    """
-
-    activation: BuiltIn
-    block: Block
-    padding: Slots
-    schedule: Schedule
-    state: State
-    tape: Tape
-    weights: Weights[Slots]
-    gradients: Weights[Slots]
-
-
-@inline
-def _shuffle(data: Data, epoch: int) -> None:
-    places = data.train_places
-    for lane, key in enumerate(data.order_keys):
-        if lane and data.firsts[lane] == data.firsts[lane - 1]:
-            for index in range(places.shape[1]):
-                places[lane, index] = places[lane - 1, index]
-        else:
-            shuffle(places[lane], key, epoch, data.firsts[lane], data.columns)
-
-
-@inline
-def _gather(data: Data, places: NDArray[np.int32], start: int, size: int, tape: Tape) -> None:
-    """Put each lane's own next points into the batch."""
-    for point in range(size):
-        row = gather(tape.row[0], data.rows, places, start + point)
-        tape.points[point], tape.targets[point] = head(row), last(row)
-
-
-@inline
-def _layer(pack: Pack, index: int) -> layers.Layer:
-    weights, tape, start = pack.weights, pack.tape, index * pack.schedule.batch_size
-    if pack.block.has_tilde:
-        tilde = weights.w_tilde[index], weights.b_tilde[index]
-    else:
-        tilde = full_like(transpose(weights.w[index]), 0.0), full_like(tape.states[0], 0.0)
-    return layers.Layer(
-        pack.activation,
-        pack.block,
-        pack.state.eps[0],
-        pack.state.delta[0],
-        weights.w[index],
-        tilde,
-        tape.states + start,
-        tape.shifted + start,
-        tape.memos + start,
-        tape.values + start,
-        tape.states + start + pack.schedule.batch_size,
-    )
-
-
-@inline
-def _forward(pack: Pack, size: int, training: bool) -> None:
-    weights, tape = pack.weights, pack.tape
-    if pack.schedule.input_layer:
-        layers.forward_input(
-            pack.activation,
-            weights.w_in[0],
-            weights.b_in[0],
-            tape.points,
-            tape.input_memos,
-            tape.states,
-            size,
-        )
-    else:
-        layers.pad_input(pack.padding[0], tape.points, tape.states, size)
-    for index in range(pack.schedule.depth):
-        layer = _layer(pack, index)
-        w, b = layer.w, weights.b[index]
-        if pack.schedule.batch_norm and training:
-            _forward_with_batch_statistics(pack, layer, index, size)
-            continue
-        if pack.schedule.batch_norm:
-            scale = weights.gain[index] / sqrt(weights.variance[index] + NORM_EPS)
-            w, b = column(scale) * w, b - weights.mean[index] * scale
-        layers.forward_block(layer, w, b, size)
-
-
-@inline
-def _forward_with_batch_statistics(pack: Pack, layer: layers.Layer, index: int, size: int) -> None:
-    weights = pack.weights
-    shift, mean, variance = layers.batch_statistics(layer, size)
-    weights.mean[index] += (shift + mean - weights.mean[index]) * NORM_MOMENTUM
-    weights.variance[index] += (variance * (size / (size - 1)) - weights.variance[index]) * NORM_MOMENTUM
-    precision = 1.0 / sqrt(variance + NORM_EPS)
-    pack.tape.means[index], pack.tape.precisions[index] = mean, precision
-    scale = weights.gain[index] * precision
-    layers.forward_normed_block(layer, scale, weights.b[index] - mean * scale, size)
-
-
-@inline
-def _backward(pack: Pack, size: int) -> None:
-    schedule, weights, gradients, tape = pack.schedule, pack.weights, pack.gradients, pack.tape
-    final = tape.states + schedule.depth * schedule.batch_size
-    gradients.w_out[0], gradients.b_out[0] = layers.backward_loss(
-        weights.w_out[0], weights.b_out[0], final, tape.targets, tape.upstream, size, schedule.is_regression
-    )
-    for index in range(schedule.depth - 1, -1, -1):
-        layer = _layer(pack, index)
-        if schedule.batch_norm:
-            gradients.w[index], gradients.b[index], gradients.gain[index], dtilde = (
-                layers.backward_normed_block(
-                    layer, weights.gain[index], tape.means[index], tape.precisions[index], tape.upstream, size
-                )
+    def _batch(self, bodies: int, *words: Lanes) -> None:
+        """Gathers `count` points from `start` on, and runs the passes from `first` to `end` over them."""
+        (memory, table, rows, places, start, count, first, end), code = words, self.code
+        header, slots = self._header(table), self._slots_at(memory)
+        with code.loop(0, count) as point:
+            own = (
+                code.memory(places, INT32)[header["points"] * k + start + point] for k in range(self._lanes)
             )
-        else:
-            gradients.w[index], gradients.b[index], dtilde = layers.backward_block(layer, tape.upstream, size)
-        if pack.block.has_tilde:
-            gradients.w_tilde[index], gradients.b_tilde[index] = (
-                dtilde[0] * layer.delta,
-                dtilde[1] * layer.delta,
+            for column, values in enumerate(
+                gather([code.memory(rows, FLOAT32) + x for x in own], self._columns)
+            ):
+                slots[header["streams"] + header["stream_length"] * column + point] = values
+        with code.loop(first, end, 3) as place:
+            words_of_pass = code.memory(table, INT32) + place
+            for number in code.cases(words_of_pass[0], bodies):
+                code.call(f"body_{number}", [memory, table + 4 * place, count, header["seed"]])
+            place += words_of_pass[2]
+
+    def _epochs(self, *words: Lanes) -> None:
+        (memory, table, rows, lanes, places, first_epoch, end_epoch), code = words, self.code
+        self._at = at = self._header(table)
+        if code.on_gpu:
+            warp, thread = code.thread()
+            memory, own = memory + 4 * (warp * at["slots"] * WARP + thread), warp * WARP + thread
+            lanes, places = lanes + 16 * own, places + 4 * own * at["points"]
+        self._slots, self._batch_words = self._slots_at(memory), [memory, table, rows, places]
+        step = code.variable(first_epoch * at["steps_per_epoch"])
+        with code.loop(first_epoch, end_epoch) as epoch:
+            self._shuffle(code.memory(lanes, INT64), code.memory(places, INT32), epoch)
+            with self._batches(code.integer(0), at["points_per_epoch"], at["step"], at["scoring"]) as run:
+                step += 1
+                with code.loop(0, self._lanes) as lane:
+                    seeds = Memory(code, (self._slots + at["seed"]).pointer, INT32, 4)
+                    seeds[lane] = mixed(code.memory(lanes, INT64)[2 * lane + 1], -step)
+                code.call("batch", run)
+                self._optimise(step)
+            with code.when(at["scoring"] < at["end"]):
+                self._keep_best()
+
+    @contextmanager
+    def _batches(self, start: Lanes, stop: Lanes, first: Lanes, end: Lanes) -> Iterator[list[Lanes]]:
+        """Yields the words with which `batch` runs those passes on each batch of those points."""
+        size = self._at["batch_size"]
+        with self.code.loop(start, stop, size) as begin:
+            yield [*self._batch_words, begin, at_most(stop - begin, size), first, end]
+
+    def _shuffle(self, lanes: Memory, places: Memory, epoch: Lanes) -> None:
+        code, at = self.code, self._at
+        with code.loop(0, self._lanes) as lane:
+            own, first = places + lane * at["points"], lanes[2 * lane]
+            is_repeat = (lane > 0) & first.equals(lanes[2 * where(lane > 0, lane - 1, 0)])
+            with code.when(is_repeat), code.loop(0, at["train_size"]) as index:
+                own[index] = own[index - at["points"]]
+            with code.when(is_repeat ^ 1):
+                shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
+
+    def _optimise(self, step: Lanes) -> None:
+        code, at, weights = self.code, self._at, self._slots
+        results, lr, (beta1, beta2) = weights + at["results"], weights[at["lr"]], ADAM_BETAS
+        with code.when(at["adam"] > 0):
+            firsts, seconds = weights + at["first_moments"], weights + at["second_moments"]
+            rate, correction = (
+                lr / (1.0 - self._power(beta1, step)),
+                1.0 / sqrt(lr.like(1.0 - self._power(beta2, step))),
             )
-            if schedule.batch_norm and index < schedule.depth - 1:
-                # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
-                gradients.b_tilde[index] = gradients.b_tilde[index + 1] * layer.eps
-    if schedule.input_layer:
-        gradients.w_in[0], gradients.b_in[0] = layers.backward_input(
-            pack.activation, weights.w_in[0], tape.points, tape.input_memos, tape.upstream, size
-        )
+            with code.loop(0, at["trainable"]) as k:
+                firsts[k] = first = firsts[k] * beta1 + results[k] * (1 - beta1)
+                seconds[k] = second = seconds[k] * beta2 + results[k] * (1 - beta2) * results[k]
+                weights[k] -= rate * first / (sqrt(second) * correction + ADAM_EPS)
+        with code.when(at["adam"] < 1), code.loop(0, at["trainable"]) as k:
+            weights[k] -= lr * results[k]
+        with code.loop(at["trainable"], at["size"]) as k:
+            weights[k] = results[k]
 
+    def _power(self, base: float, exponent: Lanes) -> Lanes:
+        """By squaring, as a GPU has no maths library to call."""
+        result = self.code.constant(FLOAT64, 1.0)
+        for bit in range(_STEP_BITS):
+            # Powers that are this small change nothing, and subnormal ones would be slow.
+            result = where((exponent & (1 << bit)) > 0, result * (base if base > 1e-20 else 0.0), result)
+            base *= base
+        return result
 
-@inline
-def _sgd_step(pack: Pack) -> None:
-    for index in range(pack.schedule.trainable):
-        pack.state.weights[index] -= pack.state.lr[0] * pack.tape.gradient[index]
-
-
-@inline
-def _power(base: float, exponent: int) -> float:
-    """By squaring, as a GPU has no maths library to call."""
-    result = 1.0
-    while exponent:
-        result, base, exponent = result * base if exponent & 1 else result, base * base, exponent >> 1
-    return result
-
-
-@inline
-def _adam_step(pack: Pack, step: int) -> None:
-    state, (beta1, beta2) = pack.state, ADAM_BETAS
-    rate = state.lr[0] / (1 - _power(beta1, step))
-    correction = 1.0 / sqrt(full_like(rate, 1 - _power(beta2, step)))
-    for index in range(pack.schedule.trainable):
-        gradient = pack.tape.gradient[index]
-        first = state.first_moments[index] * beta1 + gradient * (1 - beta1)
-        second = state.second_moments[index] * beta2 + gradient * (1 - beta2) * gradient
-        state.first_moments[index], state.second_moments[index] = first, second
-        state.weights[index] -= rate * first / (sqrt(second) * correction + ADAM_EPS)
-
-
-@inline
-def _score(pack: Pack, size: int) -> Lanes:
-    """Of the batch in evaluation mode: the points classified correctly, or minus the squared error."""
-    weights, tape = pack.weights, pack.tape
-    _forward(pack, size, False)
-    final, score = (
-        tape.states + pack.schedule.depth * pack.schedule.batch_size,
-        full_like(weights.b_out[0], 0.0),
-    )
-    for point in range(size):
-        logit, target = affine(weights.w_out[0], final[point], weights.b_out[0]), tape.targets[point]
-        if pack.schedule.is_regression:
-            score -= (logit - target) * (logit - target)
-        else:
-            score += where(logit >= 0.0, target, where(logit < 0.0, 1.0 - target, 0.0))
-    return score
-
-
-@inline
-def _keep_best(pack: Pack, data: Data) -> None:
-    state, count, batch_size = pack.state, data.test_places.shape[1], pack.schedule.batch_size
-    score = full_like(pack.weights.b_out[0], 0.0)
-    for start in range(0, count, batch_size):
-        size = min(batch_size, count - start)
-        _gather(data, data.test_places, start, size, pack.tape)
-        score += _score(pack, size)
-    # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
-    score = where(score > _WORST_SCORE, score, _WORST_SCORE)
-    improved = score > state.best_score[0]
-    state.best_score[0] = where(improved, score, state.best_score[0])
-    for index in range(pack.schedule.size):
-        kept = where(improved, state.weights[index], state.best_weights[index])
-        state.weights[index], state.best_weights[index] = kept, kept
-
-
-def _variant(pack: Any, *_: object) -> Hashable:
-    return pack.activation, pack.block, pack.padding.array.shape, pack.weights.w.array.shape[1:]
-
-
-@kernel(variant=_variant)
-def train_pack(pack: Pack, data: Data, first_epoch: int, end_epoch: int) -> None:
-    count, batch_size = pack.schedule.points_per_epoch, pack.schedule.batch_size
-    step = first_epoch * ((count + batch_size - 1) // batch_size)
-    for epoch in range(first_epoch, end_epoch):
-        _shuffle(data, epoch)
-        for start in range(0, count, batch_size):
-            size = min(batch_size, count - start)
-            step += 1
-            _gather(data, data.train_places, start, size, pack.tape)
-            _forward(pack, size, True)
-            _backward(pack, size)
-            if pack.schedule.adam:
-                _adam_step(pack, step)
-            else:
-                _sgd_step(pack)
-        if pack.schedule.rollback:
-            _keep_best(pack, data)
+    def _keep_best(self) -> None:
+        code, at, weights = self.code, self._at, self._slots
+        total, best = code.variable(code.constant(weights.kind, 0.0)), weights + at["best_weights"]
+        with self._batches(at["train_size"], at["points"], at["scoring"], at["end"]) as run:
+            code.call("batch", run)
+            total += weights[at["results"] + at["size"]]
+        # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
+        score = where(total > _WORST_SCORE, total, _WORST_SCORE)
+        improved = score > weights[at["best_score"]]
+        weights[at["best_score"]] = where(improved, score, weights[at["best_score"]])
+        with code.loop(0, at["size"]) as k:
+            weights[k] = best[k] = where(improved, weights[k], best[k])

@@ -1,93 +1,130 @@
-"""The memory that the kernel works in, for the CPU and the GPU alike."""
+"""The memory that the kernel works in, for the CPU and the GPU alike. A slot has a number for each lane."""
 
-from collections.abc import Callable
-from typing import Any
+from itertools import accumulate
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.graph.operations import BUILT_IN
-from tunnelmap.jit.lanes import GATHER_SLACK
-from tunnelmap.models.layout import Weights
-from tunnelmap.training.codegen.blocks import BLOCKS
-from tunnelmap.training.codegen.kernel import Data, Pack, Schedule, State, Tape
-from tunnelmap.training.codegen.layers import AHEAD
+from tunnelmap.training.codegen import gather
+from tunnelmap.training.codegen.passes import Pass
+from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.settings import Cell
+
+# An ensemble's tensors of these names lie at the start of the memory, in this order.
+STATE = ("weights", "eps", "delta", "lr", "first_moments", "second_moments", "best_weights", "best_score")
 
 
-def empty_pack(cell: Cell, zeros: Callable[[tuple[int, ...]], Any], as_slots: Callable[[Any], Any]) -> Any:
-    """`zeros` makes an array of the given shape, with the axes of the lanes after it."""
+class Header(NamedTuple):
+    """The first words of the table that steers the kernel.
 
-    def slots(*shape: int) -> Any:
-        return as_slots(zeros(shape))
+    From `lr` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each as
+    the number of its body, whether it runs backward, the length of its row, and the row.
+    """
 
-    def views(flat: Any) -> Any:
-        return Weights(*map(as_slots, layout.split(flat.array)))
+    lr: int
+    first_moments: int
+    second_moments: int
+    best_weights: int
+    best_score: int
+    results: int
+    seed: int
+    streams: int
+    stream_length: int
+    slots: int
+    size: int
+    trainable: int
+    train_size: int
+    points: int
+    points_per_epoch: int
+    batch_size: int
+    steps_per_epoch: int
+    adam: int
+    step: int
+    scoring: int
+    end: int
 
-    layout, batch = cell.layout, cell.batch_size
-    depth, width, units = layout.depth, layout.width, layout.units
-    weights, gradient = slots(layout.size), slots(layout.size)
-    padding = slots(1, width, layout.dim)
-    for axis in range(min(width, layout.dim)):
-        padding.array[0, axis, axis] = 1
-    block = BLOCKS[cell.model.block]
-    return Pack(
-        BUILT_IN[cell.model.activation],
-        block,
-        padding,
-        Schedule(
-            depth=depth,
-            input_layer=layout.input_layer,
-            is_regression=cell.data.is_regression,
-            adam=cell.train.optimizer == "adam",
-            batch_norm=layout.batch_norm,
-            rollback=cell.train.protocol == "rollback",
-            batch_size=batch,
+
+class Data(NamedTuple):
+    """`rows` holds each distinct seed's points, flat. `lanes` has where a lane's start, and its order key.
+
+    The `places` say, for each lane, where its points are in `rows`, in the order of the epoch.
+    """
+
+    rows: NDArray[np.float32]
+    lanes: NDArray[np.int64]
+    places: NDArray[np.int32]
+
+
+class Pack:
+    """`table` is the same for all lanes, and `state` (slots, networks) is what their first slots hold."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        cell, self._ensemble = ensemble.shape, ensemble
+        self.plan = plan = plan_of(cell)
+        parts = [_as_rows(getattr(ensemble, name)) for name in STATE]
+        results = np.vstack([parts[0], parts[1] * 0])
+        results[: cell.trainable] = 0
+        with np.errstate(over="ignore"):
+            constants = np.array(plan.constants, np.float32)[:, None].repeat(len(ensemble), axis=1)
+        self.state = np.vstack([*parts, results, constants])
+        lengths = [*map(len, parts), len(results), len(constants), plan.kept, 1]
+        names = (*STATE, "result", "constant", "kept", "seed", "stream")
+        self._starts = starts = dict(zip(names, accumulate(lengths, initial=0), strict=True))
+        # An odd length keeps a point's streams in different sets of the cache.
+        self._stream_length = cell.batch_size + 5 | 1
+        step, scoring = self._words(plan.step), self._words(plan.scoring)
+        first = len(Header._fields)
+        self.header = Header(
+            **{name: starts[name] for name in Header._fields if name in starts},
+            results=starts["result"],
+            streams=starts["stream"],
+            stream_length=self._stream_length,
+            slots=starts["stream"] + plan.streams * self._stream_length,
+            size=cell.size,
+            trainable=cell.trainable,
+            train_size=cell.data.train_size,
+            points=ensemble.rows.shape[1],
             points_per_epoch=cell.points_per_epoch,
-            trainable=layout.trainable,
-            size=layout.size,
-        ),
-        State(
-            weights=weights,
-            first_moments=slots(layout.trainable),
-            second_moments=slots(layout.trainable),
-            best_weights=slots(layout.size),
-            best_score=slots(1),
-            eps=slots(1),
-            delta=slots(1),
-            lr=slots(1),
-        ),
-        Tape(
-            row=slots(1, layout.dim + 1),
-            points=slots(batch, layout.dim),
-            targets=slots(batch, 1),
-            input_memos=slots(batch, width),
-            states=slots((depth + 1) * batch + AHEAD, width),
-            shifted=slots(depth * batch + AHEAD, units),
-            memos=slots(depth * batch, units),
-            values=slots(depth * batch * block.has_tilde, units),
-            upstream=slots(batch, width),
-            means=slots(depth, units),
-            precisions=slots(depth, units),
-            gradient=gradient,
-        ),
-        views(weights),
-        views(gradient),
-    )
+            batch_size=cell.batch_size,
+            steps_per_epoch=-(-cell.points_per_epoch // cell.batch_size),
+            adam=cell.train.optimizer == "adam",
+            step=first,
+            scoring=first + len(step),
+            end=first + len(step) + len(scoring),
+        )
+        self.table = np.array([*self.header, *step, *scoring], np.int32)
+
+    def _words(self, passes: list[Pass]) -> list[int]:
+        """Passes alternate in direction, so each starts on what the last one left in the nearest cache."""
+        words, numbers = [], {body: number for number, body in enumerate(self.plan.bodies)}
+        for rank, (body, row) in enumerate(passes):
+            words += [numbers[body], 1 - rank % 2, len(row)]
+            words += [
+                self._starts.get(kind, 0) + k * (self._stream_length if kind == "stream" else 1)
+                for kind, k in row
+            ]
+        return words
+
+    def data(self, chosen: NDArray[np.int64]) -> Data:
+        """For one lane to each of the chosen networks. Lanes with one seed share its points."""
+        distinct, sources = np.unique(self._ensemble.sources[chosen], return_inverse=True)
+        rows = self._ensemble.rows[distinct]
+        _, count, columns = rows.shape
+        firsts = sources * count * columns
+        return Data(
+            rows=np.pad(rows.ravel(), (0, gather.SLACK)),
+            lanes=np.column_stack([firsts, self._ensemble.order_keys[chosen]]),
+            places=(firsts[:, None] + columns * np.arange(count)).astype(np.int32),
+        )
+
+    def store(self) -> None:
+        """Copies `state` back into the ensemble."""
+        for name in STATE:
+            tensor, start = getattr(self._ensemble, name).detach(), self._starts[name]
+            values = self.state[start : start + tensor.numel() // len(self._ensemble)]
+            tensor.copy_(tensor.new_tensor(values).view(tensor.shape))
 
 
-def data_of(ensemble: Ensemble, chosen: NDArray[np.int64]) -> Data:
-    """For one lane to each of the chosen networks. Lanes with one seed share its points."""
-    distinct, sources = np.unique(ensemble.sources[chosen], return_inverse=True)
-    rows = ensemble.rows[distinct]
-    _, count, columns = rows.shape
-    firsts, train_size = sources * count * columns, ensemble.shape.data.train_size
-    return Data(
-        rows=np.pad(rows.ravel(), (0, GATHER_SLACK)),
-        columns=columns,
-        firsts=firsts,
-        order_keys=ensemble.order_keys[chosen],
-        train_places=np.zeros((len(chosen), train_size), np.int32),
-        test_places=(firsts[:, None] + columns * np.arange(train_size, count)).astype(np.int32),
-    )
+def _as_rows(tensor: Any) -> NDArray[np.float32]:
+    return np.atleast_2d(tensor.detach().cpu().numpy())

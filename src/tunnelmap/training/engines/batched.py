@@ -1,22 +1,29 @@
-"""The `torch` engine: the whole ensemble in plain batched PyTorch, on any device."""
+"""The `torch` engine: the model's own module, batched over the ensemble by `torch.vmap`, on any device."""
 
 import math
+from collections.abc import Iterator
+from contextlib import nullcontext
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.func import functional_call
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
-from tunnelmap.graph.operations import activation_named
-from tunnelmap.models.weights import NORM_EPS, NORM_MOMENTUM
+from tunnelmap.graph.tracing.heads import Head, own_output
+from tunnelmap.graph.tracing.state import weights_of
+from tunnelmap.graph.tracing.tracer import outputs_of
+from tunnelmap.models.building import Built, build, seeded
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 
 
 def train(ensemble: Ensemble, epochs: range) -> None:
-    cell = ensemble.shape
+    cell, models = ensemble.shape, _Models(ensemble)
     rows, test_rows = (
         torch.from_numpy(part[ensemble.sources]).to(ensemble.weights.device)
         for part in np.split(ensemble.rows, [cell.data.train_size], axis=1)
@@ -28,85 +35,98 @@ def train(ensemble: Ensemble, epochs: range) -> None:
         shuffled = rows.take_along_dim(
             torch.from_numpy(orders.astype("int64")).to(rows.device)[..., None], dim=1
         )
-        for step, batch in enumerate(
-            shuffled.mT.contiguous().split(cell.batch_size, dim=2), epoch * steps_per_epoch + 1
-        ):
-            step_with(ensemble, _gradient(ensemble, batch), step)
+        for step, batch in enumerate(shuffled.split(cell.batch_size, dim=1), epoch * steps_per_epoch + 1):
+            step_with(ensemble, models.gradient(batch, step), step)
         if cell.train.protocol == "rollback":
-            _keep_best(ensemble, test_rows.mT)
+            _keep_best(ensemble, models, test_rows)
 
 
-def _logits(ensemble: Ensemble, weights: Tensor, points: Tensor, training: bool) -> Tensor:
-    """Logits (networks, batch) of points (networks, dim, batch). Training updates the running statistics."""
-    layout, count = ensemble.shape.layout, len(ensemble)
-    parts = layout.split(weights)
-    running = layout.split(ensemble.weights.detach())
-    eps, delta = ensemble.eps[:, None], ensemble.delta[:, None]
-    # With units ahead of networks, batch norm's channels are in the order of the stored statistics.
-    h, activate = points.transpose(0, 1), activation_named(ensemble.shape.model.activation).on_tensor
-    if layout.input_layer:
-        h = activate(_product(parts.w_in[0], h) + parts.b_in[0, ..., None])
-    else:
-        h = functional.pad(h, (0, 0, 0, 0, 0, layout.width - layout.dim))
-    gains, w_tildes, b_tildes = parts.gain.unbind(), parts.w_tilde.unbind(), parts.b_tilde.unbind()
-    ws, bs = parts.w.unbind(), parts.b.unbind()
+class _PointsInnermost(TorchFunctionMode):
+    """Keeps a feature's values side by side in memory, which for narrow layers is several times faster."""
 
-    def residual(layer: int, h: Tensor) -> Tensor:
-        z, b = _product(ws[layer], h), bs[layer]
-        if layout.batch_norm:
-            mean, variance = running.mean[layer].view(-1), running.variance[layer].view(-1)
-            z = z.reshape(1, layout.units * count, -1)
-            z = functional.batch_norm(
-                z, mean, variance, gains[layer].flatten(), b.flatten(), training, NORM_MOMENTUM, NORM_EPS
-            ).reshape(layout.units, count, -1)
-        else:
-            z = z + b[..., None]
-        if layout.inner_width:
-            return _product(w_tildes[layer], activate(z)) + b_tildes[layer][..., None]
-        return activate(z)
-
-    def field(layer: int, _: Tensor, h: Tensor) -> Tensor:
-        return torch.addcmul((eps - 1) * h, delta, residual(layer, h))
-
-    for layer in range(layout.depth):
-        if steps := ensemble.shape.model.solver_steps:
-            from torchdiffeq import odeint
-
-            # Fixed steps, since adaptive ones would make each network depend on its company.
-            h = odeint(partial(field, layer), h, torch.linspace(0, 1, steps + 1).to(h), method="rk4")[-1]
-        else:
-            h = torch.addcmul(eps * h, delta, residual(layer, h))
-    return (_product(parts.w_out[0], h) + parts.b_out[0, ..., None])[0]
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if func is functional.batch_norm and args[0].ndim == 2:
+            return func(args[0].T[None], *args[1:], **kwargs or {})[0].T
+        if func is not functional.linear or kwargs or len(args) < 3 or (args[0].ndim, args[1].ndim) != (2, 2):
+            return func(*args, **kwargs or {})
+        points, weight, bias = args
+        return (weight @ points.T if bias is None else weight @ points.T + bias[:, None]).T
 
 
-def _product(w: Tensor, h: Tensor) -> Tensor:
-    """Each network's matrix (rows, columns, networks) times its points (columns, networks, batch)."""
-    if w.shape[1] > 4:
-        return torch.bmm(w.permute(2, 0, 1), h.transpose(0, 1)).transpose(0, 1)
-    # For so few columns, a matrix product spends more on set-up than on arithmetic.
-    terms = zip(w[..., None].unbind(1), h.unbind(), strict=True)
-    total = torch.mul(*next(terms))
-    for weights, inputs in terms:
-        total = torch.addcmul(total, weights, inputs)
-    return total
+class _Models:
+    """Runs the ensemble's module on each network's weights: all at once where that is sure to be the same."""
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self._ensemble, cell = ensemble, ensemble.shape
+        traces = cell.traces if cell.model.blueprint else None
+        self._head = traces.training.head if traces else Head("output")
+        self._is_pure = not traces or (traces.training.is_pure and traces.evaluation.is_pure)
+        if not ensemble.own_modules:
+            members = ensemble.members[: 1 if self._is_pure else None]
+            ensemble.own_modules += [build(cell.model, cell.data.dim, seed) for _, seed in members]
+        for each in ensemble.own_modules:
+            each.module.to(ensemble.weights.device)
+
+    def gradient(self, batch: Tensor, step: int) -> Tensor:
+        """Of the mean loss on the batch (networks, points, columns). This updates running statistics."""
+        ensemble, cell = self._ensemble, self._ensemble.shape
+        loss = functional.mse_loss if cell.data.is_regression else functional.binary_cross_entropy_with_logits
+        gradient = torch.zeros_like(ensemble.first_moments)
+        with torch.enable_grad():
+            for networks, outputs, tensors in self._run(batch[..., :-1], True, step):
+                losses = loss(outputs, batch[networks, :, -1], reduction="none")
+                if losses.requires_grad:
+                    losses.mean(dim=1).sum().backward()
+                for rows, each in tensors:
+                    if each.grad is not None:
+                        gradient[rows, networks] = each.grad.reshape(len(outputs), -1).T
+                        each.grad = None
+                    elif rows.start >= cell.trainable and rows.start < cell.size:
+                        ensemble.weights.data[rows, networks] = each.detach().reshape(len(outputs), -1).T
+        if cell.model.block == "canonical" and cell.model.batch_norm:
+            # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
+            places = cell.layout.split(np.arange(cell.size)).b_tilde
+            for layer in reversed(range(cell.model.depth - 1)):
+                gradient[places[layer]] = gradient[places[layer + 1]] * ensemble.eps
+        return gradient
+
+    def outputs(self, points: Tensor) -> Tensor:
+        return torch.cat([outputs for _, outputs, _ in self._run(points, False, 0)])
+
+    def _run(
+        self, points: Tensor, training: bool, step: int
+    ) -> Iterator[tuple[slice, Tensor, list[tuple[slice, Tensor]]]]:
+        """For some networks at a time: what the loss takes of them, and their tensors with their rows."""
+        ensemble = self._ensemble
+        weights = torch.vstack([ensemble.weights.detach(), ensemble.eps, ensemble.delta])
+        for index, built in enumerate(ensemble.own_modules):
+            module, rows = built.module.train(training), _rows(built)
+            if self._is_pure:
+                networks, tensors = slice(None), {}
+                for name, own in rows.items():
+                    stacked = weights[own].T.reshape(len(ensemble), *built.numbering[name].shape).contiguous()
+                    tensors[name] = stacked.clone().requires_grad_(own.start < built.trainable)
+                # A user's code may view a tensor in ways that another order in memory does not allow.
+                with nullcontext() if ensemble.shape.model.path else _PointsInnermost():
+                    outputs = torch.vmap(partial(self._call, module))(tensors, points)
+            else:
+                built.load(weights[:, index])
+                with seeded((int(ensemble.order_keys[index]) + step) % 2**32, weights.device):
+                    outputs = self._call(module, {}, points[index])[None]
+                networks, tensors = slice(index, index + 1), weights_of(module)
+            yield networks, outputs, [(own, tensors[name]) for name, own in rows.items()]
+
+    def _call(self, module: nn.Module, tensors: dict[str, Tensor], points: Tensor) -> Tensor:
+        result = functional_call(module, tensors, points) if tensors else module(points)
+        columns = outputs_of(result, len(points))[self._head.name].float()
+        is_regression = self._ensemble.shape.data.is_regression
+        found: Tensor = own_output(columns) if is_regression else self._head.logits(columns, torch)
+        return found
 
 
-def _gradient(ensemble: Ensemble, batch: Tensor) -> Tensor:
-    layout, is_regression = ensemble.shape.layout, ensemble.shape.data.is_regression
-    loss = functional.mse_loss if is_regression else functional.binary_cross_entropy_with_logits
-    # A copy, because autograd refuses views of a tensor whose running statistics change in place.
-    weights = ensemble.weights.detach().clone().requires_grad_()
-    with torch.enable_grad():
-        logits = _logits(ensemble, weights, batch[:, :-1], training=True)
-        (gradient,) = torch.autograd.grad(
-            loss(logits, batch[:, -1], reduction="none").mean(dim=1).sum(), weights
-        )
-    if layout.batch_norm and layout.inner_width:
-        # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
-        b_tilde = layout.split(gradient).b_tilde
-        for layer in reversed(range(layout.depth - 1)):
-            b_tilde[layer] = b_tilde[layer + 1] * ensemble.eps
-    return gradient[: layout.trainable]
+def _rows(built: Built) -> dict[str, slice]:
+    """Each tensor's entries lie side by side in the stored vector."""
+    return {name: slice(int(x.flat[0]), int(x.flat[-1]) + 1) for name, x in built.numbering.items() if x.size}
 
 
 @torch.no_grad()
@@ -125,12 +145,12 @@ def _adam_step(ensemble: Ensemble, gradient: Tensor, step: int) -> None:
 
 
 @torch.no_grad()
-def _keep_best(ensemble: Ensemble, rows: Tensor) -> None:
-    logits = _logits(ensemble, ensemble.weights, rows[:, :-1], training=False)
+def _keep_best(ensemble: Ensemble, models: _Models, rows: Tensor) -> None:
+    logits = models.outputs(rows[..., :-1])
     if ensemble.shape.data.is_regression:
-        score = -(logits - rows[:, -1]).square().sum(dim=1)
+        score = -(logits - rows[..., -1]).square().sum(dim=1)
     else:
-        score = torch.where(rows[:, -1] > 0.5, logits >= 0, logits < 0).sum(dim=1).float()
+        score = torch.where(rows[..., -1] > 0.5, logits >= 0, logits < 0).sum(dim=1).float()
     # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
     score = score.nan_to_num(nan=torch.finfo(score.dtype).min)
     improved = score > ensemble.best_score

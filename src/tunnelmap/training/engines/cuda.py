@@ -1,60 +1,38 @@
-"""The `cuda` engine: trains all of an ensemble at once, on the device that holds it."""
+"""The `cuda` engine: trains all of an ensemble at once, one network a thread, on the device that holds it."""
 
-import inspect
-from collections.abc import Hashable
-from typing import Any
+import functools
 
-import numba
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
+from tunnelmap.jit.code import WARP
 from tunnelmap.jit.driver import LoadedKernel
-from tunnelmap.jit.ptx import ptx
-from tunnelmap.jit.threads import WARP, ThreadArray, ThreadSlots, words
-from tunnelmap.training.codegen.kernel import Data, State, train_pack
-from tunnelmap.training.codegen.pack import data_of, empty_pack
+from tunnelmap.jit.targets import ptx
+from tunnelmap.training.codegen.kernel import kernel_code
+from tunnelmap.training.codegen.pack import Pack
+from tunnelmap.training.codegen.passes import Body
 from tunnelmap.training.ensemble import Ensemble
-
-SOURCE = inspect.unwrap(train_pack)
-_loaded: dict[Hashable, LoadedKernel] = {}
 
 
 @torch.no_grad()
 def train(ensemble: Ensemble, epochs: range) -> None:
-    pack, data = arguments(ensemble)
-    launch(pack, data, epochs)
-    for slots, name in zip(pack.state, State._fields, strict=True):
-        tensor = getattr(ensemble, name)
-        tensor.copy_(slots.array.flatten(-2)[..., : len(ensemble)].reshape(tensor.shape))
-
-
-def arguments(ensemble: Ensemble) -> tuple[Any, Any]:
-    """The kernel's pack and data. Spare threads of the last warp repeat the last network."""
-    device, warps = ensemble.weights.device, -(-len(ensemble) // WARP)
+    pack, device, warps = Pack(ensemble), ensemble.weights.device, -(-len(ensemble) // WARP)
+    # Spare threads of the last warp repeat the last network.
     chosen = np.arange(warps * WARP).clip(max=len(ensemble) - 1)
-
-    def zeros(shape: tuple[int, ...]) -> torch.Tensor:
-        return torch.zeros((warps, *shape, WARP), dtype=torch.float32, device=device).movedim(0, -2)
-
-    def by_thread(array: NDArray[Any]) -> ThreadArray:
-        return ThreadArray(torch.from_numpy(array).to(device).view(warps, WARP, 1, *array.shape[1:]))
-
-    pack, data = empty_pack(ensemble.shape, zeros, ThreadSlots), data_of(ensemble, chosen)
-    for slots, name in zip(pack.state, State._fields, strict=True):
-        slots.array.copy_(getattr(ensemble, name).detach()[..., chosen].view(slots.array.shape))
-    rows: Any = ThreadArray(torch.from_numpy(data.rows).to(device).expand(warps, WARP, -1))
-    own: list[Any] = [by_thread(getattr(data, name)) for name in Data._fields[2:]]
-    return pack, Data(rows, data.columns, *own)
-
-
-def launch(pack: Any, data: Any, epochs: range) -> None:
-    """An epoch a launch, so that a card with a display, and an interrupt, never wait long."""
-    weights = pack.state.weights.array
-    key = (weights.device, numba.typeof(pack))
-    if key not in _loaded:
-        major, minor = torch.cuda.get_device_capability(weights.device)
-        _loaded[key] = LoadedKernel(ptx(SOURCE, (pack, data, 0, 0), 10 * major + minor))
-    fixed, stream = list(words((pack, data))), torch.cuda.current_stream(weights.device).cuda_stream
+    slots = torch.zeros((warps, pack.header.slots, WARP), dtype=torch.float32, device=device)
+    state = slots[:, : len(pack.state)].transpose(0, 1)
+    state.copy_(torch.from_numpy(pack.state[:, chosen]).reshape(state.shape))
+    arrays = [slots, *(torch.from_numpy(each).to(device) for each in (pack.table, *pack.data(chosen)))]
+    kernel = loaded(pack.plan.bodies, ensemble.shape.data.dim, device)
+    stream = torch.cuda.current_stream(device).cuda_stream
+    # An epoch a launch, so that a card with a display, and an interrupt, never wait long.
     for epoch in epochs:
-        _loaded[key].launch([*fixed, *words((epoch, epoch + 1))], weights.shape[-2], stream)
+        kernel.launch([*(each.data_ptr() for each in arrays), epoch, epoch + 1], warps, stream)
+    pack.state[:] = state.flatten(1)[:, : len(ensemble)].cpu().numpy()
+    pack.store()
+
+
+@functools.cache
+def loaded(bodies: tuple[Body, ...], dim: int, device: torch.device) -> LoadedKernel:
+    major, minor = torch.cuda.get_device_capability(device)
+    return LoadedKernel(ptx("training", kernel_code(bodies, dim, 1), 10 * major + minor))

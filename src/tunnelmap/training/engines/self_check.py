@@ -1,4 +1,4 @@
-"""Before a worker trusts a kernel on its card, it compares a short run with the `torch` cuda."""
+"""Before a worker trusts a kernel on its card, it compares a short run with the `simd` engine."""
 
 import functools
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 
 from tunnelmap.checks import first_line
-from tunnelmap.training.engines import batched, cuda
+from tunnelmap.training.engines import cuda, simd
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
 
@@ -23,7 +23,7 @@ def self_check_failure(shape: Cell, device: str) -> str:
     """Why the `cuda` engine cannot be trusted with this shape; empty if it can."""
     members = _members(shape)
     expected = Ensemble(members)
-    batched.train(expected, range(_EPOCHS))
+    simd.train(expected, range(_EPOCHS))
     try:
         found = Ensemble(members).to(device)
         cuda.train(found, range(_EPOCHS))
@@ -36,17 +36,18 @@ def self_check_failure(shape: Cell, device: str) -> str:
         ours, theirs = getattr(found, name).detach(), getattr(expected, name).detach()
         agree &= (ours - theirs).abs().amax(dim=0) <= _TOLERANCE * theirs.abs().amax(dim=0)
     strays = int((~agree).sum())
-    return f"it differs from torch in {strays} of {_NETWORKS} test networks" if strays > _MOST_STRAYS else ""
+    return f"it differs from simd in {strays} of {_NETWORKS} test networks" if strays > _MOST_STRAYS else ""
 
 
 def _members(shape: Cell) -> list[Member]:
     """The same compiled kernel and options, on a run too short to amplify rounding."""
-    model = replace(shape.model, depth=min(shape.model.depth, 3))
+    # From this depth on, the passes of a built-in block only repeat.
+    model = shape.model if shape.model.blueprint else replace(shape.model, depth=min(shape.model.depth, 4))
     # A file's test set is the rest of its rows, so drawn points of its dimension stand in.
     name = "ball" if shape.data.table else shape.data.name
     data = replace(shape.data, name=name, train_size=150, content="", anchors="", table=None)
     train = replace(shape.train, epochs=_EPOCHS, batch_size=64)
+    varied = [replace(model, eps=1 - seed % 3 / 4, delta=1 - seed % 4 / 5) for seed in range(_NETWORKS)]
     return [
-        Member(Cell(replace(model, eps=1 - seed % 3 / 4, delta=1 - seed % 4 / 5), train, data), seed)
-        for seed in range(_NETWORKS)
+        Member(Cell(model if model.path else each, train, data), seed) for seed, each in enumerate(varied)
     ]

@@ -1,0 +1,95 @@
+"""What it costs that kernels and proofs are generated: for users' models, and against another release."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from tunnelmap.bench import own_models
+from tunnelmap.checks import FaultError
+from tunnelmap.models.settings import OWN_BLOCK, WHOLE, ModelSettings
+from tunnelmap.models.weights import fold
+from tunnelmap.proofs.certify import certify
+from tunnelmap.proofs.judge import judge
+from tunnelmap.proofs.outcome import Outcome
+from tunnelmap.training.engines import simd
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.settings import Cell, Member, TrainSettings
+
+PLAIN = ModelSettings(depth=0, width=0, batch_norm=False, block=WHOLE, path=f"{own_models.__name__}.Plain")
+GATED = ModelSettings(batch_norm=False, block=OWN_BLOCK, path=f"{own_models.__name__}.Gated")
+
+
+def trained(model: ModelSettings, networks: int, epochs: int) -> Ensemble:
+    """From the seeds on, so that building a user's modules counts."""
+    cell = Cell(model.completed(2), TrainSettings(epochs=epochs))
+    simd.train(ensemble := Ensemble([Member(cell, seed) for seed in range(networks)]), range(epochs))
+    return ensemble
+
+
+def alternating(runs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
+    """The median CPU seconds of each, after a first round that compiles."""
+    seconds: list[list[float]] = [[] for _ in runs]
+    for _ in range(repeats + 1):
+        for run, own in zip(runs, seconds, strict=True):
+            began = time.process_time()
+            run()
+            own.append(time.process_time() - began)
+    return [statistics.median(each[1:]) for each in seconds]
+
+
+def undecided(block: str, networks: int, epochs: int) -> int:
+    model = ModelSettings(block=block, inner_width=2 * (block == "canonical")).completed(2)
+    ensemble = trained(model, networks, epochs)
+    folded = [fold(each, model, ensemble.shape.data.frame()) for each in ensemble.weights.detach().numpy().T]
+    return sum(
+        judge(*pair).outcome is Outcome.UNDECIDED for pair in zip(folded, certify(folded), strict=True)
+    )
+
+
+def cold_start(depth: int) -> float:
+    """The seconds to trace the plain model and compile its kernel, in a new process with an empty cache."""
+    with tempfile.TemporaryDirectory() as cache:
+        return float(_output(["-m", __name__, str(depth)], NUMBA_CACHE_DIR=cache))
+
+
+def against(source: Path, networks: int, repeats: int) -> list[dict[str, float]]:
+    """What sweeps of the default cell record as CPU seconds a network: for this release, and for another.
+
+    `source` is the folder that holds the other's package. The two take turns, after a round that compiles.
+    """
+    costs: list[list[dict[str, float]]] = [[], []]
+    for _ in range(repeats + 1):
+        for own, folder in zip(costs, (Path(__file__).parents[2], source), strict=True):
+            with tempfile.TemporaryDirectory() as out:
+                settings = [f"seeds={networks}", "device=cpu", "wandb.mode=disabled", f"out={out}"]
+                _output(["-m", "tunnelmap", "sweep", *settings], PYTHONPATH=str(folder))
+                (record,) = Path(out, "commands").glob("*.json")
+                own.append(json.loads(record.read_text())["cost"])
+    return [
+        {
+            x: statistics.median(cost[f"{x}_cpu_seconds"] for cost in own[1:]) / networks
+            for x in ("training", "verdict")
+        }
+        for own in costs
+    ]
+
+
+def _output(arguments: list[str], **environment: str) -> str:
+    command = [sys.executable, *arguments]
+    process = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    if process.returncode:
+        raise FaultError(f"a timed process failed: {process.stderr.strip().rpartition(chr(10))[2]}")
+    return process.stdout
+
+
+if __name__ == "__main__":
+    started = time.perf_counter()
+    trained(replace(PLAIN, args=json.dumps({"depth": int(sys.argv[1])})), 1, 0)
+    print(time.perf_counter() - started)

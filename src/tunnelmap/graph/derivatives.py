@@ -1,0 +1,45 @@
+"""Derivatives of scalars, as more scalars. The graph of a derivative is read like any other."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered
+
+# The slope of a result along each of its arguments.
+Slopes = Callable[[Scalar], Sequence[Scalar]]
+
+
+def slopes(result: Scalar) -> Sequence[Scalar]:
+    """At a kink they are those that PyTorch takes, and their bounds hold both sides."""
+    if result.op == "dot":
+        return [result.args[index ^ 1] for index in range(len(result.args))]
+    if result.op == "maximum":
+        lead, tie = result.args[0] - result.args[1], result.value
+        share = dot([(1 - tie, lead.apply("step")), (tie, 1 - (-lead).apply("step"))])
+        return [share, 1 - share]
+    return [FUNCTIONS[result.op].slope(result.args[0], result)]
+
+
+def tangents(
+    scalars: Sequence[Scalar], seeds: Mapping[Scalar, Scalar], slopes_of: Slopes = slopes
+) -> dict[Scalar, Scalar]:
+    """Forward mode: how fast each of the `ordered` scalars changes, when the seeds change at their rates."""
+    rates: dict[Scalar, Scalar] = defaultdict(lambda: ZERO, seeds)
+    for each in scalars:
+        if each not in seeds and any(rates[arg] is not ZERO for arg in each.args):
+            rates[each] = dot(zip(slopes_of(each), (rates[arg] for arg in each.args), strict=True))
+    return rates
+
+
+def gradient(result: Scalar, sources: Sequence[Scalar]) -> list[Scalar]:
+    """Reverse mode: the derivative of one result along each source."""
+    scalars = ordered([result])
+    moving = dependent(scalars, sources)
+    terms: dict[Scalar, list[tuple[Scalar, Scalar]]] = defaultdict(list, {result: [(ONE, ONE)]})
+    for each in reversed(scalars):
+        if each in moving and each.args:
+            adjoint = dot(terms[each])
+            for arg, slope in zip(each.args, slopes(each), strict=True):
+                terms[arg].append((slope, adjoint))
+    return [dot(terms[each]) for each in sources]

@@ -1,0 +1,211 @@
+"""The operations of tensor libraries in terms of a graph's own, on NumPy arrays of scalars.
+
+Each is the same function of real numbers as the library's, and not an approximation of it.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from tunnelmap.graph import scalar
+from tunnelmap.graph.scalar import OTHER_POINT, Scalar, added, dot, lifted
+
+# An array of scalars. Where one has no axes, NumPy hands back the scalar itself.
+Array = Any
+Axes = int | Sequence[int] | None
+
+_MOST_SQUARINGS = 64
+
+
+class UntraceableError(Exception):
+    """An operation cannot be followed with the arguments that it was given."""
+
+
+def each(function: Callable[..., Any], *arrays: Array) -> Array:
+    return np.frompyfunc(function, len(arrays), 1)(*arrays)
+
+
+def constants(values: Any) -> Array:
+    return np.asarray(each(lifted, values), object)
+
+
+def apply(function: str, x: Array) -> Array:
+    return each(lambda z: lifted(z).apply(function), x)
+
+
+def maximum(a: Array, b: Array, tie: float = 0.5) -> Array:
+    return each(lambda x, y: scalar.maximum(x, y, tie), a, b)
+
+
+def minimum(a: Array, b: Array, tie: float = 0.5) -> Array:
+    return -maximum(-a, -b, tie)
+
+
+def clamp(x: Array, least: Array = None, most: Array = None, tie: float = 1.0) -> Array:
+    x = x if least is None else maximum(x, least, tie)
+    return x if most is None else minimum(x, most, tie)
+
+
+def greater(a: Array, b: Array) -> Array:
+    return apply("step", a - b)
+
+
+def sign(x: Array) -> Array:
+    return apply("step", x) - apply("step", -x)
+
+
+def where(condition: Array, a: Array, b: Array) -> Array:
+    return condition * a + (1 - condition) * b
+
+
+def power(x: Array, exponent: Array) -> Array:
+    def raised(base: Scalar, by: Scalar) -> Scalar:
+        if by.op != "constant" or not (2 * by.value).is_integer() or abs(by.value) > _MOST_SQUARINGS:
+            return (by * base.apply("log")).apply("exp")
+        if by.value < 0:
+            return 1 / raised(base, -by)
+        whole, half = divmod(by.value, 1)
+        result = base.apply("sqrt") if half else scalar.ONE
+        for bit in reversed(f"{int(whole):b}"):
+            result, base = result * base if bit == "1" else result, base.apply("square")
+        return result
+
+    return each(raised, constants(x), constants(exponent))
+
+
+def leaky_relu(x: Array, slope: Array) -> Array:
+    return each(
+        lambda z, left, right: dot([(left, z), (1, right), (-left, right)]), x, slope, apply("relu", x)
+    )
+
+
+def elu(x: Array, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Array:
+    if alpha == input_scale == 1:
+        return scale * apply("elu", x)
+    return scale * (apply("relu", x) + alpha * apply("elu", -input_scale * apply("relu", -x)))
+
+
+def silu(x: Array) -> Array:
+    return x * apply("sigmoid", x)
+
+
+def gelu(x: Array, approximate: str = "none") -> Array:
+    if approximate == "none":
+        return x * apply("normal_cdf", x)
+    return x * apply("sigmoid", math.sqrt(8 / math.pi) * (x + 0.044715 * power(x, 3)))
+
+
+def erf(x: Array) -> Array:
+    return 2 * apply("normal_cdf", x * apply("sqrt", 2.0)) - 1
+
+
+def mish(x: Array) -> Array:
+    return x * apply("tanh", apply("softplus", x))
+
+
+def log_sigmoid(x: Array) -> Array:
+    return -apply("softplus", -x)
+
+
+def log_add_exp(a: Array, b: Array) -> Array:
+    return a + apply("softplus", b - a)
+
+
+def matmul(a: Array, b: Array, offset: Array = 0.0) -> Array:
+    """As NumPy's, plus an offset, with each entry as one operation."""
+    left, right = a[None] if a.ndim == 1 else a, b[:, None] if b.ndim == 1 else b
+    rows, columns = np.broadcast_arrays(left[..., :, None, :], np.swapaxes(right, -1, -2)[..., None, :, :])
+    shape = np.matmul(np.zeros(a.shape), np.zeros(b.shape)).shape
+    offsets: Array = np.broadcast_to(np.asarray(offset, object), shape).reshape(rows.shape[:-1])
+    found = np.empty(rows.shape[:-1], object)
+    for index in np.ndindex(found.shape):
+        found[index] = dot([(1.0, offsets[index]), *zip(columns[index], rows[index], strict=True)])
+    return found.reshape(shape)
+
+
+def reduced(combine: Callable[[Array], Scalar], x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    """No axes stand for all of them."""
+    x = np.asarray(x, object)
+    chosen = sorted(axis % x.ndim for axis in np.ravel(axes).tolist()) if axes not in (None, [], ()) else None
+    chosen = list(range(x.ndim)) if chosen is None else chosen
+    moved = np.moveaxis(x, chosen, range(x.ndim - len(chosen), x.ndim))
+    found = np.empty(moved.shape[: x.ndim - len(chosen)], object)
+    for index in np.ndindex(found.shape):
+        found[index] = combine(moved[(*index, ...)].ravel())
+    return np.expand_dims(found, chosen) if keep else found
+
+
+def total(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    return reduced(added, x, axes, keep)
+
+
+def mean(x: Array, axes: Axes = None, keep: bool = False, fewer: float = 0) -> Array:
+    return reduced(lambda values: added(values) / (len(values) - fewer), x, axes, keep)
+
+
+def variance(x: Array, axes: Axes = None, keep: bool = False, fewer: float = 0) -> Array:
+    return mean(apply("square", x - mean(x, axes, True)), axes, keep, fewer)
+
+
+def product(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    return reduced(lambda values: reduce(Scalar.__mul__, values), x, axes, keep)
+
+
+def greatest(x: Array, axes: Axes = None, keep: bool = False, tie: float = 0.5) -> Array:
+    return reduced(lambda values: reduce(lambda a, b: scalar.maximum(a, b, tie), values), x, axes, keep)
+
+
+def log_sum_exp(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    return reduced(lambda values: reduce(log_add_exp, values), x, axes, keep)
+
+
+def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> Array:
+    if order == math.inf:
+        return greatest(apply("abs", x), axes, keep)
+    if not order > 0:
+        raise UntraceableError
+    return power(total(power(x if order == 2 else apply("abs", x), order), axes, keep), 1 / order)
+
+
+def softmax(x: Array, axis: int, logarithm: bool = False) -> Array:
+    """Of two scores it is a sigmoid, in which form it is known as a model's head."""
+    if x.shape[axis] == 2:
+        lead = np.take(x, [1], axis) - np.take(x, [0], axis)
+        leads = np.concatenate([-lead, lead], axis)
+        return log_sigmoid(leads) if logarithm else apply("sigmoid", leads)
+    logs = x - log_sum_exp(x, axis, True)
+    return logs if logarithm else apply("exp", logs)
+
+
+def _or(value: Array, default: float) -> Array:
+    return default if value is None else value
+
+
+def layer_norm(x: Array, axes: Axes, gain: Array, bias: Array, eps: float) -> Array:
+    centred = x - mean(x, axes, True)
+    spread = apply("sqrt", mean(apply("square", centred), axes, True) + eps)
+    return centred / spread * _or(gain, 1.0) + _or(bias, 0.0)
+
+
+def batch_norm(x: Array, gain: Array, bias: Array, centre: Array, spread: Array, eps: float) -> Array:
+    """With the given mean and variance of each channel, which is axis 1."""
+    scale = _or(gain, 1.0) / apply("sqrt", spread + eps)
+    offset = _or(bias, 0.0) - centre * scale
+    return np.moveaxis(np.moveaxis(x, 1, -1) * scale + offset, -1, 1)
+
+
+def batch_statistics(x: Array) -> tuple[Array, Array, Array, Array]:
+    """For x of shape (points, channels): x less a shift, the shift, and the mean and variance of the former.
+
+    The shift is the first point's value, which lets one pass find the variance without cancellation.
+    """
+    followed = [row for row in x if all(value is not OTHER_POINT for value in row)] if x.ndim == 2 else []
+    if len(followed) != 1:
+        raise UntraceableError
+    shifted, share = apply("shifted", x), 1 / Scalar("count")
+    own = next(row for row in shifted if row[0] is not OTHER_POINT)
+    centre, squares = apply("total", own) * share, apply("total", own * own) * share
+    return shifted, apply("first", followed[0]), centre, maximum(squares - centre * centre, 0.0, 1.0)

@@ -1,0 +1,85 @@
+"""What a module holds, and how to run it without leaving a mark on it."""
+
+import copy
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tunnelmap.checks import InputError
+
+
+def tensors_of(module: nn.Module) -> dict[str, Tensor]:
+    """The parameters that are trained, then the others, the buffers and the tensors that are attributes."""
+    found: dict[str, Tensor] = dict(sorted(module.named_parameters(), key=lambda x: not x[1].requires_grad))
+    found |= dict(module.named_buffers())
+    for prefix, part in module.named_modules():
+        own = {key: x for key, x in vars(part).items() if isinstance(x, Tensor) and x.grad_fn is None}
+        found |= {f"{prefix}.{key}".lstrip("."): x for key, x in own.items()}
+    if any(map(nn.parameter.is_lazy, found.values())):
+        raise InputError("the model has a lazy layer without weights; give its sizes, or run it once first")
+    names = {id(x): name for name, x in reversed(found.items())}
+    return {name: x for name, x in found.items() if names[id(x)] == name and x.layout == torch.strided}
+
+
+def weights_of(module: nn.Module) -> dict[str, Tensor]:
+    return {name: x for name, x in tensors_of(module).items() if x.is_floating_point()}
+
+
+def flattened(weights: dict[str, Tensor]) -> Any:
+    """A float64 copy, as one vector."""
+    return np.concatenate([[], *(x.detach().cpu().double().numpy().ravel() for x in weights.values())])
+
+
+def plain_state(module: nn.Module) -> dict[str, Any]:
+    """What a model could count its steps with, or draw from, unseen by PyTorch."""
+    numbers = {
+        f"its attribute {f'{prefix}.{key}'.lstrip('.')}": value
+        for prefix, part in module.named_modules()
+        for key, value in vars(part).items()
+        if isinstance(value, int | float) and value == value
+    }
+    generators = {"Python's random state": random.getstate(), "NumPy's random state": _numpy_state()}
+    return numbers | generators
+
+
+def _numpy_state() -> tuple[bytes, int]:
+    _, key, position, *_ = np.random.get_state()
+    return np.asarray(key).tobytes(), int(position)
+
+
+@contextmanager
+def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
+    """Puts the module in a mode, and afterwards restores its attributes, its tensors and the random state.
+
+    A copy would not do: `copy.deepcopy` refuses a module that holds a tensor with a history.
+    """
+    parts = [(part, dict(vars(part)), part.training) for part in module.modules()]
+    containers = [
+        (each, copy.copy(each))
+        for _, own, _ in parts
+        for each in own.values()
+        if isinstance(each, list | dict)
+    ]
+    tensors = [(each, each.detach().clone()) for each in tensors_of(module).values()]
+    try:
+        with torch.random.fork_rng(devices=[]):
+            module.train(training)
+            yield
+    finally:
+        for part, own, was_training in parts:
+            vars(part).clear()
+            vars(part).update(own)
+            part.training = was_training
+        for each, content in containers:
+            each.clear()
+            (each.extend if isinstance(each, list) else each.update)(content)
+        for tensor, values in tensors:
+            if tensor.shape != values.shape:
+                tensor.data = values
+            elif not torch.equal(tensor, values):
+                tensor.data.copy_(values)

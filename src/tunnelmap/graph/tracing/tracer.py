@@ -1,0 +1,182 @@
+"""Traces a PyTorch model, which maps a batch of points to one logit or two scores for each."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tunnelmap.checks import InputError, first_line
+from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
+from tunnelmap.graph.scalar import OTHER_POINT, Scalar, leaves
+from tunnelmap.graph.tracing import heads
+from tunnelmap.graph.tracing.heads import Head
+from tunnelmap.graph.tracing.recorder import Escapes, Recorder, TooLargeError
+from tunnelmap.graph.tracing.state import plain_state, tensors_of, undisturbed, weights_of
+
+# The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
+_BATCHES = ((11, 0), (13, 12))
+TOO_LARGE = f"it evaluates over {MAX_PRODUCTS:,} products for a point, which is the limit"
+
+
+class Trace(NamedTuple):
+    """A graph whose outputs are the logit, the model's own output, and new values for the `updated` weights.
+
+    The graph stands for the model only if there is no `obstacle`. A model that is not `pure` does
+    something that PyTorch's batching over networks would get wrong. One with batch norm `takes_statistics`.
+    """
+
+    graph: Graph
+    head: Head
+    obstacle: str
+    updated: tuple[int, ...] = ()
+    is_pure: bool = False
+    takes_statistics: bool = False
+
+
+def trace(
+    call: Callable[[Tensor], Any],
+    module: nn.Module,
+    dim: int,
+    training: bool = False,
+    numbering: Mapping[str, Any] | None = None,
+) -> Trace:
+    """Follows `call`, which is the module or a function that uses it, and leaves the module as it was.
+
+    `numbering` gives the entries of the module's tensors their numbers among the graph's weights. By
+    default they are those of `weights_of` in turn. Other tensors become constants.
+    """
+    numbering = numbered(weights_of(module)) if numbering is None else numbering
+    first, second = (_traced(call, module, dim, training, numbering, *batch) for batch in _BATCHES)
+    if not first.obstacle and first != second:
+        obstacle = "its result for a point depends on the batch, or changes from call to call"
+        return first._replace(obstacle=second.obstacle or obstacle)
+    return first
+
+
+def numbered(weights: Mapping[str, Tensor], start: int = 0) -> dict[str, Any]:
+    ends = start + np.cumsum([each.numel() for each in weights.values()], dtype=int)
+    pairs = zip(weights.items(), ends, strict=True)
+    return {name: np.arange(end - x.numel(), end).reshape(x.shape) for (name, x), end in pairs}
+
+
+def batch_for(module: nn.Module, points: Any) -> Tensor:
+    """The points in the type, and on the device, of the module's weights."""
+    return torch.tensor(points).to(next(iter(weights_of(module).values()), torch.zeros(())))
+
+
+def outputs_of(result: Any, points: int) -> dict[str, Tensor]:
+    """The tensors in a result that have one or two columns, as (points, columns), by their place in it."""
+    tensors = dict(_tensors_in(result, "output"))
+    found = {
+        name: each.reshape(points, -1)
+        for name, each in tensors.items()
+        if each.is_floating_point() and heads.has_columns(tuple(each.shape), points)
+    }
+    if not found:
+        first = next(iter(tensors.values()), None)
+        got = type(result).__name__ if first is None else f"shape {tuple(first.shape)}"
+        is_flags = first is not None and not first.is_floating_point()
+        raise ValueError(f"it returns {'true or false, or labels' if is_flags else got} for {points} points")
+    return found
+
+
+def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
+    if isinstance(value, Tensor | np.ndarray):
+        yield name, torch.as_tensor(value)
+        return
+    value = value._asdict() if hasattr(value, "_asdict") else value
+    value = vars(value) if dataclasses.is_dataclass(value) else value
+    if isinstance(value, Mapping):
+        for key, each in value.items():
+            yield from _tensors_in(each, f"{name}.{key}")
+    elif isinstance(value, tuple | list):
+        for index, each in enumerate(value):
+            yield from _tensors_in(each, f"{name}[{index}]")
+
+
+def _traced(
+    call: Callable[[Tensor], Any],
+    module: nn.Module,
+    dim: int,
+    training: bool,
+    numbering: Mapping[str, Any],
+    points: int,
+    followed: int,
+) -> Trace:
+    recorder, inputs = Recorder(points, followed, training), np.full((points, dim), OTHER_POINT)
+    inputs[followed] = leaves("input", dim)
+    if sum(each.size for each in numbering.values()) > 2 * MAX_PRODUCTS:
+        return _too_large(call, module, dim)
+    try:
+        with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
+            tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
+            recorder.write(batch := batch.view(points, dim), inputs)
+            for name, numbers in numbering.items():
+                recorder.write(
+                    tensors[name], np.frompyfunc(lambda k: Scalar("weight", value=k), 1, 1)(numbers)
+                )
+            for name, each in tensors.items():
+                if training and name.endswith("num_batches_tracked"):
+                    recorder.write(each, Scalar("opaque", value="it counts its batches"))
+            counters = {name: each.clone() for name, each in tensors.items() if not recorder.follows(each)}
+            before = plain_state(module)
+            with Escapes(recorder, training), recorder:
+                result = call(batch)
+            outputs = {name: recorder.read(x)[followed] for name, x in outputs_of(result, points).items()}
+            changed = [
+                name for name, value in plain_state(module).items() if before.get(name, value) != value
+            ]
+            changed += [f"its tensor {name}" for name, x in counters.items() if not x.equal(tensors[name])]
+            updates = _updates(recorder, tensors_of(module), numbering) if training else {}
+    except TooLargeError:
+        return _too_large(call, module, dim)
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(wrong_call(dim, first_line(error))) from None
+    for name in (name for name in changed if training or "random" in name):
+        recorder.stop(f"it changes {name} as it runs")
+    if training and _has_backward_hooks(module):
+        recorder.stop("it has a backward hook")
+    head, logit, own = heads.chosen(outputs)
+    graph = Graph.of(dim, [logit, own, *updates.values()])
+    obstacle = recorder.obstacle or graph.obstacle or graph.excess
+    is_pure = not (recorder.obstacle or recorder.is_random)
+    return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics)
+
+
+def wrong_call(dim: int, cause: str) -> str:
+    return f"the model must map points of shape (N, {dim}) to N logits, but {cause}"
+
+
+def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Trace:
+    """Nothing is known of it but the name of its first output."""
+    try:
+        with undisturbed(module):
+            name = next(iter(outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)))
+    except Exception as error:
+        raise InputError(wrong_call(dim, first_line(error))) from None
+    return Trace(Graph.of(dim, [Scalar("opaque", value=TOO_LARGE)] * 2), Head(name), TOO_LARGE)
+
+
+def _updates(
+    recorder: Recorder, tensors: dict[str, Tensor], numbering: Mapping[str, Any]
+) -> dict[int, Scalar]:
+    """The weights that the forward pass has written to, such as running statistics."""
+    if any(name not in tensors or tensors[name].shape != each.shape for name, each in numbering.items()):
+        recorder.stop("it replaces one of its tensors as it runs")
+        return {}
+    return {
+        int(number): now
+        for name, numbers in numbering.items()
+        for number, now in zip(numbers.flat, recorder.read(tensors[name]).flat, strict=True)
+        if (now.op, now.value) != ("weight", number)
+    }
+
+
+def _has_backward_hooks(module: nn.Module) -> bool:
+    on_modules = (part._backward_hooks or part._backward_pre_hooks for part in module.modules())
+    return any(on_modules) or any(each._backward_hooks for each in module.parameters())

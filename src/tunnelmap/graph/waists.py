@@ -1,0 +1,60 @@
+"""The waists of a graph, and the Jacobians between them.
+
+A waist is a cut that no more numbers cross than cross the waist before it; the input is the first and the
+result the last. The gradient is the product of the Jacobians from each waist to the next.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from tunnelmap.graph.cuts import crossing
+from tunnelmap.graph.derivatives import Slopes, slopes, tangents
+from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.scalar import ONE, Scalar, dependent, dot, ordered
+
+
+class Stretch(NamedTuple):
+    """A waist, the steps after it, and the next waist."""
+
+    before: list[Scalar]
+    steps: list[Scalar]
+    after: list[Scalar]
+
+    @property
+    def never_folds(self) -> bool:
+        """One rising function, with the other numbers passed through, has full rank however flat it is."""
+        op = self.steps[0].op
+        return len(self.steps) == 1 and op in FUNCTIONS and FUNCTIONS[op].is_rising
+
+    def jacobian(self, slopes_of: Slopes = slopes) -> list[list[Scalar]]:
+        columns = [tangents(self.steps, {each: ONE}, slopes_of) for each in self.before]
+        return [[rates[each] for rates in columns] for each in self.after]
+
+
+def stretches(result: Scalar) -> Iterator[Stretch]:
+    """For a result whose inputs were made before all else that it depends on."""
+    scalars = ordered([result])
+    before, steps = [each for each in scalars if each.op == "input"], []
+    varying = dependent(scalars, before)
+    moving = [each for each in scalars if each in varying]
+    for step, alive in zip(moving, crossing(moving, {result}), strict=True):
+        if step.op != "input":
+            steps.append(step)
+            if len(alive) <= len(before):
+                yield Stretch(before, steps, list(alive))
+                before, steps = list(alive), []
+
+
+def minors_of(rows: Sequence[Sequence[Scalar]]) -> list[Scalar]:
+    """Those that take all the rows, by Laplace's expansion."""
+    minors: dict[tuple[int, ...], Scalar] = {(): ONE}
+    for order, row in enumerate(rows, 1):
+        minors = {
+            columns: dot(
+                ((-1) ** (order + rank) * row[column], minors[columns[:rank] + columns[rank + 1 :]])
+                for rank, column in enumerate(columns)
+            )
+            for columns in itertools.combinations(range(len(row)), order)
+        }
+    return list(minors.values())

@@ -1,0 +1,62 @@
+"""Keeps compiled kernels on disk, each in a folder that is named by all that it depends on."""
+
+import atexit
+import functools
+import hashlib
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+_CHECKSUM_BYTES = 32
+
+
+def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
+    """What `make` gives. A cache that is damaged, or on a full disk, costs time and nothing else."""
+    with cache_folder(name, identity) as folder:
+        path = folder / "code"
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if hashlib.sha256(stored[_CHECKSUM_BYTES:]).digest() == stored[:_CHECKSUM_BYTES]:
+                return stored[_CHECKSUM_BYTES:]
+        content = make()
+        with suppress(OSError):
+            path.write_bytes(hashlib.sha256(content).digest() + content)
+        return content
+
+
+@contextmanager
+def cache_folder(name: str, identity: str) -> Iterator[Path]:
+    """The folder of one kernel, locked against other processes."""
+    folder = cache_root() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    folder.mkdir(exist_ok=True)
+    with FileLock(folder / "lock", is_singleton=True):
+        yield folder
+
+
+@functools.cache
+def source_digest(folders: tuple[Path, ...]) -> str:
+    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
+
+
+@functools.cache
+def cache_root() -> Path:
+    """Where kernels are kept: a temporary folder when the usual one cannot be written."""
+    try:
+        root = (
+            Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
+        )
+        root.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryFile(dir=root, buffering=0) as probe:
+            probe.write(b"0")
+    except (OSError, RuntimeError):
+        root = Path(tempfile.mkdtemp(prefix="tunnelmap-kernels-")) / "tunnelmap"
+        root.mkdir()
+        atexit.register(shutil.rmtree, root.parent, ignore_errors=True)
+    return root

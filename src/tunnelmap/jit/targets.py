@@ -1,0 +1,78 @@
+"""Compiles a kernel's code with LLVM: into machine code for this processor, or into PTX for a GPU.
+
+PTX comes from LLVM's own back end, so no CUDA toolkit is needed: the driver finishes it for its card.
+"""
+
+import ctypes
+import functools
+from typing import Any
+
+import numba
+from llvmlite import binding
+from numba.core.codegen import get_host_cpu_features
+
+from tunnelmap.jit.cache import cached
+from tunnelmap.jit.code import ENTRY, Code
+
+# A driver takes the PTX of any older architecture.
+_ARCHITECTURES = (60, 70, 80, 90)
+
+
+class HostKernel:
+    """A kernel on this processor. It is called with whole numbers, and lets other threads run meanwhile."""
+
+    def __init__(self, name: str, code: Code) -> None:
+        text, machine = str(code.module), _host()
+        identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {text}"
+        content = cached(name, identity, lambda: machine.emit_object(_optimised(text, machine)))
+        self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
+        self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
+        self._engine.finalize_object()
+        words = [ctypes.c_int64] * len(code.module.globals[ENTRY].args)
+        self._function = ctypes.CFUNCTYPE(None, *words)(self._engine.get_function_address(ENTRY))
+
+    def __call__(self, *words: int) -> None:
+        self._function(*words)
+
+
+def ptx(name: str, code: Code, capability: int) -> str:
+    """For a card of this compute capability, as 80 for sm_80."""
+    architecture = max(each for each in _ARCHITECTURES if each <= max(capability, _ARCHITECTURES[0]))
+    text, machine = str(code.module), _machine("nvptx64-nvidia-cuda", cpu=f"sm_{architecture}")
+    identity = f"{binding.llvm_version_info} sm_{architecture} {text}"
+    return cached(name, identity, lambda: machine.emit_assembly(_optimised(text, machine)).encode()).decode()
+
+
+def float32_lanes() -> int:
+    """One register's worth with AVX-512 or AVX. LLVM splits 8 lanes in two where registers are narrower."""
+    return 16 if "+avx512f" in _processor()[1] else 8
+
+
+@functools.cache
+def _processor() -> tuple[str, str]:
+    """Its name and features, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override as they do for Numba."""
+    name, features = numba.config.CPU_NAME, numba.config.CPU_FEATURES
+    return name or binding.get_host_cpu_name(), get_host_cpu_features() if features is None else features
+
+
+def _host() -> Any:
+    name, features = _processor()
+    return _machine(binding.get_process_triple(), cpu=name, features=features, jit=True)
+
+
+def _machine(triple: str, **options: Any) -> Any:
+    binding.initialize_all_targets()
+    binding.initialize_all_asmprinters()
+    return binding.Target.from_triple(triple).create_target_machine(opt=2, **options)
+
+
+def _optimised(text: str, machine: Any) -> Any:
+    module = binding.parse_assembly(text)
+    module.triple, module.data_layout = machine.triple, str(machine.target_data)
+    module.verify()
+    # Kernels are written with the vectors and the unrolling that they need.
+    options = binding.create_pipeline_tuning_options(speed_level=2)
+    options.loop_unrolling = options.loop_vectorization = options.slp_vectorization = False
+    passes = binding.create_pass_builder(machine, options)
+    passes.getModulePassManager().run(module, passes)
+    return module

@@ -1,0 +1,193 @@
+"""From a sweep's settings to a PyTorch module, and to the places of its tensors in the stored vector."""
+
+import inspect
+import json
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from tunnelmap.checks import InputError, first_line
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.imported import resolved
+from tunnelmap.graph.tracing.state import weights_of
+from tunnelmap.graph.tracing.tracer import numbered
+from tunnelmap.models.blocks import CLASSES
+from tunnelmap.models.network import Floats
+from tunnelmap.models.seeding import Stream, generator
+from tunnelmap.models.settings import OFFERED, OWN_BLOCK, WHOLE, ModelSettings
+
+_STORED_AS = {
+    "input.weight": "w_in",
+    "input.bias": "b_in",
+    "output.weight": "w_out",
+    "output.bias": "b_out",
+    "linear.weight": "w",
+    "linear.bias": "b",
+    "tilde.weight": "w_tilde",
+    "tilde.bias": "b_tilde",
+    "norm.weight": "gain",
+    "norm.bias": "b",
+    "norm.running_mean": "mean",
+    "norm.running_var": "variance",
+}
+
+
+class Built(NamedTuple):
+    """A module, and the numbers in the stored vector of each of its tensors' entries.
+
+    The first `trainable` of the `size` are trained. A built-in block's ε and δ have the next two numbers.
+    """
+
+    module: nn.Module
+    numbering: dict[str, Any]
+    size: int
+    trainable: int
+
+    def load(self, weights: Tensor) -> None:
+        """`weights` is the vector, followed by ε and δ."""
+        tensors = weights_of(self.module)
+        for name, numbers in self.numbering.items():
+            tensors[name].data.copy_(weights[torch.as_tensor(numbers)])
+
+    def vector(self) -> Floats:
+        found, tensors = np.zeros(self.size + 2), weights_of(self.module)
+        for name, numbers in self.numbering.items():
+            found[numbers] = tensors[name].detach().cpu().numpy()
+        return found[: self.size]
+
+
+class _Activation(nn.Module):
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.name = name
+
+    def forward(self, z: Tensor) -> Tensor:
+        return activation_named(self.name).on_tensor(z)
+
+
+class Stack(nn.Module):
+    """The input layer, the blocks and the output layer. A neural ODE follows each block for unit time."""
+
+    def __init__(self, model: ModelSettings, dim: int, blocks: list[nn.Module]) -> None:
+        super().__init__()
+        self.input = nn.Linear(dim, model.width) if model.input_layer else None
+        self.output = nn.Linear(model.width, 1)
+        self.activation, self.blocks = _Activation(model.activation), nn.ModuleList(blocks)
+        self.padding, self.solver_steps = model.width - dim, model.solver_steps
+
+    def forward(self, points: Tensor) -> Tensor:
+        h = self.activation(self.input(points)) if self.input else functional.pad(points, (0, self.padding))
+        for block in self.blocks:
+            after = self._flow(block, h) if self.solver_steps else block(h)
+            if not torch.is_tensor(after) or after.shape != h.shape:
+                got = f"shape {tuple(after.shape)}" if torch.is_tensor(after) else type(after).__name__
+                raise InputError(
+                    f"a block must return h's shape (N, {h.shape[1]}), got {got} for N = {len(h)}"
+                )
+            h = after
+        logits: Tensor = self.output(h)
+        return logits
+
+    def _flow(self, block: nn.Module, h: Tensor) -> Tensor:
+        """Kutta's 3/8 rule. Its steps are fixed, since adaptive ones would depend on a network's company."""
+
+        def move(state: Tensor) -> Tensor:
+            return torch.sub(block(state), state) / self.solver_steps
+
+        for _ in range(self.solver_steps):
+            first = move(h)
+            second = move(h + first / 3)
+            third = move(h + second - first / 3)
+            h = h + (first + 3 * (second + third) + move(h + first - second + third)) / 8
+        return h
+
+
+def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
+    """A user's class has the starting weights that its constructor draws under the seed."""
+    try:
+        with seeded(int(generator(seed, Stream.OWN_CODE).integers(2**32))):
+            module = _whole(model) if model.block == WHOLE else Stack(model, dim, _blocks(model))
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"{model.path} cannot be built: {type(error).__name__}: {first_line(error)}"
+        ) from None
+    weights = weights_of(module.float())
+    channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
+    stored = {name: each for name, each in weights.items() if name not in channels}
+    size = sum(each.numel() for each in stored.values())
+    numbering = numbered(stored) if model.is_general else _as_in_the_layout(model, dim, stored)
+    numbering |= {name: np.array(size + rank) for rank, name in enumerate(channels)}
+    return Built(module, numbering, size, sum(x.numel() for x in module.parameters() if x.requires_grad))
+
+
+def own_class(path: str) -> Callable[..., nn.Module]:
+    try:
+        found = resolved(path)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {path}: {type(error).__name__}: {first_line(error)}") from None
+    if not callable(found) or isinstance(found, nn.Module):
+        raise InputError(f"{path} must be a class of module, or a function that makes one")
+    return found  # type: ignore[no-any-return]
+
+
+def named_by(constructor: Callable[..., Any]) -> set[str]:
+    return set(inspect.signature(constructor).parameters)
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """Seeds the global generators that a user's code may draw from, and puts the host's back afterwards."""
+    states = torch.get_rng_state(), random.getstate(), np.random.get_state()
+    torch.default_generator.manual_seed(seed)
+    if device and device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+    random.seed(seed)
+    np.random.seed(seed)
+    try:
+        yield
+    finally:
+        torch.set_rng_state(states[0])
+        random.setstate(states[1])
+        np.random.set_state(states[2])
+
+
+def _whole(model: ModelSettings) -> nn.Module:
+    return _checked(own_class(model.path)(**json.loads(model.args or "{}")), model)
+
+
+def _blocks(model: ModelSettings) -> list[nn.Module]:
+    is_own = model.block == OWN_BLOCK
+    constructor = own_class(model.path) if is_own else CLASSES[model.block]
+    offered = {name: getattr(model, name, None) for name in (*OFFERED, *["inner_width"] * (not is_own))}
+    offered["activation"] = _Activation(model.activation)
+    if not is_own:
+        offered |= {"eps": torch.tensor(float(model.eps)), "delta": torch.tensor(float(model.delta))}
+    named, args = named_by(constructor), json.loads(model.args or "{}")
+    each_block = (
+        {k: x for k, x in (offered | {"index": at}).items() if k in named} for at in range(model.depth)
+    )
+    return [_checked(constructor(width=model.width, **given, **args), model) for given in each_block]
+
+
+def _checked(module: object, model: ModelSettings) -> nn.Module:
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{model.path} must make a torch.nn.Module, got {type(module).__name__}")
+    return module
+
+
+def _as_in_the_layout(model: ModelSettings, dim: int, tensors: dict[str, Tensor]) -> dict[str, Any]:
+    layout, numbering = model.layout(dim), {}
+    parts = layout.split(np.arange(layout.size))
+    for name in tensors:
+        words = name.split(".")
+        layer = int(words[1]) if words[0] == "blocks" else 0
+        numbering[name] = getattr(parts, _STORED_AS[".".join(words[-2:])])[layer]
+    return numbering

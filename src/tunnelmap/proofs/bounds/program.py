@@ -1,0 +1,205 @@
+"""Turns a graph into the steps that the kernel in `affine` interprets, and runs them."""
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations.kinds import Floats
+from tunnelmap.graph.scalar import ONE, Scalar, dependent, ordered
+from tunnelmap.jit.lanes import aligned_zeros
+from tunnelmap.proofs.bounds.affine import FORM, KINDS, ROW, Source, Step, kernel
+
+# What a function's bounds cost, in entries of a form.
+_FUNCTION_COST = 100
+# Past these, in entries of a form for one box, only the inputs get symbols.
+_MOST_COST, _MOST_SLOTS = 2e9, 2**21
+_UP = 1 + 2.0**-50
+
+
+class Bounds(NamedTuple):
+    low: Floats
+    high: Floats
+
+
+class _Value(NamedTuple):
+    """What a step computes. A linear one has a coefficient for each operand."""
+
+    kind: str
+    operands: tuple[int, ...] = ()
+    coefficients: tuple[int, ...] = ()
+    is_nonnegative: bool = False
+    has_form: bool = False
+
+
+class Program:
+    """The `results`, of which those in `with_forms` get affine forms, and the rest intervals alone.
+
+    What depends on weights alone is a coefficient, and is bounded once for each network by a program
+    of its own, in which the inputs are `sources`. `cost` is roughly the arithmetic for one box.
+    """
+
+    def __init__(self, results: Sequence[Scalar], with_forms: set[Scalar], sources: str = "input") -> None:
+        scalars = ordered(results)
+        self._varying = dependent(scalars, (each for each in scalars if each.op == sources))
+        if sources == "weight":
+            self._varying |= {each for each in scalars if each.args}
+        self._values = [_Value("input", (), (-1,), True, True)]
+        self._numbers: dict[Scalar, int] = {}
+        self._coefficients: dict[Scalar, int] = {}
+        for each in (each for each in scalars if each in self._varying):
+            self._numbers[each] = self._lower(each, each in with_forms)
+        for index, number in enumerate([self._number(each, False) for each in results]):
+            self._values.append(_Value("output", (number,), (index,)))
+        self.outputs = len(results)
+        if not self._lay_out(self._shared_remainders()):
+            self._lay_out(set())
+        self._list_coefficients()
+
+    def _add(self, value: _Value) -> int:
+        self._values.append(value)
+        return len(self._values) - 1
+
+    def _linear(self, terms: list[tuple[Scalar, int]], has_form: bool, is_nonnegative: bool = False) -> int:
+        factors, operands = zip(*terms, strict=True)
+        is_nonnegative |= all(
+            factor.op == "constant" and factor.value >= 0 and self._values[operand].is_nonnegative
+            for factor, operand in terms
+        )
+        indices = tuple(self._coefficients.setdefault(each, len(self._coefficients)) for each in factors)
+        return self._add(_Value("linear", operands, indices, is_nonnegative, has_form))
+
+    def _number(self, each: Scalar, has_form: bool) -> int:
+        return self._numbers[each] if each in self._numbers else self._linear([(each, 0)], has_form)
+
+    def _lower(self, each: Scalar, has_form: bool) -> int:
+        if not each.args:
+            return self._add(_Value("input", (), (each.value,), False, has_form))
+        if each.op == "dot":
+            terms = [self._term(a, b, has_form) for a, b in each.terms()]
+            return terms[0][1] if len(terms) == 1 and terms[0][0] is ONE else self._linear(terms, has_form)
+        operands = [self._number(arg, has_form) for arg in each.args]
+        if each.op != "maximum":
+            return self._add(
+                _Value(each.op, tuple(operands), (), FUNCTIONS[each.op].is_nonnegative, has_form)
+            )
+        # max(a, b) = b + relu(a − b), which intervals bound exactly where b is a constant.
+        a, b = operands[:: -1 if each.args[1] in self._varying else 1]
+        lead = self._linear([(ONE, a), (-ONE, b)], has_form)
+        excess = self._add(_Value("relu", (lead,), (), True, has_form))
+        return self._linear([(ONE, b), (ONE, excess)], has_form, self._values[a].is_nonnegative)
+
+    def _term(self, a: Scalar, b: Scalar, has_form: bool) -> tuple[Scalar, int]:
+        """A coefficient, and the value that it multiplies."""
+        a, b = (b, a) if a in self._varying else (a, b)
+        if a in self._varying:
+            pair = self._numbers[a], self._numbers[b]
+            is_nonnegative = all(self._values[each].is_nonnegative for each in pair)
+            return ONE, self._add(_Value("product", pair, (), is_nonnegative, has_form))
+        return (b, 0) if a.is_constant(1) and b not in self._varying else (a, self._number(b, has_form))
+
+    def _shared_remainders(self) -> set[int]:
+        """The values whose remainder reaches a result along several paths, and so may cancel."""
+        paths: Counter[int] = Counter()
+        for number, value in reversed(list(enumerate(self._values))):
+            for operand in value.operands:
+                paths[operand] = (
+                    min(2, paths[operand] + paths[number]) if value.has_form else paths[operand] or 1
+                )
+        return {
+            number for number, count in paths.items() if count > 1 and self._values[number].kind != "linear"
+        }
+
+    def _lay_out(self, shared: set[int]) -> bool:
+        """Gives each value its symbol, and a place that a spent one has left. False if that is too large."""
+        values, lengths, symbols, count = self._values, [1], [0], 0
+        for number, value in enumerate(values[1:], 1):
+            has_symbol = value.has_form and (value.kind == "input" or number in shared)
+            symbols.append((count := count + 1) if has_symbol else 0)
+            lengths.append(
+                value.has_form * max([symbols[-1] + 1, *(lengths[each] for each in value.operands)])
+            )
+        last = {operand: number for number, value in enumerate(values) for operand in value.operands}
+        pitch, places, free, words = FORM + max(lengths), list[int](), list[int](), list[int]()
+        self.slots = self.cost = 0
+        for number, value in enumerate(values):
+            sources = [
+                Source(index, places[operand], lengths[operand] * value.has_form)
+                for index, operand in zip(value.coefficients or (0, 0), value.operands, strict=False)
+            ] or [Source(value.coefficients[0], 0, 0)]
+            sources.sort(key=lambda each: -each.length)
+            spent = [places[each] for each in dict.fromkeys(value.operands) if last[each] == number]
+            # The kernel reads its first two operands before it writes, so a step may work in their place.
+            later = sorted({each.slot for each in sources[2:]} & set(spent))
+            free += sorted(set(spent) - set(later))
+            if not free:
+                free, self.slots = [self.slots], self.slots + pitch
+            places.append(free.pop())
+            free += later + places[-1:] * (number not in last)
+            kind, is_nonnegative = KINDS.index(value.kind), int(value.is_nonnegative)
+            words += Step(kind, places[-1], lengths[number], symbols[number], is_nonnegative, len(sources))
+            words += (word for source in sources for word in source)
+            self.cost += sum(5 + each.length for each in sources) + _FUNCTION_COST * (value.kind in FUNCTIONS)
+        fits = self.cost <= _MOST_COST and self.slots <= _MOST_SLOTS
+        self.words = np.array(words if fits or not shared else [], np.int32)
+        return fits
+
+    def _list_coefficients(self) -> None:
+        listed = list(self._coefficients)
+        self._constants = np.array([[x.value if x.op == "constant" else 0.0, 0.0] for x in listed]).reshape(
+            -1, 2
+        )
+        weights = [(index, each.value) for index, each in enumerate(listed) if each.op == "weight"]
+        self._weights = np.array(weights, int).reshape(-1, 2).T
+        self._derived = [index for index, each in enumerate(listed) if each.args]
+        self._inner = Program([listed[k] for k in self._derived], set(), "weight") if self._derived else None
+
+    def coefficients(self, weights: Floats) -> Floats:
+        """The middle and the radius of each."""
+        found = self._constants.copy()
+        found[self._weights[0], 0] = weights[self._weights[1]]
+        if self._inner:
+            low, high = (side[:, 0] for side in Runner(self._inner, weights)(weights[None], 0.0))
+            with np.errstate(invalid="ignore"):
+                middle = (low + high) / 2
+                found[self._derived] = np.column_stack(
+                    [middle, np.maximum(high - middle, middle - low) * _UP]
+                )
+        return found
+
+
+class Runner:
+    """A program with the weights of one network."""
+
+    def __init__(self, program: Program, weights: Floats) -> None:
+        self._outputs, self._kernel = program.outputs, kernel()
+        self._arrays = (
+            program.words,
+            program.coefficients(weights),
+            aligned_zeros((program.slots, ROW), float),
+        )
+        words, *others = (each.ctypes.data for each in self._arrays)
+        self._fixed = words, len(program.words), *others
+
+    def __call__(self, centres: Floats, radii: Floats | float) -> Bounds:
+        """Bounds (outputs, boxes) on boxes centre ± radii, infinite where they overflow or are undefined."""
+        count, dim = centres.shape
+        padded = count + -count % ROW
+        # In one array, since asking for an address takes as long as bounding several boxes.
+        memory = np.empty(2 * (centres.size + self._outputs * padded))
+        boxes, address = memory[: 2 * centres.size].reshape(2, count, dim), memory.ctypes.data
+        boxes[0], boxes[1] = centres, radii
+        self._kernel(*self._fixed, address, dim, count, address + boxes.nbytes)
+        results = memory[boxes.size :].reshape(self._outputs, 2, padded)
+        return Bounds(results[:, 0, :count], results[:, 1, :count])
+
+
+@functools.lru_cache(maxsize=64)
+def program_of(graph: Graph, with_forms: int | None = None) -> Program:
+    """All the outputs get affine forms, or only so many of the first."""
+    results = graph.scalars()
+    return Program(results, set(ordered(results[:with_forms])))

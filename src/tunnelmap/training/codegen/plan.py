@@ -1,0 +1,82 @@
+"""The passes of one step of training, and of scoring a batch, for a model's graphs."""
+
+import functools
+from typing import NamedTuple
+
+from tunnelmap.graph.cuts import layer_ends
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.scalar import ZERO, Scalar, dot, leaves, ordered
+from tunnelmap.training.codegen.backward import Backward, PerPoint
+from tunnelmap.training.codegen.passes import Body, Pass, Schedule
+from tunnelmap.training.settings import Cell
+
+# Adding this makes `step` count a logit of exactly 0 as outer, and still a NaN as nothing.
+_HAIR = 1e-30
+
+
+class Plan(NamedTuple):
+    """A step leaves each trained weight's gradient, and each other weight's next value, as its result.
+
+    Scoring leaves one more result after those: the points classified correctly, or minus the squared error.
+    """
+
+    bodies: tuple[Body, ...]
+    step: list[Pass]
+    scoring: list[Pass]
+    constants: list[float]
+    kept: int
+    streams: int
+
+    @property
+    def work(self) -> int:
+        """A measure of the code's size."""
+        return sum(body.work for body in self.bodies)
+
+
+def plan_of(cell: Cell) -> Plan:
+    evaluation, training, size, trainable = cell.traces
+    scored = evaluation.graph if cell.train.protocol == "rollback" else None
+    return _plan(training.graph, training.updated, scored, size, trainable, cell.data.is_regression)
+
+
+@functools.lru_cache(maxsize=64)
+def _plan(
+    graph: Graph,
+    updated: tuple[int, ...],
+    scored: Graph | None,
+    size: int,
+    trainable: int,
+    is_regression: bool,
+) -> Plan:
+    *point, target = leaves("input", graph.dim + 1)
+    weights, constants = leaves("weight", size + 2), dict[float, int]()
+    logit, own, *updates = graph.scalars(point, weights)
+    result, ends = (own if is_regression else logit), _layer_ends([logit, own, *updates])
+    # The mean squared error, or binary cross-entropy, has this derivative.
+    error = 2 * (result - target) if is_regression else result.apply("sigmoid") - target
+    gradients, cuts = Backward().gradients(result, error / Scalar("count"), weights[:trainable], set(ends))
+    results = {k: x for k, x in enumerate(gradients) if x is not ZERO} | dict(
+        zip(updated, updates, strict=True)
+    )
+    step = Schedule(results, [*cuts, *(each.serial + 1 for each in ends)], len(point) + 1, constants)
+    schedules = [step]
+    if scored:
+        logit, own = scored.scalars(point, weights)
+        right = dot([(target, (logit + _HAIR).apply("step")), (1 - target, (-logit).apply("step"))])
+        score = (-(own - target).apply("square") if is_regression else right).apply("total")
+        cuts = [each.serial + 1 for each in _layer_ends([logit, own])]
+        schedules.append(Schedule({size: score}, cuts, len(point) + 1, constants))
+    return Plan(
+        bodies=tuple(dict.fromkeys(each.body for schedule in schedules for each in schedule.passes)),
+        step=step.passes,
+        scoring=schedules[1].passes if scored else [],
+        constants=list(constants),
+        kept=max(each.kept for each in schedules),
+        streams=max(each.streams for each in schedules),
+    )
+
+
+def _layer_ends(results: list[Scalar]) -> list[Scalar]:
+    per_point = PerPoint()
+    steps = [each for each in ordered(results) if per_point[each]]
+    return [steps[end - 1] for end in layer_ends(steps, set(results))]

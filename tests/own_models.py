@@ -1,0 +1,238 @@
+"""Blocks and models of a user's own, good and bad."""
+
+import random
+
+import torch
+from torch import nn
+from torch.nn import functional
+from torch.nn.utils.parametrizations import weight_norm
+
+
+def in_place(h):
+    out = torch.zeros(len(h), 4, dtype=h.dtype)
+    out[:, 1:] = h[:, :3]
+    out[:, 0] += h[:, 3]
+    view = out[:, ::2]
+    view.mul_(2).add_(1)
+    return out.relu_() + h.clone().sub_(1)
+
+
+def across(*columns):
+    return torch.stack(columns, dim=1)
+
+
+# Each maps four features to four. A class is a layer.
+OPERATIONS = {
+    "arithmetic": lambda h: (2 - h) * h.flip(1) / 3 - torch.addcmul(h, h, -h, value=0.3) + 1 / (2 + h * h),
+    "indexing": lambda h: torch.cat([h[:, [3, 0]], h[:, None, 1:3].squeeze(1).tanh()], dim=1),
+    "reshaping": lambda h: (
+        h.view(-1, 2, 2).transpose(1, 2).reshape(-1, 4).tanh().T.T + h.repeat(1, 2)[:, 3:7]
+    ),
+    "splitting": lambda h: torch.cat([functional.glu(h), h.chunk(2, dim=1)[0]], dim=1),
+    "products": lambda h: (h[:, :, None] @ h[:, None, :]).sum(2) + torch.einsum("ni,nj->ni", h, h.tanh()),
+    "in_place": in_place,
+    "powers": lambda h: h**2 - h**3 / 4 + (1 + h.square()) ** -1.5 + (2 + h.sin()) ** 0.3 + 2**h,
+    "roots": lambda h: (h * h + 0.1).sqrt() + (h.abs() + 1).rsqrt(),
+    "exp_and_log": lambda h: (-h * h).exp() + (h.exp() + 1).log() + torch.log1p(h * h),
+    "waves": lambda h: (3 * h).sin() * h.cos(),
+    "special": lambda h: (
+        h.erf() + h.sinh() - h.cosh() + h.expm1() + torch.logaddexp(h, -h) + torch.lerp(h, h * h, 0.3)
+    ),
+    "extremes": lambda h: (
+        torch.maximum(h, h.flip(1)) + torch.min(h, h * h) + h.clamp(-0.5, 0.7) + h.clamp(min=0)
+    ),
+    "choices": lambda h: (
+        torch.where((h > 0) & ~(h >= 1), h * h, -h) + h.masked_fill(h < -0.5, 0.2) + h.sign()
+    ),
+    "sums": lambda h: across(h.sum(1), h.tanh().mean(-1), h.prod(1), h.logsumexp(1)),
+    "spreads": lambda h: across(h.var(1), h.std(1, correction=0), h.norm(dim=1), h.norm(p=1, dim=1)),
+    "peaks": lambda h: across(h.amax(1), h.amin(1), h[:, :2].max(1).values, h[:, 1:].min(dim=1)[0]),
+    "cumsum": lambda h: functional.pad(h.tanh().cumsum(1), (1, 0), value=0.5)[:, :4],
+    "normalize": lambda h: functional.normalize(h) + h.softmax(1) + h.log_softmax(1),
+    "relu_family": lambda h: (
+        h.relu() + functional.leaky_relu(h) + functional.leaky_relu(-h, 0.3) + functional.relu6(9 * h)
+    ),
+    "elu_family": lambda h: functional.elu(h) + functional.elu(-h, 0.5) + functional.selu(h),
+    "gelu": lambda h: functional.gelu(h) + functional.gelu(-2 * h, approximate="tanh"),
+    "gates": lambda h: functional.silu(h) + functional.mish(h) + h.sigmoid() + functional.hardswish(3 * h),
+    "softplus": lambda h: functional.softplus(h) + functional.softplus(h, 30) + functional.logsigmoid(h),
+    "prelu": lambda: nn.PReLU(4),
+    "batch_norm": lambda: nn.Sequential(
+        nn.BatchNorm1d(4), nn.Tanh(), nn.BatchNorm1d(4, affine=False, momentum=0.3)
+    ),
+    "layer_norm": lambda: nn.LayerNorm(4),
+    "weight_norm": lambda: nn.Sequential(weight_norm(nn.Linear(4, 4)), nn.Tanh()),
+    "dropout": lambda: nn.Sequential(nn.Dropout(0.3), nn.Tanh()),
+}
+
+
+class Around(nn.Module):
+    def __init__(self, name):
+        super().__init__()
+        operation = OPERATIONS[name]
+        self.first, self.last = nn.Linear(2, 4), nn.Linear(4, 1)
+        self.middle = operation if operation.__code__.co_argcount else operation()
+
+    def forward(self, x):
+        return self.last(self.middle(self.first(x)))
+
+
+class Gate(nn.Module):
+    def __init__(self, width, eps, delta, hidden=2, squash="tanh"):
+        super().__init__()
+        self.eps, self.delta, self.squash = eps, delta, getattr(torch, squash)
+        self.value = nn.Sequential(nn.Linear(width, hidden), nn.Tanh(), nn.Linear(hidden, width))
+        self.gate = nn.Linear(width, width)
+
+    def forward(self, h):
+        return self.eps * h + self.delta * self.gate(h).sigmoid() * self.squash(self.value(h))
+
+
+class Renamed(Gate):
+    pass
+
+
+class Edited(Gate):
+    def forward(self, h):
+        return super().forward(h) * 0.9
+
+
+class Mixed(nn.Module):
+    """Has all that a constructor can name, and most of a graph's functions."""
+
+    def __init__(self, width, eps, delta, depth, index, batch_norm, activation):
+        super().__init__()
+        self.scale = eps, delta / depth, index
+        self.layers = nn.Sequential(
+            nn.Linear(width, width), nn.BatchNorm1d(width) if batch_norm else nn.Identity()
+        )
+        self.activation, self.drop = activation, nn.Dropout(0.25)
+
+    def forward(self, h):
+        eps, step, index = self.scale
+        z = self.layers(h)
+        rest = (
+            functional.gelu(z)
+            + functional.elu(z)
+            + (z + index).sin()
+            + (1 + z * z).log()
+            + functional.softplus(z)
+        )
+        return eps * h + step * self.drop(self.activation(z) + rest.clamp(max=3) / 8)
+
+
+class Step(nn.Module):
+    """Names no setting but the width."""
+
+    def __init__(self, width):
+        super().__init__()
+        self.linear = nn.Linear(width, width)
+
+    def forward(self, h):
+        return h + self.step(self.linear(h))
+
+    def step(self, z):
+        return z.tanh()
+
+
+class Unknown(Step):
+    def step(self, z):
+        return z.atan()
+
+
+class Branching(Step):
+    def step(self, z):
+        return z.tanh() if z.isfinite().all() else z
+
+
+class StraightThrough(Step):
+    def step(self, z):
+        return z + (z.tanh() - z).detach()
+
+
+class _Reversed(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, z):
+        return z.view_as(z)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return -gradient
+
+
+class Reversing(Step):
+    def step(self, z):
+        return _Reversed.apply(z).tanh()
+
+
+class WarmingUp(Step):
+    def __init__(self, width):
+        super().__init__(width)
+        self.calls = 0
+
+    def step(self, z):
+        self.calls += self.training
+        return z.tanh() * (min(1, self.calls / 4) if self.training else 1)
+
+
+class Skipping(Step):
+    def step(self, z):
+        return z.tanh() * (not self.training or random.random() < 0.999)
+
+
+class Widening(Step):
+    def forward(self, h):
+        return torch.cat([h, h], dim=1)
+
+
+class Shuffling(Step):
+    def __init__(self, width):
+        super().__init__(width)
+        self.factor = random.random()
+
+    def step(self, z):
+        return z.tanh() * self.factor
+
+
+class Net(nn.Module):
+    """A whole model as in the paper's own code, which ends in a sigmoid."""
+
+    def __init__(self, depth=2, eps=1.0, delta=1.0, hidden=2, scores=1, dim=2):
+        super().__init__()
+        self.eps, self.delta = eps, delta
+        self.register_buffer("features", torch.randn(dim, hidden))
+        self.blocks = nn.ModuleList(nn.Linear(hidden, hidden) for _ in range(depth))
+        self.last = nn.Linear(hidden, scores)
+
+    def forward(self, x):
+        h = torch.tanh(x @ self.features)
+        for block in self.blocks:
+            h = self.eps * h + self.delta * self.squash(block(h))
+        scores = self.last(h)
+        return (scores.sigmoid() if scores.shape[1] == 1 else scores.softmax(1)), h
+
+    def squash(self, z):
+        return z.tanh()
+
+
+class UnknownNet(Net):
+    def squash(self, z):
+        return z.atan()
+
+
+class Rescaled(Net):
+    def forward(self, x):
+        return super().forward(x)[0] * 0.98 + 0.01
+
+
+def huge():
+    return nn.Sequential(nn.Linear(2, 900), nn.Tanh(), nn.Linear(900, 900), nn.Tanh(), nn.Linear(900, 1))
+
+
+class Dropping(nn.Module):
+    def __init__(self, rate):
+        super().__init__()
+        self.drop, self.weights = nn.Dropout(rate), nn.Parameter(torch.zeros(8))
+
+    def forward(self, x):
+        return self.drop(x.new_ones(len(x), 8)) @ self.weights + x[:, 0] * 1e-3 - 1e-3

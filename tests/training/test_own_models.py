@@ -1,0 +1,141 @@
+"""Blocks and models of any form train as PyTorch trains them, on the engine that can take them."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from reference import assert_trains_as_pytorch_does
+
+from tunnelmap.models.building import build
+from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
+from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.training.codegen.plan import plan_of
+from tunnelmap.training.engines.choice import beyond_simd
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.lightning import fit
+from tunnelmap.training.settings import Cell, Member, TrainSettings
+
+each_engine = pytest.mark.parametrize("engine", ["simd", "torch"])
+
+
+def block(name, **settings):
+    return ModelSettings(
+        **{"depth": 2, "batch_norm": False} | settings, block="own", path=f"own_models.{name}"
+    )
+
+
+def whole(name, **args):
+    return ModelSettings(block="whole", batch_norm=False, path=f"own_models.{name}", args=json.dumps(args))
+
+
+@each_engine
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(
+            ModelSettings(0.7, 0.4, 3, block=name, batch_norm=norm)
+            for name in MORE_BLOCKS
+            for norm in (True, False)
+        ),
+        block("Gate", eps=0.7, delta=0.4, depth=5),
+        whole("Net"),
+        whole("Net", scores=2, hidden=3),
+    ],
+    ids=lambda model: f"{model.name} {model.batch_norm} {model.args}",
+)
+def test_models_train_as_in_pytorch(engine, model):
+    assert_trains_as_pytorch_does(engine, model, tolerance=2e-4)
+
+
+@each_engine
+def test_regression_takes_the_models_own_output(engine):
+    assert_trains_as_pytorch_does(engine, whole("Net", dim=1), {"name": "parabola", "dim": 1})
+
+
+@pytest.mark.parametrize(
+    ("model", "reason"),
+    [
+        (block("Unknown"), "aten.atan"),
+        (block("Branching"), "Python value"),
+        (block("StraightThrough"), "Tensor.detach"),
+        (block("Reversing"), "autograd.Function"),
+        (block("WarmingUp"), "its attribute blocks.0.calls"),
+        (whole("UnknownNet"), "aten.atan"),
+        (whole("UnknownNet", scores=2), "aten.atan"),
+    ],
+    ids=lambda each: getattr(each, "name", ""),
+)
+def test_what_the_generator_cannot_take_is_named_and_trains_on_torch(model, reason):
+    assert reason in beyond_simd(Cell(model.completed(2)))
+    assert_trains_as_pytorch_does("torch", model)
+
+
+def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
+    assert "Python's random state" in beyond_simd(Cell(block("Skipping").completed(2)))
+    assert "operations" in beyond_simd(Cell(whole("Net", hidden=64).completed(2)))
+
+
+def test_the_formulas_of_the_other_built_in_blocks():
+    h = torch.randn(5, 2)
+    for name, formula in {
+        "rezero": lambda own, z: 0.7 * h + 0.4 * own.gate * z.tanh(),
+        "highway": lambda own, z: (
+            0.7 * (1 - own.gate(h).sigmoid()) * h + 0.4 * own.gate(h).sigmoid() * z.tanh()
+        ),
+        "post_activation": lambda _, z: (0.7 * h + 0.4 * z).tanh(),
+    }.items():
+        own = build(ModelSettings(0.7, 0.4, 1, batch_norm=False, block=name), 2).module.blocks[0]
+        for each in own.parameters():
+            each.data.normal_()
+        torch.testing.assert_close(own(h), formula(own, own.linear(h)))
+
+
+def test_a_seed_gives_every_block_the_same_outer_layers_and_scales_only_matrices():
+    def module(model, seed=3):
+        built = build(model := model.completed(2), 2)
+        built.load(torch.tensor([*initial_weights(model, 2, seed), 1, 1]))
+        return built.module
+
+    outer, highway, gate = map(module, (ModelSettings(), ModelSettings(block="highway"), block("Gate")))
+    assert torch.equal(outer.input.weight, gate.input.weight)
+    assert torch.equal(outer.blocks[4].linear.weight, highway.blocks[4].linear.weight)
+    scaled = module(block("Gate", init_scale=2)).blocks[1].gate
+    assert torch.equal(scaled.weight, 2 * gate.blocks[1].gate.weight)
+    assert torch.equal(scaled.bias, gate.blocks[1].gate.bias)
+    assert not torch.equal(module(block("Gate"), seed=4).blocks[1].gate.bias, scaled.bias)
+
+
+def test_the_kernel_does_not_grow_with_depth_and_serves_any_ratio():
+    def bodies(model):
+        return set(plan_of(Cell(model.completed(2))).bodies)
+
+    assert bodies(ModelSettings(depth=4)) == bodies(ModelSettings(depth=40))
+    assert bodies(block("Gate", depth=6, eps=0.3, delta=0.2)) == bodies(
+        block("Gate", depth=30, eps=0.7, delta=9.0)
+    )
+
+
+def trained(members, engine):
+    fit(ensemble := Ensemble(members), engine)
+    return ensemble.weights.detach().numpy().T
+
+
+@each_engine
+def test_dropout_is_the_same_in_any_company_and_drops_its_share(engine):
+    """After one step of SGD, a mask of mean 1 has moved the last layer as no mask would, but for noise."""
+    train = TrainSettings(epochs=1, batch_size=1400, lr=1.0, optimizer="sgd")
+    cell = Cell(whole("Dropping", rate=0.3).completed(2), train)
+    members = [Member(cell, seed) for seed in range(20)]
+    together = trained(members, engine)
+    assert np.array_equal(trained(members[7:8], engine)[0], together[7])
+    plain = trained(
+        [Member(replace(cell, model=whole("Dropping", rate=0.0).completed(2)), k) for k in range(20)], engine
+    )
+    # Each point's gradient is ±1/2 times a mask whose variance is 0.3 / 0.7.
+    deviations = (together - plain) / np.sqrt(0.25 * 0.3 / 0.7 / 1400)
+    assert abs(deviations.mean()) < 0.3
+    assert 0.8 < deviations.std() < 1.2
+    assert abs(np.corrcoef(deviations[:, :-1].ravel(), deviations[:, 1:].ravel())[0, 1]) < 0.3
+    assert fold(together[0], cell.model, cell.data.frame()).reason == ""
