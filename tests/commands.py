@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -79,10 +80,21 @@ def command_here(*arguments):
     return out.getvalue(), err.getvalue()
 
 
+def _interruptible():
+    """A shell's background job ignores SIGINT, and its children would inherit that."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def start(command, cwd=ROOT, **environment):
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return psutil.Popen(
-        command, cwd=cwd, env=os.environ | environment, text=True, start_new_session=True, **pipes
+        command,
+        cwd=cwd,
+        env=os.environ | environment,
+        text=True,
+        start_new_session=True,
+        preexec_fn=_interruptible,
+        **pipes,
     )
 
 

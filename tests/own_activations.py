@@ -7,10 +7,6 @@ def swish(z):
     return z * torch.sigmoid(z)
 
 
-def plain_tanh(z):
-    return torch.tanh(z)
-
-
 def centred(z):
     return z - z.mean()
 

@@ -56,6 +56,9 @@ OPERATIONS = {
     "gelu": lambda h: functional.gelu(h) + functional.gelu(-2 * h, approximate="tanh"),
     "gates": lambda h: functional.silu(h) + functional.mish(h) + h.sigmoid() + functional.hardswish(3 * h),
     "softplus": lambda h: functional.softplus(h) + functional.softplus(h, 30) + functional.logsigmoid(h),
+    "masked": lambda h: h.masked_fill(torch.tensor([True, False, False, False]), -1e4).softmax(1),
+    "log_sigmoid": lambda h: (30 * h).sigmoid().log() / 30,
+    "padded_norm": lambda: nn.Sequential(nn.Linear(4, 3), nn.ZeroPad1d((0, 1)), nn.BatchNorm1d(4), nn.Tanh()),
     "prelu": lambda: nn.PReLU(4),
     "batch_norm": lambda: nn.Sequential(
         nn.BatchNorm1d(4), nn.Tanh(), nn.BatchNorm1d(4, affine=False, momentum=0.3)
@@ -236,3 +239,38 @@ class Dropping(nn.Module):
 
     def forward(self, x):
         return self.drop(x.new_ones(len(x), 8)) @ self.weights + x[:, 0] * 1e-3 - 1e-3
+
+
+class Adapted(nn.Linear):
+    """Merges its adapter into its weight in evaluation mode, as LoRA layers do."""
+
+    def __init__(self, width=2):
+        super().__init__(width, width)
+        self.adapter = nn.Parameter(torch.zeros(width, width))
+
+    def train(self, mode=True):
+        self.weight.data += (self.training - mode) * self.adapter.data
+        return super().train(mode)
+
+    def forward(self, h):
+        return functional.linear(h, self.weight + self.adapter * self.training, self.bias)
+
+
+class Guarded(Step):
+    def step(self, z):
+        return torch.where(z > 0, (1 + 9 * z).log(), z) + z.relu() ** 1.5 + functional.normalize(z.relu())
+
+
+class FromZero(Step):
+    def __init__(self, width):
+        super().__init__(width)
+        for each in self.linear.parameters():
+            nn.init.zeros_(each)
+
+    def step(self, z):
+        return functional.selu(z) + z.norm(dim=1, keepdim=True) + z.abs() ** 1.5
+
+
+class Copying(Step):
+    def step(self, z):
+        return z * torch.tensor([self.linear.bias[0].cos(), 1.0])

@@ -15,7 +15,8 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
     ("page", "printed", "written"),
     [
         ("own-data", "inner class 'ore', 2 anchors", ["ore.png"]),
-        ("own-activation", "Sampled verdicts are not proved", []),
+        ("own-activation", "16 to train on simd (CPU)\n", []),
+        ("own-model", "it uses aten.atan", ["gate.png", "runs/gate/figures/phases-expressivity.png"]),
         ("limits", "Distance(measured=", []),
         ("one-network", "theorem_4_17_general", ["network.png", "layers.png", "history.png", "training.gif"]),
     ],
@@ -23,6 +24,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
 def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", [*sys.path])
+    monkeypatch.delitem(sys.modules, "mine", raising=False)
     names, output = {}, ""
     for language, title, code in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text()):
         if title:

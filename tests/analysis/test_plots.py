@@ -46,7 +46,7 @@ def test_a_users_names_are_text_in_their_own_units():
         (changed(well(2, 1), b_out=np.nan), "diverged"),
         (changed(well(2, 1), w_out=[0] * 4), "unfitted"),
         (fitted(random_network(0, activation="relu")), "relu"),
-        (replace(well(2, 1), activation="torch.tanh"), "sampled, not proved"),
+        (replace(well(2, 1), activation="torch.atan"), "sampled, not proved"),
     ],
 )
 def test_the_title_says_what_is_shown(net, words):

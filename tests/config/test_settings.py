@@ -119,8 +119,8 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("train.optimiser=sgd", "did you mean train.optimizer?"),
         ("train.track_every=[1,2]", "cannot be an axis"),
         ("train.track_every=1 train.epochs=1e4", "train.track_every must be at least 5"),
-        ("train.engine=simd model.block=canonical model.inner_width=17", "inner_width of at most 16"),
-        ("train.engine=simd model.activation=torch.sin", "needs a built-in activation"),
+        ("train.engine=simd model.block=canonical model.width=5 model.inner_width=60", "got 300"),
+        ("train.engine=simd model.activation=torch.atan", "needs a model that traces"),
         ("model.depth=-1", "model.depth must be at least 1, got -1"),
         ("model.depth=[3,2.5]", "model.depth must be a whole number, got 2.5"),
         ("model.depth=true", "model.depth must be a number"),
@@ -141,7 +141,7 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("model.eps=1 model.alpha=inf", "needs model.eps=1 and model.delta=inf"),
         ("train.batch_size=1", "at least 2 with model.batch_norm"),
         ("train.engine=[simd,torch]", "cannot be an axis"),
-        ("train.engine=simd model.width=9", "model.width of at most 8"),
+        ("train.engine=simd model.width=17", "at most 256 weights"),
         ("train.engine=simd device=cuda", "runs on the CPU"),
         ("device=cuda", "finds no GPU"),
         ("train.engine=cuda", "finds no GPU"),
@@ -199,14 +199,14 @@ def test_weights_are_one_cell_however_they_are_given(tmp_path):
 
 def test_the_slower_engine_gets_one_line_of_notice(tmp_path, capsys):
     arguments = [
-        "model.activation=[tanh,torch.sin,torch:cos]",
+        "model.activation=[tanh,torch:atan,torch.cos]",
         "dry_run=true",
         "device=cpu",
         f"out={tmp_path}",
     ]
     assert main(["sweep", *arguments]) == 0
-    (notice,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("note"))
-    assert "torch engine, since simd needs a built-in activation" in notice
+    (notice,) = (line for line in capsys.readouterr().out.splitlines() if "torch engine" in line)
+    assert "torch.atan does not: it uses aten.atan" in notice
 
 
 def test_a_users_own_preset(tmp_path, refused):
@@ -227,7 +227,7 @@ def test_a_users_own_preset(tmp_path, refused):
         ("seeds=1", "cuda", True),
         ("device=cpu", "simd", False),
         ("train.engine=simd", "simd", False),
-        ("model.width=9", "torch", True),
+        ("model.width=17", "torch", True),
         ("train.engine=torch", "torch", True),
         ("train.engine=torch device=cpu", "torch", False),
         ("device=cuda", "cuda", True),

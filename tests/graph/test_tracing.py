@@ -85,6 +85,12 @@ def test_an_onnx_file_gives_the_same_function(name, tmp_path):
     np.testing.assert_allclose(net.logit(POINTS), tm.Network.from_torch(module).logit(POINTS), atol=1e-5)
 
 
+def test_batch_norm_in_an_old_operator_set_ignores_the_batch(tmp_path):
+    module = module_for("padded_norm").float()
+    net = exported(module, tmp_path / "net.onnx", dynamo=False, opset_version=11)
+    np.testing.assert_allclose(net.logit(POINTS), tm.Network.from_torch(module).logit(POINTS), atol=1e-5)
+
+
 def test_a_file_from_the_default_exporter_with_a_fixed_batch_and_a_head(tmp_path):
     module = nn.Sequential(module_for("layer_norm"), nn.Linear(1, 2), nn.Softmax(1)).float().eval()
     net = exported(module, tmp_path / "net.onnx", verbose=False)

@@ -12,6 +12,7 @@ import pytest
 import pytorch_lightning as pl
 import torch
 from commands import command_here
+from own_models import Adapted
 from PIL import Image
 from problems import well
 from torch import nn
@@ -91,6 +92,7 @@ def test_a_level_is_in_the_units_of_the_models_own_output():
     [
         lambda x: 1 / (1 + np.exp(1 - (x * x).sum(axis=1))),
         Well(lambda z, x: (1 + z.tanh()) / 2),
+        Well(lambda z, x: z.sigmoid() * torch.ones(1).softmax(0) / 2 + z.sigmoid() / 2),
         Well(lambda z, x: z.sigmoid().clamp(1e-6, 1 - 1e-6)),
     ],
 )
@@ -98,6 +100,37 @@ def test_what_may_be_a_probability_needs_a_level(model):
     with pytest.raises(tm.InputError, match=r"lie in \[0, 1\].*level=0.5"):
         tm.verdict(model)
     assert tm.verdict(model, level=0.5).outcome == "closed"
+
+
+def test_what_may_be_a_log_probability_needs_a_level():
+    module = Well(lambda z, x: (z.sigmoid() + 1e-8).log())
+    with pytest.raises(tm.InputError, match=r"level=-0\.693"):
+        tm.verdict(module)
+    assert tm.verdict(module, level=-0.693).outcome == "closed"
+
+
+def test_the_features_of_a_model_with_three_classes_are_not_taken_for_scores():
+    last = nn.Linear(2, 3)
+    for head in (lambda z, x: (h := scores(z), last(h)), lambda z, x: {"h": x, "logits": last(x)}):
+        (module := Well(head)).last = last
+        with pytest.raises(tm.InputError, match="has 3 for each point"):
+            tm.verdict(module)
+
+
+def test_a_snapshot_has_the_weights_that_the_module_uses_in_evaluation_mode():
+    module = nn.Sequential(Adapted(), nn.Tanh(), nn.Linear(2, 1)).double()
+    module[0].adapter.data += 1
+    net, expected = tm.Network.from_torch(module), module(torch.tensor(POINTS)).detach()[:, 0]
+    np.testing.assert_allclose(net.logit(POINTS), expected)
+    assert net.reason == ""
+
+
+def test_an_infinite_mask_is_no_divergence_and_a_nan_weight_is():
+    module = Well(lambda z, x: z.maximum(module.floor))
+    module.register_buffer("floor", torch.tensor(-torch.inf).expand(1, 1))
+    assert (tm.verdict(module).outcome, tm.verdict(module).method) == ("closed", "sampled")
+    module.inner.output.bias.data[:] = torch.nan
+    assert tm.verdict(module).outcome == "diverged"
 
 
 def test_a_linear_output_that_happens_to_lie_in_the_unit_interval_is_a_logit():

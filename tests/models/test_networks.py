@@ -120,7 +120,7 @@ def test_the_exchange_format_round_trips_exactly(options, version):
         ({"format": True}, "format is True"),
         ({"block": "inner"}, "block is 'inner'"),
         ({"block": "canonical"}, "the key w_tilde is missing"),
-        ({"activation": "gelu"}, "activation is 'gelu'"),
+        ({"activation": "mish"}, "activation is 'mish'"),
         ({"activation": "torch.sin"}, "would run that code"),
         ({"goal": "saddle"}, 'need "format": 2'),
         ({"w_tilde": [], "b_tilde": []}, 'need "block": "canonical"'),

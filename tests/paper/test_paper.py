@@ -76,7 +76,9 @@ def test_one_figure_is_drawn_alone(tmp_path, refused):
 def test_the_map_of_theorems_names_tests_that_exist():
     named = re.findall(r"`(test_\w+\.py)::(\w+)`", GUIDE)
     assert len(named) > 15
-    assert [name for file, name in named if f"def {name}(" not in (ROOT / "tests" / file).read_text()] == []
+    assert [
+        name for file, name in named if f"def {name}(" not in next(ROOT.glob(f"tests/*/{file}")).read_text()
+    ] == []
 
 
 def test_a_polynomial_activation_has_a_floor_and_tanh_has_none():

@@ -91,21 +91,21 @@ def test_the_bounds_on_derivatives_shrink_with_the_box():
     assert np.divide(wide, narrow) == pytest.approx([100, 100], rel=0.02)
 
 
-def test_the_cone_test_clears_most_boxes_but_none_with_a_critical_point():
+def test_the_test_at_the_waists_clears_most_boxes_but_none_with_a_critical_point():
     cleared, count = [], 0
     for seed in range(40):
         net = random_network(seed, depth=4, scale=2, inner=seed % 4)
         cleared.append(
             NetworkBounds(net).is_regular(np.random.default_rng(seed).uniform(-2, 2, (64, 2)), 0.01).mean()
         )
-        # Newton's method on samples, which owes nothing to the bounds.
+        # Newton's method on samples, which owes nothing to the bounds. Its points can be 0.003 off.
         own = tm.Network.from_dict(
             net.to_dict() | {"activation": "own_activations.untraceable_tanh"}, allow_import=True
         )
         for point in tm.critical_points(own) if seed < 12 else ():
             count += 1
             assert (
-                not NetworkBounds(net).is_regular(np.array([point.position] * 3), [[1e-4], [1e-2], [1]]).any()
+                not NetworkBounds(net).is_regular(np.array([point.position] * 3), [[1e-2], [0.1], [1]]).any()
             )
     assert count > 10
     assert np.mean(cleared) > 0.9

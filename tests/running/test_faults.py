@@ -70,11 +70,11 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
 
 
 def test_a_damaged_kernel_cache_is_made_anew(tmp_path):
-    code = "import numpy; from tunnelmap.training.order import *; print(batch_orders(numpy.arange(1), 0, 9))"
+    code = "import tunnelmap as tm; from tests.problems import well; print(tm.verdict(well(2, 0.5)))"
     first, _ = finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))
-    for file in (files := list(tmp_path.rglob("*.nbc"))):
+    for file in (files := [*tmp_path.rglob("*.nbc"), *tmp_path.rglob("code")]):
         file.write_bytes(file.read_bytes()[:100])
-    assert files
+    assert {file.suffix for file in files} == {".nbc", ""}
     assert finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))[0] == first
 
 

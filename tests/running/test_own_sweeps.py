@@ -111,7 +111,8 @@ def test_a_model_that_does_not_trace_trains_on_torch_and_the_sweep_says_why(tmp_
 def test_refining_traces_the_block_at_each_new_ratio(tmp_path):
     swept(
         tmp_path,
-        f"{GATE} model.args.hidden=6 model.alpha=[0.001,1] train.epochs=100 seeds=16 refine=alpha refine_width=1",
+        f"{GATE} model.depth=3 model.args.hidden=16 model.alpha=[0.001,5] train.epochs=200 seeds=16 "
+        "refine=alpha refine_width=1",
     )
     assert len(pd.read_csv(tmp_path / "refined.csv")) == 1
     assert len(list(tmp_path.glob("graphs/*"))) == len(tm.load(tmp_path).cells) > 2
@@ -146,6 +147,7 @@ def test_a_node_with_another_class_is_noticed(tmp_path):
         ("model.block=rezero model.init_weights={w:1}", "model.init_weights needs"),
         ("model.block=own_models.Unknown train.engine=simd", "aten.atan"),
         ("model.block=own_models.Mixed train.batch_size=1", "at least 2"),
+        ("model.block=own_models.Adapted", "changes its weights with its mode"),
         ("model.args.hidden=3", "needs a class of your own"),
         ("model._target_=own_models.Net model.depth=10", "give model.args.depth"),
         ("model._target_=own_models.Net data=ball", "must map points of shape (N, 3)"),

@@ -108,7 +108,7 @@ def test_rows_hold_the_barrier_and_the_conditions_before_and_after_training(tmp_
                 each.block,
             ]
     assert rows["barrier_low"].isna().equals(rows["outcome"] == "unfitted")
-    initial = rows[rows["epochs"] == 100].filter(like="initial_")
+    initial = rows[rows["epochs"] == 100].filter(regex="initial_(theorem|corners)")
     assert np.array_equal(initial, rows[rows["epochs"] == 0][initial.columns.str.removeprefix("initial_")])
     assert set(rows["theorem_3_10"]) == {"certified", "not_certified"}
 
@@ -160,15 +160,15 @@ def test_tracking_adds_a_history_to_the_same_networks(tmp_path):
     assert history["epoch"].tolist() == [0, 8, 16, 20]
 
 
-def test_your_own_activation_is_sampled_and_may_not_change(tmp_path, monkeypatch):
+def test_an_activation_that_does_not_trace_is_sampled_and_may_not_change(tmp_path, monkeypatch):
     arguments = "model.width=3 model.depth=1 train.epochs=30 seeds=4 train.engine=torch"
-    _, study = sweep_here(tmp_path, f"{arguments} model.activation=[tanh,own_activations.plain_tanh]")
+    _, study = sweep_here(tmp_path, f"{arguments} model.activation=[tanh,own_activations.untraceable_tanh]")
     own, proved = (rows.reset_index() for _, rows in study.networks.groupby("activation"))
     assert study.cells["sampled"].tolist() == [4, 0]
     assert (set(own["method"]), set(own["corners"])) == ({"sampled"}, {"not_applicable"})
     assert own["outcome"].equals(proved["outcome"])
     monkeypatch.setattr("tunnelmap.store.folder.fingerprint", lambda _: [0.0] * 24)
     with pytest.raises(tm.InputError, match="has changed"):
-        planned(tmp_path, f"{arguments} model.activation=own_activations.plain_tanh")
+        planned(tmp_path, f"{arguments} model.activation=own_activations.untraceable_tanh")
     with pytest.raises(tm.InputError, match="has changed"):
-        study.network(activation="own_activations.plain_tanh", seed=0)
+        study.network(activation="own_activations.untraceable_tanh", seed=0)

@@ -40,6 +40,8 @@ def whole(name, **args):
             for norm in (True, False)
         ),
         block("Gate", eps=0.7, delta=0.4, depth=5),
+        block("Guarded"),
+        block("FromZero"),
         whole("Net"),
         whole("Net", scores=2, hidden=3),
     ],
@@ -60,6 +62,7 @@ def test_regression_takes_the_models_own_output(engine):
         (block("Unknown"), "aten.atan"),
         (block("Branching"), "Python value"),
         (block("StraightThrough"), "Tensor.detach"),
+        (block("Copying"), "torch.tensor"),
         (block("Reversing"), "autograd.Function"),
         (block("WarmingUp"), "its attribute blocks.0.calls"),
         (whole("UnknownNet"), "aten.atan"),

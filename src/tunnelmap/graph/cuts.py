@@ -33,7 +33,7 @@ def layer_ends(steps: Sequence[Scalar], results: Collection[Scalar]) -> list[int
     latest = 0
     for index, each in enumerate(steps):
         follows = not after_function.isdisjoint(each.args)
-        is_function = each.args and each.op not in ("dot", "square", "shifted")
+        is_function = each.args and each.op not in ("dot", "square", "shifted", "select")
         if is_function and follows:
             ends.append(1 + min(range(latest, index), key=widths.__getitem__))
             after_function.clear()

@@ -4,7 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from tunnelmap.graph.operations import FUNCTIONS
-from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered, select
+
+MASKING = ("relu", "abs", "maximum", "select")
 
 # The slope of a result along each of its arguments.
 Slopes = Callable[[Scalar], Sequence[Scalar]]
@@ -14,11 +16,23 @@ def slopes(result: Scalar) -> Sequence[Scalar]:
     """At a kink they are those that PyTorch takes, and their bounds hold both sides."""
     if result.op == "dot":
         return [result.args[index ^ 1] for index in range(len(result.args))]
+    if result.op == "select":
+        flag, a, b = result.args
+        return [a - b, flag, 1 - flag]
     if result.op == "maximum":
         lead, tie = result.args[0] - result.args[1], result.value
         share = dot([(1 - tie, lead.apply("step")), (tie, 1 - (-lead).apply("step"))])
         return [share, 1 - share]
     return [FUNCTIONS[result.op].slope(result.args[0], result)]
+
+
+def masked(result: Scalar, slope: Scalar, adjoint: Scalar) -> Scalar:
+    """slope × adjoint for one of the MASKING operations. As in PyTorch, it is 0 wherever the slope is 0.
+
+    That matters where the adjoint is not finite, as after a square root. It cannot be bounded.
+    """
+    passed = adjoint if result.op in ("relu", "select") else slope * adjoint
+    return select(result if result.op == "abs" else slope, passed, ZERO)
 
 
 def tangents(
@@ -32,14 +46,15 @@ def tangents(
     return rates
 
 
-def gradient(result: Scalar, sources: Sequence[Scalar]) -> list[Scalar]:
+def gradient(result: Scalar, sources: Sequence[Scalar], with_masks: bool = False) -> list[Scalar]:
     """Reverse mode: the derivative of one result along each source."""
     scalars = ordered([result])
     moving = dependent(scalars, sources)
     terms: dict[Scalar, list[tuple[Scalar, Scalar]]] = defaultdict(list, {result: [(ONE, ONE)]})
     for each in reversed(scalars):
-        if each in moving and each.args:
+        if each in moving and each.args and not (with_masks and each.op == "step"):
             adjoint = dot(terms[each])
             for arg, slope in zip(each.args, slopes(each), strict=True):
-                terms[arg].append((slope, adjoint))
+                is_masked = with_masks and each.op in MASKING
+                terms[arg].append((ONE, masked(each, slope, adjoint)) if is_masked else (slope, adjoint))
     return [dot(terms[each]) for each in sources]

@@ -19,7 +19,7 @@ from tunnelmap.graph.scalar import Scalar, dot, leaves, lifted, ordered
 MAX_PRODUCTS = 600_000
 MAX_FUNCTIONS = 20_000
 _VALUES_AT_ONCE = 2**23
-_ARITIES = {"constant": 0, "input": 0, "weight": 0, "maximum": 2} | dict.fromkeys(FUNCTIONS, 1)
+_ARITIES = {"constant": 0, "input": 0, "weight": 0, "maximum": 2, "select": 3} | dict.fromkeys(FUNCTIONS, 1)
 
 
 class Node(NamedTuple):
@@ -27,6 +27,7 @@ class Node(NamedTuple):
 
     - `constant` is `value`. `input` and `weight` are the coordinate or the weight with that number.
     - `dot` is args[0] · args[1] + args[2] · args[3] + …, and `maximum` the greater of two.
+    - `select` is args[1] where the flag args[0] is 1, and args[2] where it is 0.
     - Each name in `operations.FUNCTIONS` is that function of one argument.
 
     Only a graph that is traced for training has these:
@@ -143,7 +144,7 @@ class Graph:
         return [found[each] for each in self.outputs]
 
     def evaluate(self, inputs: Any, weights: Any, constant: Callable[[float], Any], apply: Any) -> list[Any]:
-        """The outputs in any arithmetic. `apply(op, *operands)` does the functions and the maximum."""
+        """The outputs in any arithmetic. `apply(op, *operands)` does all but leaves and `dot`."""
         found: list[Any] = []
         for (op, args, value), spent in zip(self.nodes, self._spent, strict=True):
             if op == "dot":
@@ -192,8 +193,12 @@ def only(graph: Graph, *outputs: int) -> Graph:
 
 
 def on_arrays(op: str, *operands: Floats) -> Floats:
+    if op == "select":
+        return np.where(operands[0] > 0, operands[1], operands[2])
     return np.maximum(*operands) if op == "maximum" else FUNCTIONS[op].value(*operands)
 
 
 def on_tensors(op: str, *operands: Any) -> Any:
+    if op == "select":
+        return operands[1].where(operands[0] > 0, operands[2])
     return operands[0].maximum(operands[1]) if op == "maximum" else FUNCTIONS[op].on_tensor(*operands)

@@ -116,6 +116,14 @@ def maximum(a: Number, b: Number, tie: float = 0.5) -> Scalar:
     return a if b.is_constant(-float("inf")) else Scalar("maximum", (a, b), tie)
 
 
+def select(flag: Number, a: Number, b: Number) -> Scalar:
+    """`a` where the flag is positive, and else `b`. The other one may be anything, even NaN."""
+    flag, a, b = lifted(flag), lifted(a), lifted(b)
+    if flag.op == "constant":
+        return a if flag.value > 0 else b
+    return OTHER_POINT if OTHER_POINT in (flag, a, b) else Scalar("select", (flag, a, b))
+
+
 def ordered(results: Iterable[Scalar]) -> list[Scalar]:
     """The results and all that they depend on, in the order in which they were made."""
     found = set(waiting := list(results))

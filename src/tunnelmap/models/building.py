@@ -53,7 +53,7 @@ class Built(NamedTuple):
         """`weights` is the vector, followed by ε and δ."""
         tensors = weights_of(self.module)
         for name, numbers in self.numbering.items():
-            tensors[name].data.copy_(weights[torch.as_tensor(numbers)])
+            tensors[name].data = weights[torch.as_tensor(numbers)].to(tensors[name])
 
     def vector(self) -> Floats:
         found, tensors = np.zeros(self.size + 2), weights_of(self.module)

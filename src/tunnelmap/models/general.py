@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -14,6 +15,7 @@ from tunnelmap.checks import InputError
 from tunnelmap.graph.derivatives import gradient
 from tunnelmap.graph.graph import Graph, only
 from tunnelmap.graph.scalar import leaves
+from tunnelmap.graph.tracing.heads import PROBABILITY
 from tunnelmap.models import exchange
 from tunnelmap.models.domain import cube_grid
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite
@@ -32,7 +34,7 @@ class GeneralNetwork(Network):
     """The `graph`, or else `function(points)`, gives the logit and the model's own output.
 
     `reads` says which of the two is judged. Without a graph, `reason` says why there is none. Where the
-    model's last step is unknown to us, its output `may_be_probability`.
+    model's last step is unknown to us, its output `may_be` a kind of probability.
     """
 
     name: str
@@ -42,7 +44,7 @@ class GeneralNetwork(Network):
     function: Callable[[Floats], Floats] | None = None
     reason: str = ""
     reads: int = LOGIT
-    may_be_probability: bool = False
+    may_be: str = ""
     box: float = exchange.DEFAULT_HALF_WIDTH
     anchors: Floats = None  # type: ignore[assignment]
     is_general: ClassVar[bool] = True
@@ -128,13 +130,17 @@ def _with_gradient(graph: Graph) -> Graph:
     """The graph's one output, and then its gradient."""
     inputs = leaves("input", graph.dim)
     (result,) = graph.scalars(inputs)
-    return Graph.of(graph.dim, [result, *gradient(result, inputs)])
+    return Graph.of(graph.dim, [result, *gradient(result, inputs, with_masks=True)])
 
 
-def looks_like_probabilities(network: Network) -> bool:
+def likely_threshold(network: GeneralNetwork) -> float | None:
+    """That of the kind of probability which the output may be, if all of its values could be such."""
+    if not network.may_be:
+        return None
     grid = domain_of(network).points(cube_grid(network.dim, 2 ** (_GRID_POINTS_LOG2 // network.dim)))
     values = network.logit(np.vstack([grid, network.anchors]))
-    return bool(((values >= 0) & (values <= 1)).all())
+    least, most, threshold = (0, 1, 0.5) if network.may_be == PROBABILITY else (-np.inf, 1e-3, math.log(0.5))
+    return threshold if ((values >= least) & (values <= most)).all() else None
 
 
 def checked_against(network: GeneralNetwork, precision: float) -> GeneralNetwork:
@@ -151,8 +157,10 @@ def checked_against(network: GeneralNetwork, precision: float) -> GeneralNetwork
     )
     scale = max(abs(ours[np.isfinite(ours)]).max(initial=0), 1e-3)
     agree = np.isclose(ours, theirs, rtol=0, atol=4 * max(precision, 2.0**-23) ** 0.5 * scale, equal_nan=True)
-    if agree.mean() >= 0.75 or not is_finite(network):
+    constants = [node.value for node in network.graph.nodes if node.op == "constant"]
+    if not (is_finite(network) and np.isfinite(constants).all()) and np.isfinite(theirs).any():
+        return replace(network, graph=None, reason="it computes with a number that is not finite")
+    if agree.mean() >= 0.75 and not (np.isnan(ours) & np.isfinite(theirs)).any():
         return replace(network, function=None)
-    return replace(
-        network, graph=None, reason="its own values differ from those of its trace in exact arithmetic"
-    )
+    reason = "its own values differ from those of its trace in exact arithmetic"
+    return replace(network, graph=None, reason=reason)

@@ -13,7 +13,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.activations import activation_named
-from tunnelmap.graph.graph import Graph
 from tunnelmap.models import exchange
 from tunnelmap.models.domain import Domain
 
@@ -220,9 +219,11 @@ def run_layers(
 
 
 def is_finite(network: Network) -> bool:
-    if isinstance(graph := vars(network).get("graph"), Graph):
-        # A module may hold an infinite number that plays no part, such as the best loss so far.
-        return bool(np.isfinite(vars(network)["weights"][graph.used_weights]).all())
+    if network.is_general:
+        # A module may hold an infinite number that plays no part, such as the best loss so far. Without a
+        # graph, only its values can tell.
+        graph = vars(network)["graph"]
+        return graph is None or bool(np.isfinite(vars(network)["weights"][graph.used_weights]).all())
     numbers = [value for value in vars(network).values() if isinstance(value, np.ndarray | float)]
     return bool(np.isfinite(np.concatenate(numbers, axis=None)).all())
 

@@ -9,10 +9,11 @@ import numpy as np
 import onnx
 import onnx.inliner
 from onnx.reference import ReferenceEvaluator
+from onnx.reference.op_run import OpRun
 
 from tunnelmap.checks import InputError, first_line, whole
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, own_output
+from tunnelmap.graph.tracing.heads import Head, own_output, suspected
 from tunnelmap.graph.tracing.onnx_tracer import trace
 from tunnelmap.models.general import GeneralNetwork, checked_against
 from tunnelmap.models.network import Floats, Network
@@ -21,6 +22,18 @@ from tunnelmap.models.settings import MAX_DIM
 _MAX_BYTES = 2**26
 _MAX_BATCH = 4096
 _OPEN_BATCHES = (11, 13)
+
+
+class BatchNormalization(OpRun):
+    """In place of the evaluator's own, which for operator sets 9 to 13 mixes in the batch's statistics."""
+
+    def _run(
+        self, x: Any, *parts: Any, epsilon: float = 1e-5, training_mode: int = 0, **_: Any
+    ) -> tuple[Any]:
+        if training_mode or len(self.onnx_node.output) > 1:
+            raise InputError("its batch norm is in training mode; export it in evaluation mode")
+        gain, bias, mean, variance = (each.reshape(-1, *[1] * (x.ndim - 2)) for each in parts)
+        return (((x - mean) / np.sqrt(variance + epsilon) * gain + bias).astype(x.dtype),)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +95,7 @@ def _network(proto: Any, name: str, dim: int | None) -> Network:
     dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
     if dtype.kind != "f":
         raise InputError(f"its input must be of floats, got {dtype}")
-    model = _Model(ReferenceEvaluator(proto), inputs[0].name, dtype, batch)
+    model = _Model(ReferenceEvaluator(proto, new_ops=[BatchNormalization]), inputs[0].name, dtype, batch)
     (graph, head, weights), (other, *_) = (
         trace(proto, model.run(np.ones((batch or size, dim))), model.source, followed)
         for size, followed in zip(_OPEN_BATCHES, (0, -1), strict=True)
@@ -96,6 +109,6 @@ def _network(proto: Any, name: str, dim: int | None) -> Network:
         weights=weights,
         function=replace(model, head=head),
         reason=reason,
-        may_be_probability=not head.is_learned,
+        may_be=suspected(head, graph),
     )
     return network if reason else checked_against(replace(network, graph=graph), float(np.finfo(dtype).eps))

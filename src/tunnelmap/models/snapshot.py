@@ -11,12 +11,12 @@ from torch import nn
 
 from tunnelmap.checks import InputError, first_line, whole
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, own_output
+from tunnelmap.graph.tracing.heads import Head, own_output, suspected
 from tunnelmap.graph.tracing.state import flattened, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of, trace
 from tunnelmap.models.general import GeneralNetwork, checked_against
 from tunnelmap.models.module import GraphModule, ResNet, as_network
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.models.network import Floats, Network, is_finite
 from tunnelmap.models.settings import MAX_DIM
 
 _PLACE = ("goal", "box", "anchors", "centre", "scale", "data")
@@ -36,8 +36,9 @@ class Sampler:
         batch = batch_for(self.module, np.vstack([points, points[:2], points[:1]]))
         with undisturbed(self.module), torch.no_grad():
             for name, each in weights_of(self.module).items():
-                if name in self.weights and self.weights[name].shape == each.shape:
-                    each.data.copy_(self.weights[name])
+                wanted = self.weights.get(name, each)
+                if wanted.shape == each.shape and not wanted.equal(each):
+                    each.data.copy_(wanted)
             columns = outputs_of(self.call(batch), len(batch))[self.head.name][: len(points)].cpu().clone()
         return np.array([self.head.logits(columns, torch).double(), own_output(columns.double())])
 
@@ -57,18 +58,25 @@ def of_module(model: Any, dim: int | None) -> Network:
         weights = (flattened(weights_of(each)).tobytes() for each in (module, twin))
         if traced == trace(twin, twin, known.dim) and not traced.obstacle and len(set(weights)) == 1:
             return known
-    weights_now = {name: each.detach().clone() for name, each in weights_of(module).items()}
+    # A module may change its weights with its mode, as one that merges an adapter does.
+    with undisturbed(module):
+        weights_now = {name: each.detach().clone() for name, each in weights_of(module).items()}
     network = GeneralNetwork(
         name=type(module).__name__,
         inputs=dim,
         weights=flattened(weights_now),
         function=Sampler(model, module, traced.head, weights_now),
         reason=traced.obstacle,
-        may_be_probability=not traced.head.is_learned,
+        may_be=suspected(traced.head, traced.graph),
         **{name: getattr(template, name) for name in _PLACE if template and template.dim == dim},
     )
+    if traced.obstacle:
+        return network
+    network = replace(network, graph=traced.graph)
+    if not is_finite(network) and not all(each.isfinite().all() for each in module.parameters()):
+        return replace(network, function=None)
     precision = torch.finfo(batch_for(module, []).dtype).eps
-    return network if traced.obstacle else checked_against(replace(network, graph=traced.graph), precision)
+    return checked_against(network, precision)
 
 
 def _input_dimension(model: Any, module: nn.Module) -> int:

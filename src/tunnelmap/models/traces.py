@@ -11,9 +11,11 @@ import torch
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.tracing.heads import suspected
+from tunnelmap.graph.tracing.state import undisturbed
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
 from tunnelmap.models.building import Built, build
-from tunnelmap.models.general import GeneralNetwork, checked_against, looks_like_probabilities
+from tunnelmap.models.general import GeneralNetwork, checked_against, likely_threshold
 from tunnelmap.models.network import Floats
 from tunnelmap.models.settings import OWN_BLOCK, WHOLE, Blueprint, ModelSettings
 from tunnelmap.models.snapshot import Sampler
@@ -45,9 +47,12 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
 
 def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numbering: dict[str, Any]) -> Trace:
     try:
-        return trace(module, module, dim, training, numbering)
+        traced = trace(module, module, dim, training, numbering)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
+    if excess := traced.graph.excess or TOO_LARGE * (traced.obstacle == TOO_LARGE):
+        raise InputError(f"{model.name} is too large: {excess}")
+    return traced
 
 
 def completed(model: ModelSettings, dim: int) -> ModelSettings:
@@ -63,19 +68,26 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     if not model.is_general:
         activation = activation_named(model.activation)
         return Blueprint(traces.size, activation.graph, activation.reason, traced.head)
-    if excess := traced.graph.excess or TOO_LARGE * (traced.obstacle == TOO_LARGE):
-        raise InputError(f"{model.name} is too large: {excess}")
     if not traces.trainable:
         raise InputError(f"{model.name} has no parameter to train")
     built = build(model, dim)
+    # Not at the start, where an adapter that is merged in evaluation mode is 0.
+    start = built.vector()
+    built.load(torch.tensor([*start + 0.125, model.eps, model.delta]))
+    moved = built.vector()
+    with undisturbed(built.module):
+        if not np.array_equal(built.vector(), moved, equal_nan=True):
+            raise InputError(f"{model.name} changes its weights with its mode, so they cannot be stored")
+    built.load(torch.tensor([*start, model.eps, model.delta]))
     network = GeneralNetwork(
         name=model.name,
         inputs=dim,
-        weights=np.append(built.vector(), [model.eps, model.delta]),
+        weights=np.append(start, [model.eps, model.delta]),
         function=_sampler(built, traced),
         reason=traced.obstacle,
+        may_be=suspected(traced.head, traced.graph),
     )
-    if not traced.head.is_learned and looks_like_probabilities(network):
+    if likely_threshold(network):
         raise InputError(f"{model.name} seems to return probabilities; end it in a sigmoid, or return logits")
     if not traced.obstacle:
         network = checked_against(replace(network, graph=traced.graph), 0.0)
@@ -95,6 +107,8 @@ def digest(model: ModelSettings, dim: int) -> str:
 @functools.lru_cache(maxsize=1024)
 def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     traces, first, second = traces_of(model, dim), build(model, dim), build(model, dim, seed=1)
+    if second.size == first.size:
+        second.load(torch.tensor([*first.vector(), model.eps, model.delta]))
     if _trace(model, second.module, dim, False, second.numbering).graph != traces.evaluation.graph:
         raise InputError(
             f"{model.name} draws numbers when it is built that are not among its float parameters or "

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tunnelmap.checks import InputError, first_line, number, numbers_in, whole
-from tunnelmap.graph.tracing.heads import own_output
-from tunnelmap.models.general import OWN_OUTPUT, GeneralNetwork, looks_like_probabilities
+from tunnelmap.graph.tracing.heads import PROBABILITY, own_output
+from tunnelmap.models.general import OWN_OUTPUT, GeneralNetwork, likely_threshold
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.models.settings import MAX_DIM
 
@@ -38,7 +38,7 @@ def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
         name=getattr(model, "__name__", type(model).__name__),
         inputs=dim,
         reason="it is a plain function, and only a PyTorch module or a method of one is traced",
-        may_be_probability=True,
+        may_be=PROBABILITY,
         **place,
     )
     return replace(network, function=_as_function(model, network.anchors[0]))
@@ -49,13 +49,12 @@ def at_level(network: Network, level: object, name: str = "level") -> tuple[Netw
     if level is not None:
         own = replace(network, reads=OWN_OUTPUT) if isinstance(network, GeneralNetwork) else network
         return own, checked_level(name, level)
-    if (
-        isinstance(network, GeneralNetwork)
-        and network.may_be_probability
-        and looks_like_probabilities(network)
-    ):
+    if isinstance(network, GeneralNetwork) and (threshold := likely_threshold(network)):
+        looks = (
+            "lie in [0, 1], as a probability's" if threshold > 0 else "lie below 0, as a log-probability's"
+        )
         raise InputError(
-            f"the model's values all lie in [0, 1], as a probability's do; if it is one, give {name}=0.5, "
+            f"the model's values all {looks} do; if it is one, give {name}={threshold:.4g}, "
             f"and if it is a logit, {name}=0"
         )
     return network, 0.0

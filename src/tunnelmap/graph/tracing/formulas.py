@@ -5,7 +5,7 @@ Each is the same function of real numbers as the library's, and not an approxima
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -58,7 +58,7 @@ def sign(x: Array) -> Array:
 
 
 def where(condition: Array, a: Array, b: Array) -> Array:
-    return condition * a + (1 - condition) * b
+    return each(scalar.select, condition, a, b)
 
 
 def power(x: Array, exponent: Array) -> Array:
@@ -85,7 +85,7 @@ def leaky_relu(x: Array, slope: Array) -> Array:
 def elu(x: Array, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Array:
     if alpha == input_scale == 1:
         return scale * apply("elu", x)
-    return scale * (apply("relu", x) + alpha * apply("elu", -input_scale * apply("relu", -x)))
+    return scale * (apply("relu", x) + alpha * apply("elu", input_scale * minimum(x, 0.0, 1.0)))
 
 
 def silu(x: Array) -> Array:
@@ -110,7 +110,15 @@ def log_sigmoid(x: Array) -> Array:
     return -apply("softplus", -x)
 
 
-def log_add_exp(a: Array, b: Array) -> Array:
+def log(x: Array) -> Array:
+    """Of a sigmoid it stays finite where the sigmoid itself rounds to 0."""
+    return each(lambda z: log_sigmoid(z.args[0]) if z.op == "sigmoid" else z.apply("log"), constants(x))
+
+
+def log_add_exp(a: Array, b: Array, in_float32: bool = False) -> Array:
+    """The form without kinks has better bounds, but in float32 it cancels where a is far below b."""
+    if in_float32:
+        return maximum(a, b) + apply("softplus", -apply("abs", a - b))
     return a + apply("softplus", b - a)
 
 
@@ -129,8 +137,12 @@ def matmul(a: Array, b: Array, offset: Array = 0.0) -> Array:
 def reduced(combine: Callable[[Array], Scalar], x: Array, axes: Axes = None, keep: bool = False) -> Array:
     """No axes stand for all of them."""
     x = np.asarray(x, object)
-    chosen = sorted(axis % x.ndim for axis in np.ravel(axes).tolist()) if axes not in (None, [], ()) else None
-    chosen = list(range(x.ndim)) if chosen is None else chosen
+    chosen = (
+        sorted(axis % max(1, x.ndim) for axis in np.ravel(axes).tolist())
+        if axes not in (None, [], ())
+        else None
+    )
+    chosen = list(range(x.ndim)) if chosen is None else chosen[: x.ndim]
     moved = np.moveaxis(x, chosen, range(x.ndim - len(chosen), x.ndim))
     found = np.empty(moved.shape[: x.ndim - len(chosen)], object)
     for index in np.ndindex(found.shape):
@@ -158,8 +170,8 @@ def greatest(x: Array, axes: Axes = None, keep: bool = False, tie: float = 0.5) 
     return reduced(lambda values: reduce(lambda a, b: scalar.maximum(a, b, tie), values), x, axes, keep)
 
 
-def log_sum_exp(x: Array, axes: Axes = None, keep: bool = False) -> Array:
-    return reduced(lambda values: reduce(log_add_exp, values), x, axes, keep)
+def log_sum_exp(x: Array, axes: Axes = None, keep: bool = False, in_float32: bool = False) -> Array:
+    return reduced(lambda values: reduce(partial(log_add_exp, in_float32=in_float32), values), x, axes, keep)
 
 
 def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> Array:
@@ -167,16 +179,18 @@ def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> A
         return greatest(apply("abs", x), axes, keep)
     if not order > 0:
         raise UntraceableError
-    return power(total(power(x if order == 2 else apply("abs", x), order), axes, keep), 1 / order)
+    powers = total(power(x if order == 2 else apply("abs", x), order), axes, keep)
+    # The maximum changes no value, and gives the norm PyTorch's slope of 0 at 0.
+    return power(maximum(powers, 0.0, tie=0.0), 1 / order)
 
 
-def softmax(x: Array, axis: int, logarithm: bool = False) -> Array:
+def softmax(x: Array, axis: int, logarithm: bool = False, in_float32: bool = False) -> Array:
     """Of two scores it is a sigmoid, in which form it is known as a model's head."""
     if x.shape[axis] == 2:
         lead = np.take(x, [1], axis) - np.take(x, [0], axis)
         leads = np.concatenate([-lead, lead], axis)
         return log_sigmoid(leads) if logarithm else apply("sigmoid", leads)
-    logs = x - log_sum_exp(x, axis, True)
+    logs = x - log_sum_exp(x, axis, True, in_float32)
     return logs if logarithm else apply("exp", logs)
 
 
@@ -202,10 +216,15 @@ def batch_statistics(x: Array) -> tuple[Array, Array, Array, Array]:
 
     The shift is the first point's value, which lets one pass find the variance without cancellation.
     """
-    followed = [row for row in x if all(value is not OTHER_POINT for value in row)] if x.ndim == 2 else []
+    followed = [row for row in x if OTHER_POINT not in list(row)] if x.ndim == 2 else []
     if len(followed) != 1:
         raise UntraceableError
-    shifted, share = apply("shifted", x), 1 / Scalar("count")
-    own = next(row for row in shifted if row[0] is not OTHER_POINT)
-    centre, squares = apply("total", own) * share, apply("total", own * own) * share
-    return shifted, apply("first", followed[0]), centre, maximum(squares - centre * centre, 0.0, 1.0)
+    # A channel that is the same for all points, as a padded one is, has nothing left after the shift.
+    varies = np.array([OTHER_POINT in list(channel) for channel in x.T])
+    zero: Any = constants(0.0)
+    shifted, share = np.where(varies, apply("shifted", x), zero), 1 / Scalar("count")
+    own = next(row for row in shifted if OTHER_POINT not in list(row))
+    sums: Array = np.where(varies, apply("total", np.array([own, own * own])), zero)
+    centre, squares = sums * share
+    shift = np.where(varies, apply("first", followed[0]), followed[0])
+    return shifted, shift, centre, maximum(squares - centre * centre, 0.0, 1.0)

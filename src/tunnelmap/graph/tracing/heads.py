@@ -39,23 +39,49 @@ def own_output(columns: Any) -> Any:
     return columns[:, 0] if columns.shape[1] == 1 else columns[:, 1] - columns[:, 0]
 
 
-def has_columns(shape: tuple[int, ...], points: int) -> bool:
-    return shape[:1] == (points,) and int(np.prod(shape[1:])) in (1, 2)
+def columns_in(shape: tuple[int, ...], points: int) -> int:
+    """0 unless there is a row for each point."""
+    return int(np.prod(shape[1:])) * (shape[:1] == (points,))
+
+
+def candidates(widths: Mapping[str, int]) -> list[str]:
+    """Of outputs with so many columns, those that may hold the logit."""
+    named = [name for name in widths if name.rpartition(".")[2].lower() in _LOGIT_NAMES]
+    for name in (name for name in named if widths[name] > 2):
+        raise _many_classes(name, widths[name])
+    return named or [name for name, width in widths.items() if width <= 2]
+
+
+def _many_classes(name: str, width: int) -> InputError:
+    return InputError(
+        f"the model must give one logit or two scores, but its {name} has {width} for each point"
+    )
 
 
 def chosen(outputs: Mapping[str, Any]) -> tuple[Head, Scalar, Scalar]:
-    """From the scalars of each output that has one or two columns: the head, its logit and its own value."""
-    named = {name: each for name, each in outputs.items() if name.rpartition(".")[2].lower() in _LOGIT_NAMES}
+    """From one point's scalars in each output: the head, its logit and its own value."""
     found: dict[Graph, tuple[Head, Scalar, Scalar]] = {}
-    for name, columns in (named or outputs).items():
-        head, logit = _read(name, list(columns))
+    for name in candidates({name: len(columns) for name, columns in outputs.items()}):
+        head, logit = _read(name, list(columns := outputs[name]))
         found.setdefault(Graph.of(0, [logit]), (head, logit, own_output(columns[None])[0]))
     pasts = {head.name: set(ordered([logit])) for head, logit, _ in found.values()}
     last = [each for each in found.values() if not _is_hidden(outputs[each[0].name], pasts)]
     if len(last) > 1:
         names = " and ".join(head.name for head, *_ in last)
         raise InputError(f"the model's {names} could each be its logit; return one, or name it 'logits'")
+    name = last[0][0].name
+    for other, columns in outputs.items():
+        is_read_on = len(columns) > 2 and _is_hidden(outputs[name], {other: set(ordered(columns))})
+        if is_read_on and name.rpartition(".")[2].lower() not in _LOGIT_NAMES:
+            raise _many_classes(other, len(columns))
     return last[0]
+
+
+def suspected(head: Head, graph: Graph) -> str:
+    """The kind of probability that an output with an unknown last step may be."""
+    if head.is_learned:
+        return ""
+    return LOG_PROBABILITY if graph.nodes[graph.outputs[0]].op == "log" else PROBABILITY
 
 
 def _is_hidden(columns: Any, pasts: dict[str, set[Scalar]]) -> bool:
@@ -74,10 +100,10 @@ def _read(name: str, columns: list[Scalar]) -> tuple[Head, Scalar]:
 
 
 def _is_weighted(x: Scalar) -> bool:
+    """Whether it is a sum in which a weight itself is a term or a factor, as in a linear layer."""
     return x.op == "dot" and any(
-        _is_weighted(factor) or not {each.op for each in ordered([factor])} & {"input", "opaque"}
-        for factor in x.args
-        if factor.op != "constant" and any(each.op == "weight" for each in ordered([factor]))
+        each.op == "weight" or (each.op == "dot" and any(arg.op == "weight" for arg in each.args))
+        for each in x.args
     )
 
 

@@ -82,6 +82,13 @@ def _dropout(x: Array, ratio: Any = None, training: Array = None, seed: int = 0)
     return x
 
 
+def _pad(x: Array, widths: Array, value: Array = None, axes: Array = None, mode: str = "constant") -> Array:
+    pairs = np.reshape(_numbers(widths), (2, -1)).T.astype(int)
+    if mode != "constant" or axes is not None or (pairs < 0).any():
+        raise UntraceableError
+    return np.pad(x, pairs, constant_values=0.0 if value is None else _numbers(value)[0])
+
+
 def _hard_sigmoid(x: Array, alpha: float = 0.2, beta: float = 0.5) -> Array:
     return f.clamp(alpha * x + beta, 0, 1)
 
@@ -99,6 +106,7 @@ RULES: dict[str, Callable[..., Array]] = {
     "Pow": f.power,
     "Erf": f.erf,
     "Einsum": lambda *arrays, equation: np.einsum(equation, *arrays),
+    "Pad": _pad,
     "MatMul": f.matmul,
     "Gemm": _gemm,
     "Max": lambda *terms: reduce(f.maximum, terms),

@@ -45,9 +45,9 @@ def trace(model: Any, values: dict[str, Any], source: str, followed: int) -> tup
     outputs = {
         name: _array(name, arrays, values).reshape(points, -1)[followed]
         for name in (each.name for each in model.graph.output)
-        if np.asarray(values[name]).dtype.kind == "f" and heads.has_columns(values[name].shape, points)
+        if np.asarray(values[name]).dtype.kind == "f" and heads.columns_in(values[name].shape, points)
     }
-    if not outputs:
+    if not any(len(each) <= 2 for each in outputs.values()):
         raise ValueError("none of its outputs has one logit or two scores for each point")
     head, logit, own = heads.chosen(outputs)
     return Graph.of(dim, [logit, own]), head, np.array(weights)

@@ -22,9 +22,20 @@ from tunnelmap.graph.tracing.formulas import Array, UntraceableError
 _PLACEMENT = ("dtype", "layout", "device", "pin_memory", "memory_format", "non_blocking")
 _PRODUCTS = ("mm", "bmm", "mv", "addmm", "addmv", "baddbmm")
 _BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm")
-_LEAVING = ("numpy", "tolist", "__array__", "__dlpack__", "data_ptr", "untyped_storage", "apply_")
+_LEAVING = (
+    "numpy",
+    "tolist",
+    "__array__",
+    "__dlpack__",
+    "data_ptr",
+    "untyped_storage",
+    "apply_",
+    "item",
+    "__float__",
+)
+_COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
 _AROUND_AUTOGRAD = ("detach", "detach_", "data", "register_hook")
-_MOST_ENTRIES = 8 * MAX_PRODUCTS
+_MOST_ENTRIES = 2 * MAX_PRODUCTS
 
 
 class TooLargeError(Exception):
@@ -38,8 +49,8 @@ class Recorder(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.obstacle, self.is_random, self.takes_statistics = "", False, False
         self._points, self._followed, self._training = points, followed, training
-        # Holding each tensor keeps its storage's address from being used again.
-        self._storages: dict[int, tuple[Tensor, Array]] = {}
+        # Holding each storage keeps its address from being used again.
+        self._storages: dict[int, tuple[torch.dtype, Array, Any]] = {}
         self._draws, self._entries = itertools.count(), 0
 
     @classmethod
@@ -58,8 +69,8 @@ class Recorder(TorchDispatchMode):
     def read(self, tensor: Tensor) -> Array:
         if not self.follows(tensor):
             return formulas.constants(tensor.detach().cpu().to_dense().double().numpy())
-        owner, scalars = self._storages[_key(tensor)]
-        if owner.dtype != tensor.dtype:
+        dtype, scalars, _ = self._storages[_key(tensor)]
+        if dtype != tensor.dtype:
             return np.full(tensor.shape, Scalar("opaque", value="it reads a tensor's bits as another type"))
         return np.asarray(scalars[_places(tensor)], object)
 
@@ -68,7 +79,7 @@ class Recorder(TorchDispatchMode):
             size = tensor.untyped_storage().nbytes() // tensor.element_size()
             is_whole = size == tensor.numel()
             rest = np.full(size, ZERO) if is_whole else self.read(tensor.detach().as_strided([size], [1], 0))
-            self._storages[_key(tensor)] = tensor, rest
+            self._storages[_key(tensor)] = tensor.dtype, rest, tensor.untyped_storage()
         self._storages[_key(tensor)][1][_places(tensor).ravel()] = np.broadcast_to(
             formulas.constants(scalars), tensor.shape
         ).ravel()
@@ -80,7 +91,7 @@ class Recorder(TorchDispatchMode):
     def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         name = func.overloadpacket.__name__.removesuffix("_")
         tensors = [each for each in tree_leaves((args, kwargs)) if isinstance(each, Tensor)]
-        is_random = torch.Tag.nondeterministic_seeded in func.tags
+        is_random = torch.Tag.nondeterministic_seeded in func.tags and "attention" not in name
         self.is_random |= is_random
         if name in (*torch_rules.SHAPED_LIKE, "detach") or not (is_random or any(map(self.follows, tensors))):
             return func(*args, **kwargs)
@@ -114,7 +125,7 @@ class Recorder(TorchDispatchMode):
         if name in _PRODUCTS:
             work = tensors[-2].numel() * tensors[-1].shape[-1]
         self._entries += work // self._points + 1
-        if self._entries > _MOST_ENTRIES // 4:
+        if self._entries > _MOST_ENTRIES:
             raise TooLargeError
 
     def _result(
@@ -137,22 +148,26 @@ class Recorder(TorchDispatchMode):
             return self._dropout_mask(like.shape, values[-1])
         if name not in torch_rules.RULES or any(each.is_complex() for each in tensors):
             raise UntraceableError
-        extra = {"in_float32": self._training} if name == "softplus" else {}
+        extra = {"in_float32": self._training} if name in torch_rules.BY_PRECISION else {}
         return torch_rules.RULES[name](*values, **options, **extra)
 
     def _moved(self, func: Any, args: list[Any], named: dict[str, Any], arrays: Any, like: Tensor) -> Array:
-        entries = [ZERO]
+        entries, is_indexed = [ZERO], func.overloadpacket.__name__.rstrip("_") in torch_rules.INDEXED
 
         def numbered(tensor: Tensor) -> Tensor:
-            if not tensor.is_floating_point() and tensor.dtype != like.dtype and not self.follows(tensor):
+            if is_indexed and not tensor.is_floating_point():
+                if self.follows(tensor):
+                    raise UntraceableError
                 return tensor.cpu()
-            if not tensor.is_floating_point() or not like.is_floating_point():
-                raise UntraceableError
             entries.extend(arrays[id(tensor)].flat)
             return torch.arange(len(entries) - tensor.numel(), len(entries)).double().view(tensor.shape)
 
-        if func.overloadpacket.__name__ == "copy_" and _keeps_values(args[1], like):
+        if func.overloadpacket.__name__ == "copy_":
+            if not _keeps_values(args[1], like):
+                raise UntraceableError
             return arrays[id(args[1])]
+        if not like.is_floating_point() and (is_indexed or like.dtype != torch.bool):
+            raise UntraceableError
         numbers = func(*tree_map_only(Tensor, numbered, args), **named)
         return np.array(entries, object)[numbers.long().numpy()]
 
@@ -184,6 +199,7 @@ class Escapes(TorchFunctionMode):
 
     def __init__(self, recorder: Recorder, training: bool) -> None:
         super().__init__()
+        self._training = training
         self._recorder, self._watched = recorder, _LEAVING + _AROUND_AUTOGRAD * training
 
     def __torch_function__(
@@ -193,6 +209,12 @@ class Escapes(TorchFunctionMode):
         name = getattr(func, "__self__").__name__ if name in ("__get__", "__set__") else name  # noqa: B009
         if name in self._watched and args and self._recorder.follows(args[0]):
             self._recorder.stop(f"it uses Tensor.{name}")
+        if name in _COPYING:
+            data = args[1:] if name == "new_tensor" else args
+            # A tensor is copied without its gradient, and the entries of a list as plain numbers.
+            is_seen = data and isinstance(data[0], Tensor) and not (self._training and name != "as_tensor")
+            if not is_seen and any(map(self._recorder.follows, tree_leaves(data))):
+                self._recorder.stop(f"it copies values with torch.{name}")
         return func(*args, **kwargs or {})
 
 

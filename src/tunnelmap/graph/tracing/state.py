@@ -58,7 +58,7 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
 
     A copy would not do: `copy.deepcopy` refuses a module that holds a tensor with a history.
     """
-    parts = [(part, dict(vars(part)), part.training) for part in module.modules()]
+    parts = [(part, dict(vars(part)), getattr(part, "training", False)) for part in module.modules()]
     containers = [
         (each, copy.copy(each))
         for _, own, _ in parts
@@ -66,11 +66,14 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
         if isinstance(each, list | dict)
     ]
     tensors = [(each, each.detach().clone()) for each in tensors_of(module).values()]
+    generators = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]):
             module.train(training)
             yield
     finally:
+        random.setstate(generators[0])
+        np.random.set_state(generators[1])
         for part, own, was_training in parts:
             vars(part).clear()
             vars(part).update(own)

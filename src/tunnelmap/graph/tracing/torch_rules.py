@@ -53,6 +53,10 @@ SHAPED_LIKE = frozenset(
         "new_empty_strided",
     ]
 )
+# Of the moves, these take their tensors of integers as indices.
+INDEXED = ("index", "index_select", "gather", "index_copy")
+# These have another form for training, and take `in_float32`.
+BY_PRECISION = ("softplus", "logaddexp", "logsumexp", "_softmax", "_log_softmax")
 # Past this threshold, softplus differs from z by less than float32 resolves.
 _UNSEEN_THRESHOLD = 17
 
@@ -110,7 +114,7 @@ def _add_product(offset: Array, a: Array, b: Array, beta: float, alpha: float) -
     return f.matmul(a, b * alpha, offset * beta)
 
 
-_SAME_NAME = ("tanh", "sigmoid", "relu", "abs", "exp", "log", "sin", "cos", "sqrt", "reciprocal")
+_SAME_NAME = ("tanh", "sigmoid", "relu", "abs", "exp", "sin", "cos", "sqrt", "reciprocal")
 
 RULES: dict[str, Callable[..., Array]] = {
     **{name: partial(apply, name) for name in _SAME_NAME},
@@ -128,6 +132,7 @@ RULES: dict[str, Callable[..., Array]] = {
     "rsqrt": lambda x: 1 / apply("sqrt", x),
     "hypot": lambda a, b: apply("sqrt", a * a + b * b),
     "expm1": lambda x: apply("exp", x) - 1,
+    "log": f.log,
     "log1p": lambda x: apply("log", x + 1),
     "sinh": lambda x: (apply("exp", x) - apply("exp", -x)) / 2,
     "cosh": lambda x: (apply("exp", x) + apply("exp", -x)) / 2,
@@ -169,8 +174,8 @@ RULES: dict[str, Callable[..., Array]] = {
     "hardtanh": partial(f.clamp, tie=0.0),
     "hardsigmoid": _hard_sigmoid,
     "hardswish": lambda x: x * _hard_sigmoid(x),
-    "_softmax": lambda x, axis, _: f.softmax(x, axis),
-    "_log_softmax": lambda x, axis, _: f.softmax(x, axis, logarithm=True),
+    "_softmax": lambda x, axis, _, **mode: f.softmax(x, axis, **mode),
+    "_log_softmax": lambda x, axis, _, **mode: f.softmax(x, axis, logarithm=True, **mode),
     # Reductions.
     "sum": f.total,
     "mean": f.mean,

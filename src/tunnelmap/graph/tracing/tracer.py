@@ -18,7 +18,7 @@ from tunnelmap.graph.tracing.state import plain_state, tensors_of, undisturbed, 
 
 # The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
 _BATCHES = ((11, 0), (13, 12))
-TOO_LARGE = f"it evaluates over {MAX_PRODUCTS:,} products for a point, which is the limit"
+TOO_LARGE = f"it has over {MAX_PRODUCTS:,} weights or products for a point, which is the limit"
 
 
 class Trace(NamedTuple):
@@ -68,14 +68,14 @@ def batch_for(module: nn.Module, points: Any) -> Tensor:
 
 
 def outputs_of(result: Any, points: int) -> dict[str, Tensor]:
-    """The tensors in a result that have one or two columns, as (points, columns), by their place in it."""
+    """The tensors in a result that have a row for each point, as (points, columns), by their place in it."""
     tensors = dict(_tensors_in(result, "output"))
     found = {
         name: each.reshape(points, -1)
         for name, each in tensors.items()
-        if each.is_floating_point() and heads.has_columns(tuple(each.shape), points)
+        if each.is_floating_point() and heads.columns_in(tuple(each.shape), points)
     }
-    if not found:
+    if not any(each.shape[1] <= 2 for each in found.values()):
         first = next(iter(tensors.values()), None)
         got = type(result).__name__ if first is None else f"shape {tuple(first.shape)}"
         is_flags = first is not None and not first.is_floating_point()
@@ -108,7 +108,7 @@ def _traced(
 ) -> Trace:
     recorder, inputs = Recorder(points, followed, training), np.full((points, dim), OTHER_POINT)
     inputs[followed] = leaves("input", dim)
-    if sum(each.size for each in numbering.values()) > 2 * MAX_PRODUCTS:
+    if sum(each.size for each in numbering.values()) > MAX_PRODUCTS:
         return _too_large(call, module, dim)
     try:
         with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
@@ -153,12 +153,15 @@ def wrong_call(dim: int, cause: str) -> str:
 
 
 def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Trace:
-    """Nothing is known of it but the name of its first output."""
+    """Nothing is known of it but the name of its output."""
     try:
         with undisturbed(module):
-            name = next(iter(outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)))
+            outputs = outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)
     except Exception as error:
         raise InputError(wrong_call(dim, first_line(error))) from None
+    name, *others = heads.candidates({name: each.shape[1] for name, each in outputs.items()})
+    if others:
+        raise InputError(f"the model's {name} and {others[0]} could each be its logit; return one")
     return Trace(Graph.of(dim, [Scalar("opaque", value=TOO_LARGE)] * 2), Head(name), TOO_LARGE)
 
 

@@ -56,7 +56,9 @@ def _precise_logit(network: Network, point: Floats, stepped_axis: int | None = N
     return logit
 
 
-def on_intervals(op: str, z: Any, other: Any = None) -> Any:
+def on_intervals(op: str, z: Any, *others: Any) -> Any:
+    if op == "select":
+        return others[0] if z == 1 else others[1] if z == 0 else z * others[0] + (1 - z) * others[1]
     if op == "maximum":
-        return z.ctx.mpf([max(z.a, other.a), max(z.b, other.b)])
+        return z.ctx.mpf([max(z.a, others[0].a), max(z.b, others[0].b)])
     return FUNCTIONS[op].precise(z)

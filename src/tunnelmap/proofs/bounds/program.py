@@ -83,6 +83,11 @@ class Program:
             terms = [self._term(a, b, has_form) for a, b in each.terms()]
             return terms[0][1] if len(terms) == 1 and terms[0][0] is ONE else self._linear(terms, has_form)
         operands = [self._number(arg, has_form) for arg in each.args]
+        if each.op == "select":
+            flag, a, b = operands
+            other = self._linear([(ONE, 0), (-ONE, flag)], has_form, True)
+            pairs = (flag, a), (other, b)
+            return self._linear([(ONE, self._product(pair, has_form)) for pair in pairs], has_form)
         if each.op != "maximum":
             return self._add(
                 _Value(each.op, tuple(operands), (), FUNCTIONS[each.op].is_nonnegative, has_form)
@@ -93,13 +98,15 @@ class Program:
         excess = self._add(_Value("relu", (lead,), (), True, has_form))
         return self._linear([(ONE, b), (ONE, excess)], has_form, self._values[a].is_nonnegative)
 
+    def _product(self, pair: tuple[int, int], has_form: bool) -> int:
+        is_nonnegative = all(self._values[each].is_nonnegative for each in pair)
+        return self._add(_Value("product", pair, (), is_nonnegative, has_form))
+
     def _term(self, a: Scalar, b: Scalar, has_form: bool) -> tuple[Scalar, int]:
         """A coefficient, and the value that it multiplies."""
         a, b = (b, a) if a in self._varying else (a, b)
         if a in self._varying:
-            pair = self._numbers[a], self._numbers[b]
-            is_nonnegative = all(self._values[each].is_nonnegative for each in pair)
-            return ONE, self._add(_Value("product", pair, (), is_nonnegative, has_form))
+            return ONE, self._product((self._numbers[a], self._numbers[b]), has_form)
         return (b, 0) if a.is_constant(1) and b not in self._varying else (a, self._number(b, has_form))
 
     def _shared_remainders(self) -> set[int]:

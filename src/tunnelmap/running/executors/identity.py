@@ -41,7 +41,7 @@ def _sources() -> str:
 
 @functools.cache
 def difference(
-    sources: str, activations: tuple[tuple[str, tuple[float, ...]], ...], models: tuple[Any, ...]
+    sources: str, activations: tuple[tuple[str, tuple[float, ...]], ...], models: tuple[Any, ...] = ()
 ) -> str:
     """How this process's code differs from an `Identity`; empty if it does not."""
     if sources != _sources():

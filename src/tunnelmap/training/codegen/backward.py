@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 
-from tunnelmap.graph.derivatives import slopes
+from tunnelmap.graph.derivatives import MASKING, masked, slopes
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered
 
 REDUCTIONS = ("total", "first")
@@ -45,15 +45,20 @@ class Backward:
             own = dot(terms[each]) if each in moving and each.args else ZERO
             if each in marks:
                 passed.append(Scalar("mark").serial)
-            if own is ZERO:
+            if own is ZERO or each.op == "step":
                 continue
             if each.op == "shifted":
                 self._balanced.add(own)
             along = [ONE] if each.op in ("shifted", "total") else slopes(each)
             for arg, slope in zip(each.args, along, strict=True):
-                if arg in moving:
-                    self._add(terms, arg, slope, own, self.per_point[each] or each.op == "total")
+                if arg in moving and not (each.op == "select" and arg is each.args[0]):
+                    factors = self._masked(each, slope, own) if each.op in MASKING else (slope, own)
+                    self._add(terms, arg, *factors, self.per_point[each] or each.op == "total")
         return [dot(terms[each]) for each in weights], passed
+
+    def _masked(self, result: Scalar, slope: Scalar, own: Scalar) -> tuple[Scalar, Scalar]:
+        shared, rest = self._factored(own) if self.per_point[own] else (ONE, own)
+        return shared, masked(result, slope, rest)
 
     def _add(
         self,

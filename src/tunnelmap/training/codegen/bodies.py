@@ -5,7 +5,7 @@ from typing import Any
 
 from tunnelmap.graph.operations import FUNCTIONS
 from tunnelmap.jit.code import FLOAT32, INT32, Code, Memory
-from tunnelmap.jit.lanes import Lanes, at_least
+from tunnelmap.jit.lanes import Lanes, at_least, where
 from tunnelmap.training.codegen.passes import Body
 
 # Short loops take two points at once, as one point's chain of operations leaves the processor waiting.
@@ -120,6 +120,8 @@ class BodyWriter:
         op, args, _ = self._nodes[index]
         if op == "dot":
             return self._sum(_pairs(args), at, None)  # type: ignore[no-any-return]
+        if op == "select":
+            return where(at(args[0]) > 0.0, at(args[1]), at(args[2]))
         if op == "maximum":
             return at_least(at(args[0]), at(args[1]))
         return FUNCTIONS[op].fast(at(args[0]))
