@@ -62,7 +62,7 @@ def spread(random, count, least, most):
 @pytest.mark.parametrize(
     ("name", "most", "allowed"),
     [
-        ("tanh", 300, lambda x, y: 64),
+        ("tanh", 300, lambda x, y: 16),
         ("log", 300, lambda x, y: 8 + 3 * abs(y)),
         ("exp", 2.84, lambda x, y: 16 * y),
         ("sin", 17, lambda x, y: 32 + 4 * abs(x)),

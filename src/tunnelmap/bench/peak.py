@@ -19,11 +19,13 @@ def peak_rate() -> float:
     """Float32 multiply-adds a second on one core, in the best of a few runs."""
     code, chains = Code(), aligned_zeros((_CHAINS * float32_lanes(),), np.float32)
     with code.function(ENTRY, 2) as (address, rounds):
-        memory = code.memory(address, vector(FLOAT32, len(chains)))
-        values = code.variable(memory[0])
+        memory = code.memory(address, vector(FLOAT32, float32_lanes()))
+        values = [code.variable(memory[chain]) for chain in range(_CHAINS)]
         with code.loop(0, rounds):
-            values.set(values * 0.5 + 1.0)
-        memory[0] = values
+            for each in values:
+                each.set(each * 0.5 + 1.0)
+        for chain, each in enumerate(values):
+            memory[chain] = each
     multiply_add, seconds = HostKernel("peak", code), []
     for _ in range(10):
         began = time.perf_counter()

@@ -20,6 +20,7 @@ from tunnelmap.jit.targets import float32_lanes
 from tunnelmap.models.settings import BLOCKS, MORE_BLOCKS, ModelSettings
 from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
 from tunnelmap.store.study import load
+from tunnelmap.training.engines import simd
 
 _PEER_EPOCHS = 10
 
@@ -58,7 +59,7 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
         return
     if other_release:
         print(f"\nCPU time a network in a sweep of the default cell, against {other_release}")
-        ours, theirs = any_model.against(other_release, *(16, 1) if quick else (1024, 3))
+        ours, theirs = any_model.against(other_release, *(16, 1) if quick else (1024, 5))
         for name, seconds in ours.items():
             _line(
                 name,
@@ -81,12 +82,13 @@ def _report_growth(quick: bool) -> None:
 
 
 def _report_own_models(quick: bool) -> None:
-    print("\nA user's own model on the simd engine, from its seed to its trained weights")
+    print("\nA user's own model on the simd engine")
     networks, epochs, repeats = (16, 1, 1) if quick else (64, timings.CELL.train.epochs, 5)
     runs: list[Callable[[], object]] = [
-        partial(any_model.trained, model, networks, epochs)
-        for model in (ModelSettings(), any_model.PLAIN, any_model.GATED)
+        partial(any_model.trained, model, networks, epochs) for model in (ModelSettings(), any_model.PLAIN)
     ]
+    # As for JAX, the starting weights and the data are made beforehand.
+    runs.append(partial(simd.train, any_model.trained(any_model.GATED, networks, 0), range(epochs)))
     peers = (16,) if quick else (64, 256, 1024)
     if find_spec("jax"):
         os.environ["JAX_PLATFORMS"] = "cpu"
@@ -97,7 +99,7 @@ def _report_own_models(quick: bool) -> None:
     _line(
         "default cell as a module",
         f"{plain / networks * 1e3:.2f} ms",
-        f"{plain / built_in:.2f} of the built-in's time",
+        f"{plain / built_in:.2f} of the built-in's time, building included",
     )
     _line("gated block", f"{gated / networks * 1e3:.2f} ms")
     if with_jax:

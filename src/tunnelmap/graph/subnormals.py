@@ -29,9 +29,10 @@ def flushing(wanted: bool) -> Iterator[None]:
 @contextmanager
 def exact_subnormals() -> Iterator[None]:
     """For proofs. A flushed weight reads as zero, which no bound on rounding allows for."""
+    if not is_flushing():
+        yield
+        return
     with flushing(False):
         if is_flushing():
-            raise FaultError(
-                "a library has made the processor flush subnormal numbers, so nothing can be proved"
-            )
+            raise FaultError("a library has made the processor flush subnormal numbers, so nothing is proved")
         yield

@@ -1,5 +1,6 @@
 """From a sweep's settings to a PyTorch module, and to the places of its tensors in the stored vector."""
 
+import functools
 import inspect
 import json
 import random
@@ -39,12 +40,13 @@ _STORED_AS = {
 
 
 class Built(NamedTuple):
-    """A module, and the numbers in the stored vector of each of its tensors' entries.
+    """A module, its tensors as it was built, and the numbers of their entries in the stored vector.
 
     The first `trainable` of the `size` are trained. A built-in block's ε and δ have the next two numbers.
     """
 
     module: nn.Module
+    tensors: dict[str, Tensor]
     numbering: dict[str, Any]
     size: int
     trainable: int
@@ -56,7 +58,7 @@ class Built(NamedTuple):
             tensors[name].data = weights[torch.as_tensor(numbers)].to(tensors[name])
 
     def vector(self) -> Floats:
-        found, tensors = np.zeros(self.size + 2), weights_of(self.module)
+        found, tensors = np.zeros(self.size + 2), self.tensors
         for name, numbers in self.numbering.items():
             found[numbers] = tensors[name].detach().cpu().numpy()
         return found[: self.size]
@@ -119,13 +121,16 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
         raise InputError(
             f"{model.path} cannot be built: {type(error).__name__}: {first_line(error)}"
         ) from None
-    weights = weights_of(module.float())
+    weights = weights_of(module)
+    if any(each.dtype != torch.float32 for each in weights.values()):
+        weights = weights_of(module.float())
     channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
     stored = {name: each for name, each in weights.items() if name not in channels}
     size = sum(each.numel() for each in stored.values())
     numbering = numbered(stored) if model.is_general else _as_in_the_layout(model, dim, stored)
     numbering |= {name: np.array(size + rank) for rank, name in enumerate(channels)}
-    return Built(module, numbering, size, sum(x.numel() for x in module.parameters() if x.requires_grad))
+    trained = (x for x in weights.values() if isinstance(x, nn.Parameter) and x.requires_grad)
+    return Built(module, weights, numbering, size, sum(each.numel() for each in trained))
 
 
 def own_class(path: str) -> Callable[..., nn.Module]:
@@ -138,6 +143,7 @@ def own_class(path: str) -> Callable[..., nn.Module]:
     return found  # type: ignore[no-any-return]
 
 
+@functools.cache
 def named_by(constructor: Callable[..., Any]) -> set[str]:
     return set(inspect.signature(constructor).parameters)
 

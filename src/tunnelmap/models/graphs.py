@@ -48,7 +48,10 @@ def slopes_of(network: Network) -> Computation:
 def _of_blocks(network: Network, slopes: bool) -> Computation:
     assert not network.is_flow
     parts = [part for name in _WEIGHTS if (part := getattr(network, name)) is not None]
-    activation, shapes = activation_named(network.activation), tuple(map(np.shape, parts))
+    activation, shapes = (
+        activation_named(network.activation),
+        tuple(getattr(part, "shape", ()) for part in parts),
+    )
     return Computation(
         _graph(shapes, activation, network.input_layer, slopes), np.concatenate(parts, axis=None)
     )

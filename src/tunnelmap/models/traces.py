@@ -40,7 +40,7 @@ def traces_of(model: ModelSettings, dim: int) -> Traces:
 
 @functools.lru_cache(maxsize=1024)
 def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
-    module, numbering, size, trainable = build(model, dim)
+    module, _, numbering, size, trainable = build(model, dim)
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     return Traces(evaluation, training, size, trainable)
 
@@ -132,24 +132,27 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
 def general_start(model: ModelSettings, dim: int, seed: int) -> Floats:
     """The outer layers, and a built-in block's matrices, are the paper's model's under the same seed."""
     built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
-    flat, scaled = built.vector(), np.zeros(built.size, bool)
+    flat = built.vector()
     if model.block != WHOLE:
-        paper = ModelSettings(depth=model.depth, width=model.width, input_layer=model.input_layer)
+        paper = ModelSettings(
+            depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer
+        )
         paper = replace(paper, block="canonical", inner_width=model.width)
         parts = paper.layout(dim).split(initial_weights(paper, dim, seed))
         drawn = {"input.weight": parts.w_in, "input.bias": parts.b_in}
         drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
-        for layer in range(model.depth * (not model.path)):
+        for layer in range(paper.depth):
             drawn |= {
                 f"blocks.{layer}.linear.weight": parts.w[layer],
                 f"blocks.{layer}.gate.weight": parts.w_tilde[layer],
             }
         for name in drawn.keys() & built.numbering.keys():
             flat[built.numbering[name].ravel()] = drawn[name].ravel()
-    for name, numbers in built.numbering.items():
+    for name, numbers in built.numbering.items() if model.init_scale != 1 else ():
         is_block_matrix = numbers.ndim > 1 and (model.block == WHOLE or name.startswith("blocks."))
-        scaled[numbers[numbers < built.trainable]] = is_block_matrix or model.init_scope == "all"
-    return np.asarray(np.where(scaled, flat * model.init_scale, flat), float)
+        if is_block_matrix or model.init_scope == "all":
+            flat[numbers[numbers < built.trainable]] *= model.init_scale
+    return flat
 
 
 _built_once = functools.lru_cache(maxsize=8)(build)

@@ -1,5 +1,6 @@
 """Tests networks against the conditions for having no critical point."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -18,6 +19,7 @@ from tunnelmap.proofs.theorems.corners import MAX_UNITS
 
 _GRID_BOXES_LOG2 = 6
 _ENTRIES_AT_ONCE = 2**19
+_cube_grid = functools.cache(cube_grid)
 
 
 @exact_subnormals()
@@ -69,7 +71,7 @@ def slope_bounds(network: Network) -> Bounds:
 def _grid(network: Network) -> tuple[Floats, Floats]:
     """The centres and the radii of boxes that cover the domain."""
     domain, count = domain_of(network), 2 ** (_GRID_BOXES_LOG2 // network.dim)
-    return domain.points(cube_grid(network.dim, count)), domain.radii(1 / count)
+    return domain.points(_cube_grid(network.dim, count)), domain.radii(1 / count)
 
 
 def _waists(network: Network) -> Certificate:

@@ -49,7 +49,8 @@ def judge(
         else:
             result = sampling.verdict(network.logit, network.goal, domain, network.anchors, level, tolerance)
         return replace(result, reason=reason)
-    bounds, boxes, certificate = NetworkBounds(network), budget(network), proof_among(certificates)
+    bounds, certificate = NetworkBounds(network), proof_among(certificates)
+    boxes = _boxes_at(bounds.cost)
     side = partial(is_inner, network, bounds, level=level)
     if network.goal == "enclosure":
         result = Regions(
@@ -94,13 +95,16 @@ def check_smooth(activation: str, purpose: str) -> None:
 
 def budget(network: Network) -> int:
     """Boxes, not seconds, so that a verdict does not depend on the machine. Large networks get fewer."""
-    operations = program_of(logit_of(network).graph).cost
-    return int(np.clip(_MAX_OPERATIONS / operations, CROSS_CHECK_BOXES, MAX_BOXES))
+    return _boxes_at(program_of(logit_of(network).graph).cost)
+
+
+def _boxes_at(cost: int) -> int:
+    return int(min(max(_MAX_OPERATIONS / cost, CROSS_CHECK_BOXES), MAX_BOXES))
 
 
 def _barrier_budget(boxes: int, dim: int, tolerance: float) -> int:
     share = _BARRIER_SHARE * 8 ** max(0, dim - 2) * (TOLERANCE / tolerance) ** 2
-    return int(np.clip(boxes * share, CROSS_CHECK_BOXES, boxes))
+    return int(min(max(boxes * share, CROSS_CHECK_BOXES), boxes))
 
 
 def derivative_budget(network: Network) -> int:

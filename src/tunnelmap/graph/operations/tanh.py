@@ -8,17 +8,21 @@ from tunnelmap.graph.operations.elementary import last_bits, log, tanh
 from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Function
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, sqrt, where
 
-# The fit below is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
+# The fit is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
 _SATURATION = 8.077412
+_ABOVE = np.array([1.5096996e-08, 2.181121e-05, 0.0035669417, 0.1344069, 1.0])
+_BELOW = np.array([8.471928e-07, 0.00034034072, 0.026147084, 0.46774018, 1.0])
 _LEAST_SLOPE = 2.0**-60
 
 
-def _fast(x: Lanes) -> Lanes:
-    """A degree 9/8 rational minimax fit; within 4e-7 in float32."""
-    x = clipped(x, -_SATURATION, _SATURATION)
-    square = x * x
-    above = polynomial((1.5096996e-08, 2.181121e-05, 0.0035669417, 0.1344069, 1.0), square)
-    return x * above / polynomial((8.471928e-07, 0.00034034072, 0.026147084, 0.46774018, 1.0), square)
+def _fast(x: Lanes, scale: float = 1.0) -> Lanes:
+    """scale · tanh(scale · x) for a power of two, by a degree 9/8 rational fit; within 4e-7 in float32."""
+    x = clipped(x, -_SATURATION / scale, _SATURATION / scale)
+    square, powers = x * x, scale ** np.arange(8, -1, -2)
+    above, below = (
+        polynomial(each.tolist(), square) for each in (_ABOVE * powers * scale**2, _BELOW * powers)
+    )
+    return x * above / below
 
 
 def _enclose(low: Lanes, high: Lanes) -> Enclosed:
@@ -77,7 +81,7 @@ SIGMOID = Function(
     on_tensor=lambda z: z.sigmoid(),
     # With the value in it once, intervals bound this tightly.
     slope=lambda _, value: 0.25 - (value - 0.5).apply("square"),
-    fast=lambda z: _fast(z * 0.5) * 0.5 + 0.5,
+    fast=lambda z: _fast(z, 0.5) + 0.5,
     enclose=_enclose_sigmoid,
     precise=lambda z: (1 + _precise(z / 2)) / 2,
     is_nonnegative=True,

@@ -15,11 +15,13 @@ from tunnelmap.checks import InputError
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
     """The parameters that are trained, then the others, the buffers and the tensors that are attributes."""
-    found: dict[str, Tensor] = dict(sorted(module.named_parameters(), key=lambda x: not x[1].requires_grad))
-    found |= dict(module.named_buffers())
+    groups: tuple[dict[str, Tensor], ...] = ({}, {}, {}, {})
     for prefix, part in module.named_modules():
-        own = {key: x for key, x in vars(part).items() if isinstance(x, Tensor) and x.grad_fn is None}
-        found |= {f"{prefix}.{key}".lstrip("."): x for key, x in own.items()}
+        own = part._parameters, part._buffers, vars(part)
+        for rank, (key, x) in ((rank, item) for rank, each in enumerate(own, 1) for item in each.items()):
+            if isinstance(x, Tensor) and (rank < 3 or x.grad_fn is None):
+                groups[0 if rank == 1 and x.requires_grad else rank][f"{prefix}.{key}" if prefix else key] = x
+    found = groups[0] | groups[1] | groups[2] | groups[3]
     if any(map(nn.parameter.is_lazy, found.values())):
         raise InputError("the model has a lazy layer without weights; give its sizes, or run it once first")
     names = {id(x): name for name, x in reversed(found.items())}

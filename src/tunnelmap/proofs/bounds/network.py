@@ -16,6 +16,8 @@ from tunnelmap.models.graphs import logit_of
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
 
+_MOST_KEPT = 64
+
 
 class LogitBounds(Protocol):
     def logits(self, centres: Floats, radii: Floats | float) -> tuple[Floats, Floats]: ...
@@ -26,7 +28,9 @@ class NetworkBounds:
 
     def __init__(self, network: Network) -> None:
         self._network, (self._graph, self._weights) = network, logit_of(network)
-        self._logits = Runner(program_of(self._graph), self._weights)
+        program = program_of(self._graph)
+        self._logits, self.cost = Runner(program, self._weights), program.cost
+        self._known: dict[tuple[bytes, bytes], Bounds] = {}
 
     def __reduce__(self) -> tuple[type, tuple[Network]]:
         """A verdict holds these for its evidence, and addresses mean nothing in a copy."""
@@ -34,6 +38,14 @@ class NetworkBounds:
 
     def logits(self, centres: Floats, radii: Floats | float) -> Bounds:
         """A lower and an upper bound for each box, infinite where the arithmetic could overflow."""
+        if len(centres) > _MOST_KEPT:
+            return self._bounded(centres, radii)
+        # The search and the barrier start from the same few boxes, and both ask about the anchor.
+        if (key := (centres.tobytes(), np.asarray(radii, float).tobytes())) not in self._known:
+            self._known[key] = self._bounded(centres, radii)
+        return self._known[key]
+
+    def _bounded(self, centres: Floats, radii: Floats | float) -> Bounds:
         low, high = self._logits(centres, radii)
         return Bounds(low[0], high[0])
 

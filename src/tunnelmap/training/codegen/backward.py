@@ -42,9 +42,12 @@ class Backward:
             self.per_point[each]
         self._add(terms, result, ONE, adjoint, True)
         for each in reversed(scalars):
-            own = dot(terms[each]) if each in moving and each.args else ZERO
             if each in marks:
+                # Summed before the cut, one number crosses it for each adjoint.
+                for pending in [x for x, own in terms.items() if self.per_point[x] and len(own) > 1]:
+                    terms[pending] = [(ONE, dot(terms[pending]))]
                 passed.append(Scalar("mark").serial)
+            own = dot(terms.pop(each, ())) if each.args else ZERO
             if own is ZERO or each.op == "step":
                 continue
             if each.op == "shifted":
