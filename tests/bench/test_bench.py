@@ -25,6 +25,8 @@ def test_the_benchmark_runs(monkeypatch):
         "simd engine",
         "share of the peak",
         "depth 2",
+        "gated block",
+        "post_activation",
     )
     for label in (*engines, "verdict", "networks a second"):
         assert label in out

@@ -11,8 +11,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from tunnelmap.bench import own_models
 from tunnelmap.checks import FaultError
+from tunnelmap.models.network import Floats
 from tunnelmap.models.settings import OWN_BLOCK, WHOLE, ModelSettings
 from tunnelmap.models.weights import fold
 from tunnelmap.proofs.certify import certify
@@ -22,6 +25,8 @@ from tunnelmap.training.engines import simd
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
+_PACK = 16
+_COSTS = ("training", "verdict")
 PLAIN = ModelSettings(depth=0, width=0, batch_norm=False, block=WHOLE, path=f"{own_models.__name__}.Plain")
 GATED = ModelSettings(batch_norm=False, block=OWN_BLOCK, path=f"{own_models.__name__}.Gated")
 
@@ -63,22 +68,30 @@ def against(source: Path, networks: int, repeats: int) -> list[dict[str, float]]
     """What sweeps of the default cell record as CPU seconds a network: for this release, and for another.
 
     `source` is the folder that holds the other's package. The two take turns, after a round that compiles.
+    What a sweep of one pack records is taken off, since the releases book their loading differently.
     """
-    costs: list[list[dict[str, float]]] = [[], []]
-    for _ in range(repeats + 1):
-        for own, folder in zip(costs, (Path(__file__).parents[2], source), strict=True):
-            with tempfile.TemporaryDirectory() as out:
-                settings = [f"seeds={networks}", "device=cpu", "wandb.mode=disabled", f"out={out}"]
-                _output(["-m", "tunnelmap", "sweep", *settings], PYTHONPATH=str(folder))
-                (record,) = Path(out, "commands").glob("*.json")
-                own.append(json.loads(record.read_text())["cost"])
-    return [
-        {
-            x: statistics.median(cost[f"{x}_cpu_seconds"] for cost in own[1:]) / networks
-            for x in ("training", "verdict")
-        }
-        for own in costs
+    folders = Path(__file__).parents[2], source
+    for folder in folders:
+        _recorded(folder, _PACK)
+    costs = [
+        [(_recorded(folder, _PACK + networks) - _recorded(folder, _PACK)) / networks for folder in folders]
+        for _ in range(repeats)
     ]
+    return [dict(zip(_COSTS, each.tolist(), strict=True)) for each in np.median(costs, axis=0)]
+
+
+def _recorded(source: Path, networks: int) -> Floats:
+    with tempfile.TemporaryDirectory() as out:
+        settings = [
+            f"seeds={networks}",
+            "device=cpu",
+            "cluster.workers=1",
+            "wandb.mode=disabled",
+            f"out={out}",
+        ]
+        _output(["-m", "tunnelmap", "sweep", *settings], PYTHONPATH=str(source))
+        (record,) = Path(out, "commands").glob("*.json")
+        return np.array([json.loads(record.read_text())["cost"][f"{name}_cpu_seconds"] for name in _COSTS])
 
 
 def _output(arguments: list[str], **environment: str) -> str:

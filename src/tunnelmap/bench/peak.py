@@ -7,12 +7,13 @@ import numpy as np
 from tunnelmap.jit.code import ENTRY, FLOAT32, Code, vector
 from tunnelmap.jit.lanes import aligned_zeros
 from tunnelmap.jit.targets import HostKernel, float32_lanes
-from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.settings import Cell
 
 # Enough to hide a multiply-add's latency, and few enough for AVX2's registers.
 _CHAINS = 12
 _ROUNDS = 5_000_000
+# Two clamps, a square, eight multiply-adds, a product and a quotient.
+_TANH = 13
 
 
 def peak_rate() -> float:
@@ -35,5 +36,12 @@ def peak_rate() -> float:
 
 
 def operations(cell: Cell) -> int:
-    """The arithmetic of training one network, as its passes count it. A multiply-add is one operation."""
-    return sum(each.body.work for each in plan_of(cell).step) * cell.points_per_epoch * cell.train.epochs
+    """The arithmetic of training one network of outer tanh blocks with batch norm.
+
+    A multiply-add is one operation, as is anything else that takes its place in the processor.
+    """
+    n, dim = cell.model.width, cell.data.dim
+    statistics, forward, backward = n * n + 2 * n, (3 + _TANH) * n, 2 * n * n + 8 * n
+    input_layer, loss = 2 * n * dim + (3 + _TANH) * n, 3 * n + 3 + _TANH
+    each = cell.model.depth * (statistics + forward + backward) + input_layer + loss
+    return each * cell.points_per_epoch * cell.train.epochs

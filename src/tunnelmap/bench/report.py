@@ -59,7 +59,7 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
         return
     if other_release:
         print(f"\nCPU time a network in a sweep of the default cell, against {other_release}")
-        ours, theirs = any_model.against(other_release, *(16, 1) if quick else (1024, 5))
+        ours, theirs = any_model.against(other_release, *(16, 1) if quick else (1024, 3))
         for name, seconds in ours.items():
             _line(
                 name,

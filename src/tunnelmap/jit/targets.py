@@ -5,13 +5,15 @@ PTX comes from LLVM's own back end, so no CUDA toolkit is needed: the driver fin
 
 import ctypes
 import functools
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import binding
 from numba.core.codegen import get_host_cpu_features
 
-from tunnelmap.jit.cache import cached
+from tunnelmap.jit.cache import cached, source_digest
 from tunnelmap.jit.code import ENTRY, Code
 
 # A driver takes the PTX of any older architecture.
@@ -21,17 +23,21 @@ _ARCHITECTURES = (60, 70, 80, 90)
 class HostKernel:
     """A kernel on this processor. It is called with whole numbers, and lets other threads run meanwhile."""
 
-    def __init__(self, name: str, code: Code) -> None:
-        text, machine = str(code.module), _host()
-        identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {text}"
-        content = cached(name, identity, lambda: machine.emit_object(_optimised(text, machine)))
+    def __init__(self, name: str, code: Code | Callable[[], Code], sources: tuple[Path, ...] = ()) -> None:
+        """Code that depends on the `sources` alone may be a function, which is called only if needed."""
+        text = functools.cache(lambda: str((code() if callable(code) else code).module))
+        machine, origin = _host(), source_digest((Path(__file__).parent, *sources)) if sources else text()
+        identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {origin}"
+        content = cached(name, identity, lambda: machine.emit_object(_optimised(text(), machine)))
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
         self._engine.finalize_object()
-        words = [ctypes.c_int64] * len(code.module.globals[ENTRY].args)
-        self._function = ctypes.CFUNCTYPE(None, *words)(self._engine.get_function_address(ENTRY))
+        self._address = self._engine.get_function_address(ENTRY)
+        self._function: Any = None
 
     def __call__(self, *words: int) -> None:
+        if self._function is None:
+            self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self._address)
         self._function(*words)
 
 

@@ -40,14 +40,14 @@ _STORED_AS = {
 
 
 class Built(NamedTuple):
-    """A module, its tensors as it was built, and the numbers of their entries in the stored vector.
+    """A module, the numbers of its tensors' entries in the stored vector, and that vector as it was built.
 
     The first `trainable` of the `size` are trained. A built-in block's ε and δ have the next two numbers.
     """
 
     module: nn.Module
-    tensors: dict[str, Tensor]
     numbering: dict[str, Any]
+    start: Floats
     size: int
     trainable: int
 
@@ -58,10 +58,14 @@ class Built(NamedTuple):
             tensors[name].data = weights[torch.as_tensor(numbers)].to(tensors[name])
 
     def vector(self) -> Floats:
-        found, tensors = np.zeros(self.size + 2), self.tensors
-        for name, numbers in self.numbering.items():
-            found[numbers] = tensors[name].detach().cpu().numpy()
-        return found[: self.size]
+        return _vector(weights_of(self.module), self.numbering, self.size)
+
+
+def _vector(tensors: dict[str, Tensor], numbering: dict[str, Any], size: int) -> Floats:
+    found = np.zeros(size + 2)
+    for name, numbers in numbering.items():
+        found[numbers] = tensors[name].detach().cpu().numpy()
+    return found[:size]
 
 
 class _Activation(nn.Module):
@@ -130,7 +134,9 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
     numbering = numbered(stored) if model.is_general else _as_in_the_layout(model, dim, stored)
     numbering |= {name: np.array(size + rank) for rank, name in enumerate(channels)}
     trained = (x for x in weights.values() if isinstance(x, nn.Parameter) and x.requires_grad)
-    return Built(module, weights, numbering, size, sum(each.numel() for each in trained))
+    return Built(
+        module, numbering, _vector(weights, numbering, size), size, sum(each.numel() for each in trained)
+    )
 
 
 def own_class(path: str) -> Callable[..., nn.Module]:
@@ -144,7 +150,7 @@ def own_class(path: str) -> Callable[..., nn.Module]:
 
 
 @functools.cache
-def named_by(constructor: Callable[..., Any]) -> set[str]:
+def named_by(constructor: Any) -> set[str]:
     return set(inspect.signature(constructor).parameters)
 
 
@@ -171,7 +177,7 @@ def _whole(model: ModelSettings) -> nn.Module:
 
 def _blocks(model: ModelSettings) -> list[nn.Module]:
     is_own = model.block == OWN_BLOCK
-    constructor = own_class(model.path) if is_own else CLASSES[model.block]
+    constructor: Any = own_class(model.path) if is_own else CLASSES[model.block]
     offered = {name: getattr(model, name, None) for name in (*OFFERED, *["inner_width"] * (not is_own))}
     offered["activation"] = _Activation(model.activation)
     if not is_own:

@@ -40,7 +40,7 @@ def traces_of(model: ModelSettings, dim: int) -> Traces:
 
 @functools.lru_cache(maxsize=1024)
 def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
-    module, _, numbering, size, trainable = build(model, dim)
+    module, numbering, _, size, trainable = build(model, dim)
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     return Traces(evaluation, training, size, trainable)
 
@@ -72,7 +72,7 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         raise InputError(f"{model.name} has no parameter to train")
     built = build(model, dim)
     # Not at the start, where an adapter that is merged in evaluation mode is 0.
-    start = built.vector()
+    start = built.start
     built.load(torch.tensor([*start + 0.125, model.eps, model.delta]))
     moved = built.vector()
     with undisturbed(built.module):
@@ -108,17 +108,17 @@ def digest(model: ModelSettings, dim: int) -> str:
 def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     traces, first, second = traces_of(model, dim), build(model, dim), build(model, dim, seed=1)
     if second.size == first.size:
-        second.load(torch.tensor([*first.vector(), model.eps, model.delta]))
+        second.load(torch.tensor([*first.start, model.eps, model.delta]))
     if _trace(model, second.module, dim, False, second.numbering).graph != traces.evaluation.graph:
         raise InputError(
             f"{model.name} draws numbers when it is built that are not among its float parameters or "
             "buffers, so they could not be stored; keep them with register_buffer"
         )
-    if not np.array_equal(first.vector(), build(model, dim).vector(), equal_nan=True):
+    if not np.array_equal(first.start, build(model, dim).start, equal_nan=True):
         raise InputError(
             f"{model.name} starts differently under one seed; draw with torch's global generator"
         )
-    numbers = first.vector().tolist()
+    numbers = first.start.tolist()
     if traces.evaluation.obstacle:
         # The graph misses a part of the model, for which some of its values stand.
         numbers += _sampler(first, traces.evaluation)(np.sin(np.arange(4.0 * dim)).reshape(4, dim))[
@@ -132,7 +132,7 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
 def general_start(model: ModelSettings, dim: int, seed: int) -> Floats:
     """The outer layers, and a built-in block's matrices, are the paper's model's under the same seed."""
     built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
-    flat = built.vector()
+    flat = built.start.copy()
     if model.block != WHOLE:
         paper = ModelSettings(
             depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer

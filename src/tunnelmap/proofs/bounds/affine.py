@@ -8,8 +8,10 @@ of a `program`, so it is compiled once for all models. `docs/proofs.md` has the 
 
 import functools
 import math
+from pathlib import Path
 from typing import NamedTuple
 
+from tunnelmap.graph import operations
 from tunnelmap.graph.operations import FUNCTIONS
 from tunnelmap.graph.operations.kinds import UNDERFLOW, Enclosed
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, Code, Memory, Variable, vector
@@ -56,10 +58,14 @@ class Source(NamedTuple):
 @functools.cache
 def kernel() -> HostKernel:
     """Takes the addresses and counts that `_Interpreter.run` names."""
+    return HostKernel("bounds", _code, (Path(__file__).parent, Path(operations.__file__).parent))
+
+
+def _code() -> Code:
     code = Code()
     with code.function(ENTRY, 8) as words:
         _Interpreter(code).run(*words)
-    return HostKernel("bounds", code)
+    return code
 
 
 class _Interpreter:
