@@ -111,6 +111,13 @@ def test_losing_a_node_midway_changes_nothing(network, tmp_path):
     finish(network.host("login", [*command, f"out={folder}"], [join]))
     assert tm.load(folder).cells[["box", "networks"]].values.tolist() == [[1, 300]] * 2
 
+    # That worker builds a user's block from its import path.
+    own = "model.block=tunnelmap.bench.own_models.Gated model.depth=2 seeds=4 wandb.mode=disabled"
+    finish(network.host("desk", [*ON_CLUSTER, *own.split(), f"out={tmp_path / 'own'}"]))
+    pd.testing.assert_frame_equal(
+        tm.load(tmp_path / "own").networks, sweep_here(tmp_path / "here", own)[1].networks
+    )
+
 
 def test_an_address_that_does_not_answer_is_refused(refused):
     with socket.socket() as unheard:
