@@ -1,3 +1,4 @@
+import subprocess
 from subprocess import CompletedProcess
 from types import SimpleNamespace
 
@@ -12,11 +13,13 @@ from tunnelmap.training.settings import Cell, Member
 
 
 def test_the_benchmark_runs(monkeypatch):
-    def run(command, **_):
+    def run(command, **options):
+        if command[2] == "tunnelmap.bench.any_model":
+            return subprocess.run(command, **options)
         assert command[1:3] == ["-m", "tunnelmap"]
         return CompletedProcess(command, 0, *command_here(*command[3:]))
 
-    monkeypatch.setattr("tunnelmap.bench.report.subprocess", SimpleNamespace(run=run))
+    monkeypatch.setattr("tunnelmap.bench.processes.subprocess", SimpleNamespace(run=run))
     out, _ = command_here("bench", "--quick")
     engines = (
         "one-network PyTorch loop",

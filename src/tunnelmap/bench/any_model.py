@@ -1,20 +1,16 @@
 """What it costs that kernels and proofs are generated: for users' models, and against another release."""
 
 import json
-import os
-import statistics
-import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from tunnelmap.bench import own_models
-from tunnelmap.checks import FaultError
+from tunnelmap.bench.processes import output_of, swept
 from tunnelmap.models.network import Floats
 from tunnelmap.models.settings import OWN_BLOCK, WHOLE, ModelSettings
 from tunnelmap.models.weights import fold
@@ -38,17 +34,6 @@ def trained(model: ModelSettings, networks: int, epochs: int) -> Ensemble:
     return ensemble
 
 
-def alternating(runs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
-    """The median CPU seconds of each, after a first round that compiles."""
-    seconds: list[list[float]] = [[] for _ in runs]
-    for _ in range(repeats + 1):
-        for run, own in zip(runs, seconds, strict=True):
-            began = time.process_time()
-            run()
-            own.append(time.process_time() - began)
-    return [statistics.median(each[1:]) for each in seconds]
-
-
 def undecided(block: str, networks: int, epochs: int) -> int:
     model = ModelSettings(block=block, inner_width=2 * (block == "canonical")).completed(2)
     ensemble = trained(model, networks, epochs)
@@ -61,7 +46,7 @@ def undecided(block: str, networks: int, epochs: int) -> int:
 def cold_start(depth: int) -> float:
     """The seconds to trace the plain model and compile its kernel, in a new process with an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
-        return float(_output(["-m", __name__, str(depth)], NUMBA_CACHE_DIR=cache))
+        return float(output_of(["-m", __name__, str(depth)], NUMBA_CACHE_DIR=cache))
 
 
 def against(source: Path, networks: int, repeats: int) -> list[dict[str, float]]:
@@ -81,25 +66,9 @@ def against(source: Path, networks: int, repeats: int) -> list[dict[str, float]]
 
 
 def _recorded(source: Path, networks: int) -> Floats:
-    with tempfile.TemporaryDirectory() as out:
-        settings = [
-            f"seeds={networks}",
-            "device=cpu",
-            "cluster.workers=1",
-            "wandb.mode=disabled",
-            f"out={out}",
-        ]
-        _output(["-m", "tunnelmap", "sweep", *settings], PYTHONPATH=str(source))
-        (record,) = Path(out, "commands").glob("*.json")
-        return np.array([json.loads(record.read_text())["cost"][f"{name}_cpu_seconds"] for name in _COSTS])
-
-
-def _output(arguments: list[str], **environment: str) -> str:
-    command = [sys.executable, *arguments]
-    process = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
-    if process.returncode:
-        raise FaultError(f"a timed process failed: {process.stderr.strip().rpartition(chr(10))[2]}")
-    return process.stdout
+    settings = f"seeds={networks}", "device=cpu", "cluster.workers=1", "wandb.mode=disabled"
+    with swept(*settings, PYTHONPATH=str(source)) as (_, cost):
+        return np.array([cost[f"{name}_cpu_seconds"] for name in _COSTS])
 
 
 if __name__ == "__main__":

@@ -1,10 +1,6 @@
 """Runs the benchmark and prints it."""
 
-import json
 import os
-import subprocess
-import sys
-import tempfile
 import time
 from collections.abc import Callable
 from functools import partial
@@ -15,7 +11,8 @@ from typing import Any
 from tunnelmap import machine
 from tunnelmap.bench import any_model, timings
 from tunnelmap.bench.peak import operations, peak_rate
-from tunnelmap.checks import FaultError, InputError
+from tunnelmap.bench.processes import swept
+from tunnelmap.checks import InputError
 from tunnelmap.jit.targets import float32_lanes
 from tunnelmap.models.settings import BLOCKS, MORE_BLOCKS, ModelSettings
 from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
@@ -95,7 +92,7 @@ def _report_own_models(quick: bool) -> None:
         from tunnelmap.bench.jax_peer import gated_trainer
 
         runs += [gated_trainer(count, any_model.GATED.depth, min(epochs, _PEER_EPOCHS)) for count in peers]
-    built_in, plain, gated, *with_jax = any_model.alternating(runs, repeats)
+    built_in, plain, gated, *with_jax = timings.median_seconds(runs, repeats)
     _line(
         "default cell as a module",
         f"{plain / networks * 1e3:.2f} ms",
@@ -124,14 +121,9 @@ def _report_own_models(quick: bool) -> None:
 
 def _sweep(grid: str) -> dict[str, float]:
     """Run a preset as users do, in a process of its own. Returns what it recorded of its cost."""
-    with tempfile.TemporaryDirectory() as out:
-        began = time.time()
-        command = [sys.executable, "-m", "tunnelmap", "sweep", f"+grid={grid}", f"out={out}"]
-        process = subprocess.run(command, capture_output=True, text=True)
-        if process.returncode:
-            raise FaultError(f"the sweep failed: {process.stderr.strip().rpartition(chr(10))[2]}")
-        (record,) = Path(out, "commands").glob("*.json")
-        cost, cells = json.loads(record.read_text())["cost"], load(out).cells
+    began = time.time()
+    with swept(f"+grid={grid}") as (out, cost):
+        cells = load(out).cells
     return {**cost, "undecided": cells["undecided"].sum(), "start_up": cost["first_result_at"] - began}
 
 

@@ -3,7 +3,7 @@
 import os
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -31,7 +31,7 @@ def one_network_loop(epochs: int, repeats: int) -> float:
                 functional.binary_cross_entropy_with_logits(network(batch[:, :-1]), batch[:, -1]).backward()
                 optimiser.step()
 
-    return _median_seconds(run, repeats) * CELL.train.epochs / epochs
+    return median_seconds([run], repeats)[0] * CELL.train.epochs / epochs
 
 
 def engine(name: str, networks: int, epochs: int, repeats: int, on_gpu: bool = False, **model: Any) -> float:
@@ -39,7 +39,7 @@ def engine(name: str, networks: int, epochs: int, repeats: int, on_gpu: bool = F
     cell = Cell(replace(CELL.model, **model), replace(CELL.train, epochs=epochs))
     ensembles = [_ensemble(cell, networks) for _ in range(repeats + 1)]
     clock = time.perf_counter if on_gpu else time.process_time
-    seconds = _median_seconds(lambda: fit(ensembles.pop(), name, on_gpu), repeats, clock)
+    (seconds,) = median_seconds([lambda: fit(ensembles.pop(), name, on_gpu)], repeats, clock)
     return seconds / networks * CELL.train.epochs / epochs
 
 
@@ -49,21 +49,23 @@ def with_jax(networks: int, epochs: int, repeats: int) -> float:
     from tunnelmap.bench.jax_peer import trainer
 
     run = trainer(_ensemble(CELL, networks), epochs)
-    return _median_seconds(run, repeats) / networks * CELL.train.epochs / epochs
+    return median_seconds([run], repeats)[0] / networks * CELL.train.epochs / epochs
 
 
 def _ensemble(cell: Cell, networks: int) -> Ensemble:
     return Ensemble([Member(cell, seed) for seed in range(networks)])
 
 
-def _median_seconds(
-    run: Callable[[], object], repeats: int, clock: Callable[[], float] = time.process_time
-) -> float:
+def median_seconds(
+    runs: Sequence[Callable[[], object]], repeats: int, clock: Callable[[], float] = time.process_time
+) -> list[float]:
+    """Of each of the runs, which take turns."""
     torch.set_num_threads(1)
-    seconds = []
+    seconds: list[list[float]] = [[] for _ in runs]
     for _ in range(repeats + 1):
-        began = clock()
-        run()
-        seconds.append(clock() - began)
-    # The first run compiles, and fills caches.
-    return statistics.median(seconds[1:])
+        for run, own in zip(runs, seconds, strict=True):
+            began = clock()
+            run()
+            own.append(clock() - began)
+    # The first round compiles, and fills caches.
+    return [statistics.median(each[1:]) for each in seconds]

@@ -2,7 +2,14 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from tunnelmap.graph.scalar import Scalar
+from tunnelmap.graph.scalar import Scalar, dependent, ordered
+
+
+def varying_steps(result: Scalar) -> list[Scalar]:
+    """The inputs of a result, and in order all that it is made from that depends on them."""
+    scalars = ordered([result])
+    varying = dependent(scalars, (each for each in scalars if each.op == "input"))
+    return [each for each in scalars if each in varying]
 
 
 def crossing(steps: Sequence[Scalar], results: Collection[Scalar]) -> Iterator[dict[Scalar, None]]:

@@ -8,10 +8,10 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tunnelmap.graph.cuts import crossing
+from tunnelmap.graph.cuts import crossing, varying_steps
 from tunnelmap.graph.derivatives import Slopes, slopes, tangents
 from tunnelmap.graph.operations import FUNCTIONS
-from tunnelmap.graph.scalar import ONE, Scalar, dependent, dot, ordered
+from tunnelmap.graph.scalar import ONE, Scalar, dot
 
 
 class Stretch(NamedTuple):
@@ -34,10 +34,8 @@ class Stretch(NamedTuple):
 
 def stretches(result: Scalar) -> Iterator[Stretch]:
     """For a result whose inputs were made before all else that it depends on."""
-    scalars = ordered([result])
-    before, steps = [each for each in scalars if each.op == "input"], []
-    varying = dependent(scalars, before)
-    moving = [each for each in scalars if each in varying]
+    moving = varying_steps(result)
+    before, steps = [each for each in moving if each.op == "input"], []
     for step, alive in zip(moving, crossing(moving, {result}), strict=True):
         if step.op != "input":
             steps.append(step)

@@ -9,7 +9,7 @@ import numpy as np
 from tunnelmap.graph.activations import Activation, activation_named
 from tunnelmap.graph.derivatives import gradient
 from tunnelmap.graph.graph import Graph, only
-from tunnelmap.graph.scalar import Scalar, leaves
+from tunnelmap.graph.scalar import leaves
 from tunnelmap.graph.tracing import formulas
 from tunnelmap.models.general import GeneralNetwork
 from tunnelmap.models.network import Floats, Network, run_layers, unchecked
@@ -80,5 +80,5 @@ def _leaves(shapes: tuple[tuple[int, ...], ...]) -> Iterator[Any]:
     start = 0
     for shape in shapes:
         size = int(np.prod(shape))
-        yield np.array([Scalar("weight", value=start + k) for k in range(size)], object).reshape(shape)[()]
+        yield formulas.weights(start + np.arange(size).reshape(shape))
         start += size

@@ -1,12 +1,14 @@
 """The states of a network layer by layer, and where a layer folds the plane."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from tunnelmap.checks import InputError
-from tunnelmap.graph.cuts import crossing, layer_ends
-from tunnelmap.graph.derivatives import tangents
+from tunnelmap.graph.cuts import crossing, layer_ends, varying_steps
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import ONE, Scalar, dependent, leaves, ordered
+from tunnelmap.graph.scalar import Scalar, leaves
+from tunnelmap.graph.waists import Stretch
 from tunnelmap.models.graphs import logit_of, why_sampled
 from tunnelmap.models.network import Floats, Network, layers_of, resnet
 
@@ -26,9 +28,7 @@ class Layers:
             raise InputError(f"plot_layers needs a graph, and this model has none, as {reason}")
         graph, self._weights = logit_of(network)
         self._inputs = leaves("input", graph.dim)
-        scalars = ordered(graph.scalars(self._inputs))
-        moving = dependent(scalars, self._inputs)
-        self._steps = steps = [each for each in scalars if each in moving]
+        self._steps = steps = varying_steps(*graph.scalars(self._inputs))
         cuts = [sorted(alive, key=lambda x: x.serial) for alive in crossing(steps, steps[-1:])]
         last = max((index for index, each in enumerate(steps) if each.args and each.op != "dot"), default=0)
         final = min((cut for cut in cuts[last:] if len(cut) > 1), key=len, default=[])
@@ -49,15 +49,20 @@ class Layers:
             h = next(h for index, (_, h) in enumerate(layers_of(self.network, points)) if index == layer)
         return h.T.reshape(*points.shape[:-1], -1)
 
-    def determinants(self, layer: int, points: Floats) -> Floats | None:
-        """Of the layer's Jacobian, if it maps the plane to the plane."""
-        if self.widths[max(layer - 1, 0) : layer + 1] not in ([2], [2, 2]):
-            return None
-        if not self.network.is_general:
-            return np.linalg.det(self.network.jacobians(points)[..., layer - 1, :, :]) if layer else None
-        before, after = self._cuts[layer - 1] if layer else self._inputs, self._cuts[layer]
+    def determinants(self, layers: Sequence[int], points: Floats) -> dict[int, Floats]:
+        """Of the Jacobians of those of the layers that map the plane to the plane."""
+        planar = [layer for layer in layers if set(self.widths[max(layer - 1, 0) : layer + 1]) == {2}]
+        if self.network.is_general:
+            return {layer: self._determinant(layer, points) for layer in planar}
+        if not planar:
+            return {}
+        of_blocks = np.linalg.det(self.network.jacobians(points))
+        return {layer: of_blocks[..., layer - 1] for layer in planar if layer}
+
+    def _determinant(self, layer: int, points: Floats) -> Floats:
+        before = self._cuts[layer - 1] if layer else self._inputs
         steps = [each for each in self._steps if each not in before]
-        (a, b), (c, d) = ([tangents(steps, {each: ONE})[x] for x in after] for each in before)
+        (a, b), (c, d) = Stretch(before, steps, self._cuts[layer]).jacobian()
         return self._values([a * d - b * c], points).reshape(points.shape[:-1])
 
     def _values(self, results: list[Scalar], points: Floats) -> Floats:

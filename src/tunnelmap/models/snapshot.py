@@ -11,7 +11,7 @@ from torch import nn
 
 from tunnelmap.checks import InputError, first_line, whole
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, own_output, suspected
+from tunnelmap.graph.tracing.heads import Head, own_output, suspected, wrong_call
 from tunnelmap.graph.tracing.state import flattened, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of, trace
 from tunnelmap.models.general import GeneralNetwork, checked_against
@@ -97,9 +97,7 @@ def _input_dimension(model: Any, module: nn.Module) -> int:
             raise InputError(
                 f"the input dimension must be at most {MAX_DIM}, and the model runs on none such"
             )
-        raise InputError(
-            f"the model must map points of shape (N, {likely}) to N logits, but {causes[likely]}"
-        )
+        raise InputError(wrong_call(likely, causes[likely]))
     # One coordinate can be broadcast to any number of them.
     if len(running) == 1 or (running[0], len(running)) == (1, 2):
         return running[-1]

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from tunnelmap.checks import InputError
 from tunnelmap.graph.activations import StoredActivation
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import Scalar, leaves
+from tunnelmap.graph.scalar import leaves
 from tunnelmap.graph.subnormals import exact_subnormals
+from tunnelmap.graph.tracing import formulas
 from tunnelmap.models.flow import NeuralODE
 from tunnelmap.models.general import LOGIT, OWN_OUTPUT, GeneralNetwork
 from tunnelmap.models.network import Floats, Network, unchecked
@@ -140,7 +141,7 @@ def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> N
 @functools.lru_cache(maxsize=16)
 def _standardising(graph: Graph, start: int) -> Graph:
     """Takes (x − mean) / spread first, with the means and then the spreads as weights from `start` on."""
-    mean, spread = np.array([Scalar("weight", value=start + k) for k in range(2 * graph.dim)]).reshape(2, -1)
+    mean, spread = formulas.weights(start + np.arange(2 * graph.dim).reshape(2, -1))
     return Graph.of(graph.dim, graph.scalars(list((np.array(leaves("input", graph.dim)) - mean) / spread)))
 
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from tunnelmap.checks import InputError, first_line, number, numbers_in, whole
-from tunnelmap.graph.tracing.heads import PROBABILITY, own_output
+from tunnelmap.graph.tracing.heads import PROBABILITY, own_output, wrong_call
 from tunnelmap.models.general import OWN_OUTPUT, GeneralNetwork, likely_threshold
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.models.settings import MAX_DIM
@@ -99,7 +99,4 @@ def _as_function(model: Any, anchor: Floats) -> _Function:
             causes.append(first_line(error))
         else:
             return function
-    raise InputError(
-        f"the model must map points of shape (N, {len(anchor)}) to N logits, but {causes[0]}; "
-        "dim= or anchors= sets another dimension"
-    )
+    raise InputError(f"{wrong_call(len(anchor), causes[0])}; dim= or anchors= sets another dimension")

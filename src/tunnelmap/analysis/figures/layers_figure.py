@@ -25,11 +25,11 @@ def draw_layers(figure: Figure, layers: Layers, blocks: Sequence[int]) -> None:
     every = (_POINTS - 1) // (_LINES - 1)
     lines = np.concatenate([grid[::every], grid[:, ::every].swapaxes(0, 1)])
     # A block folds the plane where its Jacobian is singular. A wider network has room to pass instead.
+    determinants = layers.determinants(blocks, grid)
     rows = -(-(len(blocks) + 1) // COLUMNS)
     for index, block in enumerate([None, *blocks]):
         ax = figure.add_subplot(rows, min(COLUMNS, len(blocks) + 1), index + 1)
-        determinants = None if block is None else layers.determinants(block, grid)
-        folds = [] if determinants is None else contour_generator(x, y, determinants).lines(0.0)
+        folds = contour_generator(x, y, determinants[block]).lines(0.0) if block in determinants else []
         _draw_state(ax, layers, block, lines, list(map(np.asarray, folds)))
     style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
 

@@ -4,7 +4,7 @@ Each is the same function of real numbers as the library's, and not an approxima
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -30,6 +30,16 @@ def each(function: Callable[..., Any], *arrays: Array) -> Array:
 
 def constants(values: Any) -> Array:
     return np.asarray(each(lifted, values), object)
+
+
+def weights(numbers: Any) -> Array:
+    return each(lambda number: Scalar("weight", value=number), numbers)
+
+
+def opaque(operands: Iterable[Array], reason: str) -> Scalar:
+    """The result of an operation on these arrays that cannot be followed."""
+    sources = {x for array in operands for x in array.flat} - {OTHER_POINT}
+    return Scalar("opaque", tuple(sorted(sources, key=lambda x: x.serial)), reason)
 
 
 def apply(function: str, x: Array) -> Array:

@@ -44,9 +44,17 @@ def columns_in(shape: tuple[int, ...], points: int) -> int:
     return int(np.prod(shape[1:])) * (shape[:1] == (points,))
 
 
+def wrong_call(dim: int, cause: str) -> str:
+    return f"the model must map points of shape (N, {dim}) to N logits, but {cause}"
+
+
+def _is_named(name: str) -> bool:
+    return name.rpartition(".")[2].lower() in _LOGIT_NAMES
+
+
 def candidates(widths: Mapping[str, int]) -> list[str]:
     """Of outputs with so many columns, those that may hold the logit."""
-    named = [name for name in widths if name.rpartition(".")[2].lower() in _LOGIT_NAMES]
+    named = [name for name in widths if _is_named(name)]
     for name in (name for name in named if widths[name] > 2):
         raise _many_classes(name, widths[name])
     return named or [name for name, width in widths.items() if width <= 2]
@@ -72,7 +80,7 @@ def chosen(outputs: Mapping[str, Any]) -> tuple[Head, Scalar, Scalar]:
     name = last[0][0].name
     for other, columns in outputs.items():
         is_read_on = len(columns) > 2 and _is_hidden(outputs[name], {other: set(ordered(columns))})
-        if is_read_on and name.rpartition(".")[2].lower() not in _LOGIT_NAMES:
+        if is_read_on and not _is_named(name):
             raise _many_classes(other, len(columns))
     return last[0]
 

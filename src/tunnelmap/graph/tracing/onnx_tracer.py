@@ -26,19 +26,17 @@ def trace(model: Any, values: dict[str, Any], source: str, followed: int) -> tup
         # Single numbers stay constants, in which form exponents and heads are known.
         if values[name].dtype.kind == "f" and values[name].ndim and not is_large:
             numbers = len(weights) + np.arange(values[name].size).reshape(values[name].shape)
-            arrays[name] = formulas.each(lambda k: Scalar("weight", value=k), numbers)
+            arrays[name] = formulas.weights(numbers)
             weights += values[name].ravel().tolist()
     for node in model.graph.node:
         has_branches = any(each.g.node or each.graphs for each in node.attribute)
         is_varying = has_branches or "Random" in node.op_type or any(name in arrays for name in node.input)
         if is_varying and node.op_type not in onnx_rules.SHAPES:
             found = [] if is_large else _outputs(model, node, arrays, values)
-            sources = {x for name in node.input if name in arrays for x in arrays[name].flat} - {OTHER_POINT}
             reason = f"it uses the operator {node.op_type}, which has no rule"
             reason = f"it has over {MAX_PRODUCTS:,} weights, which is the limit" if is_large else reason
-            found += [Scalar("opaque", tuple(sorted(sources, key=lambda x: x.serial)), reason)] * len(
-                node.output
-            )
+            operands = (arrays[name] for name in node.input if name in arrays)
+            found += [formulas.opaque(operands, reason)] * len(node.output)
             for name, result in zip(node.output, found, strict=False):
                 if name and isinstance(values[name], np.ndarray | np.generic):
                     arrays[name] = np.broadcast_to(formulas.constants(result), values[name].shape)

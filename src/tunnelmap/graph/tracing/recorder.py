@@ -104,8 +104,7 @@ class Recorder(TorchDispatchMode):
         self._count(name, tensors)
         output = func(*args, **kwargs)
         results = [each for each in tree_leaves(output) if isinstance(each, Tensor)]
-        sources = {each for array in arrays.values() for each in array.flat} - {OTHER_POINT}
-        unknown = Scalar("opaque", tuple(sorted(sources, key=lambda x: x.serial)), _unknown(name, is_random))
+        unknown = formulas.opaque(arrays.values(), _unknown(name, is_random))
         try:
             if not results:
                 self.stop("it turns a tensor into a Python value, as item(), float() and `if` do")

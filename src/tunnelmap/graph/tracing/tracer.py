@@ -11,8 +11,8 @@ from torch import Tensor, nn
 from tunnelmap.checks import InputError, first_line
 from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
 from tunnelmap.graph.scalar import OTHER_POINT, Scalar, leaves
-from tunnelmap.graph.tracing import heads
-from tunnelmap.graph.tracing.heads import Head
+from tunnelmap.graph.tracing import formulas, heads
+from tunnelmap.graph.tracing.heads import Head, wrong_call
 from tunnelmap.graph.tracing.recorder import Escapes, Recorder, TooLargeError
 from tunnelmap.graph.tracing.state import plain_state, tensors_of, undisturbed, weights_of
 
@@ -56,8 +56,8 @@ def trace(
     return first
 
 
-def numbered(weights: Mapping[str, Tensor], start: int = 0) -> dict[str, Any]:
-    ends = start + np.cumsum([each.numel() for each in weights.values()], dtype=int)
+def numbered(weights: Mapping[str, Tensor]) -> dict[str, Any]:
+    ends = np.cumsum([each.numel() for each in weights.values()], dtype=int)
     pairs = zip(weights.items(), ends, strict=True)
     return {name: np.arange(end - x.numel(), end).reshape(x.shape) for (name, x), end in pairs}
 
@@ -115,9 +115,7 @@ def _traced(
             tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
             recorder.write(batch := batch.view(points, dim), inputs)
             for name, numbers in numbering.items():
-                recorder.write(
-                    tensors[name], np.frompyfunc(lambda k: Scalar("weight", value=k), 1, 1)(numbers)
-                )
+                recorder.write(tensors[name], formulas.weights(numbers))
             for name, each in tensors.items():
                 if training and name.endswith("num_batches_tracked"):
                     recorder.write(each, Scalar("opaque", value="it counts its batches"))
@@ -146,10 +144,6 @@ def _traced(
     obstacle = recorder.obstacle or graph.obstacle or graph.excess
     is_pure = not (recorder.obstacle or recorder.is_random)
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics)
-
-
-def wrong_call(dim: int, cause: str) -> str:
-    return f"the model must map points of shape (N, {dim}) to N logits, but {cause}"
 
 
 def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Trace:

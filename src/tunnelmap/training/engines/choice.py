@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tunnelmap.training.ensemble import Ensemble
 
 ENGINES = ("simd", "cuda", "torch")
-# Compiling takes about a second for every thousand operations in the passes that differ from each other.
+# Compile time grows with the operations in the passes that differ from each other.
 MAX_KERNEL_WORK = 6000
 # A block of the paper's stays within that up to this many weights in a matrix, which saves tracing it to ask.
 MAX_MATRIX = 256
