@@ -2,14 +2,14 @@
 
 import io
 import json
+import math
 import os
 import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager, nullcontext, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from types import SimpleNamespace
 from unittest import mock
 
 import psutil
@@ -18,13 +18,17 @@ from problems import ROOT
 
 import tunnelmap as tm
 from tunnelmap.cli import main
+from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import composed
 from tunnelmap.running.assessment import Unjudged, assess
+from tunnelmap.running.executors.local import LocalExecution
 from tunnelmap.running.plan import Rejudging, plan
 from tunnelmap.running.provenance import CommandRecord
+from tunnelmap.running.run import Run
 from tunnelmap.running.settings import checked
 from tunnelmap.running.trial import run_job
 from tunnelmap.store.folder import Folder
+from tunnelmap.training.fitting import fit
 
 SWEEP = [sys.executable, "-m", "src.sweep"]
 
@@ -47,28 +51,16 @@ def sweep_here(out, arguments):
 
 
 def _done(job):
-    return assess(Unjudged.stored(job)) if isinstance(job, Rejudging) else run_job(job)
-
-
-class _ExecutionHere:
-    def __init__(self, settings, identity, scratch, on_shard):
-        self.on_shard = on_shard
-
-    def run(self, work):
-        for job in work.jobs:
-            self.on_shard(*_done(job), job.seconds)
-        return []
+    return assess(Unjudged.stored(job)) if isinstance(job, Rejudging) else run_job(job, fit)
 
 
 @contextmanager
 def without_ray():
-    """Commands run their trials in this process, on the CPU. Ray takes far longer to start than they do."""
+    """Commands run their trials in this process, on the CPU. Workers take longer to start than they do."""
     with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
         patch.setattr("tunnelmap.machine.cards", list)
-        patch.setattr("tunnelmap.running.run.private_ray", lambda *_: nullcontext(Path("unused")))
-        patch.setitem(
-            sys.modules, "tunnelmap.running.executors.execution", SimpleNamespace(Execution=_ExecutionHere)
-        )
+        patch.setattr("tunnelmap.running.executors.local._START_SECONDS", math.inf)
+        patch.setattr(Run, "_execution", lambda run: LocalExecution(run._settings, run._identity))
         yield
 
 
@@ -127,3 +119,13 @@ def wandb_records(study):
     command = [Path(sys.executable).with_name("wandb"), "leet", "inspect", "--json", path]
     out, _ = finish(start(command, WANDB_MODE="offline", WANDB_ERROR_REPORTING="false"))
     return [json.loads(line) for line in out.splitlines()]
+
+
+def cells(*arguments):
+    return cells_of(composed(arguments))
+
+
+def swept(*overrides, **settings):
+    """`tm.sweep`, in this process."""
+    with without_ray(), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+        return tm.sweep(*overrides, **settings)

@@ -274,3 +274,17 @@ class FromZero(Step):
 class Copying(Step):
     def step(self, z):
         return z * torch.tensor([self.linear.bias[0].cos(), 1.0])
+
+
+class Noted(nn.Linear):
+    def __init__(self, width, note=""):
+        super().__init__(width, width)
+
+
+class Scaled(nn.Module):
+    def __init__(self, factor=1):
+        super().__init__()
+        self.factor, self.first, self.last = factor, nn.Linear(2, 2), nn.Linear(2, 1)
+
+    def forward(self, points):
+        return self.last(self.factor * self.first(points).tanh())

@@ -13,7 +13,7 @@ from tunnelmap.models.building import build
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.models.weights import fold, initial_weights
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import fit
 from tunnelmap.training.order import batch_orders, order_key
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
@@ -104,9 +104,9 @@ def members(width=2, depth=3, batch_norm=True, train_size=150, model=None, data=
 def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
     ensemble = Ensemble(group)
     fit(ensemble, engine, on_gpu)
-    for index, (cell, seed) in enumerate(group):
+    for index, (cell, seed, _) in enumerate(group):
         net, moments = train_reference(cell, seed)
-        weights = ensemble.weights.detach()[:, index]
+        weights = ensemble.weights[:, index]
         expected = nn.utils.parameters_to_vector(net.stored_order()).detach()
         np.testing.assert_allclose(weights, expected, rtol=0, atol=tolerance, err_msg="weights differ")
         scale = float(moments.abs().max())
@@ -120,7 +120,7 @@ def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
         points = cell.data.draw(seed).test[:, :-1]
         logits = net(torch.from_numpy(points).double()).detach()
         np.testing.assert_allclose(
-            fold(weights.numpy(), cell.model, cell.data.frame()).logit(points), logits, atol=10 * tolerance
+            fold(weights, cell.model, cell.data.frame()).logit(points), logits, atol=10 * tolerance
         )
 
 
@@ -146,4 +146,4 @@ def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, **tr
                 (functional.mse_loss if data.is_regression else loss)(output[:, -1], batch[:, -1]).backward()
                 optimiser.step()
         assert abs(built.vector() - start).max() > 10 * tolerance
-        np.testing.assert_allclose(ensemble.weights.detach()[:, seed], built.vector(), rtol=0, atol=tolerance)
+        np.testing.assert_allclose(ensemble.weights[:, seed], built.vector(), rtol=0, atol=tolerance)

@@ -1,5 +1,6 @@
 """Measures how often narrow ResNets fail through a tunnel. The names here are the public API."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from tunnelmap.analysis.stats.estimates import compare, rates
@@ -18,16 +19,21 @@ from tunnelmap.store.study import Study, load
 if TYPE_CHECKING:
     from tunnelmap.analysis.figures.plotting import animate, plot, plot_layers
     from tunnelmap.analysis.figures.study_plots import plot_phases, plot_scaling
+    from tunnelmap.running.api import sweep
+    from tunnelmap.running.one_network import DataModule, NetworkModule, VerdictCallback
 
 __all__ = [
     "MLP",
+    "DataModule",
     "Distance",
     "InputError",
     "Network",
+    "NetworkModule",
     "NeuralODE",
     "Outcome",
     "Study",
     "Verdict",
+    "VerdictCallback",
     "adjoint_gradients",
     "animate",
     "certificates",
@@ -44,15 +50,26 @@ __all__ = [
     "plot_scaling",
     "rates",
     "scaling",
+    "sweep",
     "unrolled",
     "verdict",
 ]
 
 
-def __getattr__(name: str) -> Any:
-    """The figures load on first use, since workers and most commands can do without Matplotlib."""
-    if name not in __all__:
-        raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
-    from tunnelmap.analysis.figures import plotting, study_plots
+# These load on first use, since workers and most commands can do without Matplotlib, Hydra and Lightning.
+_ON_FIRST_USE = {
+    "analysis.figures.plotting": ("animate", "plot", "plot_layers"),
+    "analysis.figures.study_plots": ("plot_phases", "plot_scaling"),
+    "running.api": ("sweep",),
+    "running.one_network": ("DataModule", "NetworkModule", "VerdictCallback"),
+}
 
-    return getattr(plotting if hasattr(plotting, name) else study_plots, name)
+
+def __getattr__(name: str) -> Any:
+    for module in (module for module, names in _ON_FIRST_USE.items() if name in names):
+        return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

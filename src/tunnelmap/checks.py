@@ -1,11 +1,13 @@
 """The errors that users see, and the checks on single values."""
 
 import difflib
+import json
 import math
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +15,10 @@ from numpy.typing import NDArray
 
 class InputError(ValueError):
     """A setting, file or argument cannot be used. The message is one line and names the cause."""
+
+
+class InputWarning(UserWarning):
+    """Input is used, but may not do what was meant. The message is one line."""
 
 
 class FaultError(RuntimeError):
@@ -48,14 +54,26 @@ def canonical(value: float) -> float:
     return float(f"{value:.12g}") + 0.0
 
 
+def as_float(value: object) -> float:
+    """Text counts, since YAML reads ``.5e3`` as text. NaN, flags and all else raise a `ValueError`."""
+    with suppress(OverflowError):
+        if isinstance(value, Real | str) and not isinstance(value, bool) and not math.isnan(float(value)):
+            return float(value)
+    raise ValueError("it is not a number")
+
+
+def as_json(arguments: dict[str, Any]) -> str:
+    """Text that is the same however the arguments were spelt; empty if there are none."""
+    rounded = {name: canonical(x) if isinstance(x, float) else x for name, x in arguments.items()}
+    return json.dumps(rounded, sort_keys=True, separators=(",", ":")) if arguments else ""
+
+
 def number(name: str, value: object, least: float, most: float) -> float:
-    """A number within closed limits. Text counts, since YAML reads ``.5e3`` as text."""
+    """A number within closed limits."""
     try:
-        parsed = float(value) if isinstance(value, Real | str) and not isinstance(value, bool) else math.nan
-    except (ValueError, OverflowError):
-        parsed = math.nan
-    if math.isnan(parsed):
-        raise InputError(f"{name} must be a number, got {shown(value)}")
+        parsed = as_float(value)
+    except ValueError:
+        raise InputError(f"{name} must be a number, got {shown(value)}") from None
     if parsed < least:
         raise InputError(f"{name} must be at least {least:.12g}, got {shown(value)}")
     if parsed > most:
@@ -89,7 +107,8 @@ def flag(name: str, value: object) -> bool:
 
 def choice(name: str, value: object, options: Sequence[str]) -> str:
     if not isinstance(value, str) or value not in options:
-        raise InputError(f"{name} must be {' or '.join(options)}, got {shown(value)}")
+        nearest = suggestion(str(value).lower(), options)
+        raise InputError(f"{name} must be {' or '.join(options)}, got {shown(value)}{nearest}")
     return value
 
 

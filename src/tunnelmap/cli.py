@@ -7,35 +7,35 @@ import math
 import os
 import signal
 import sys
-from collections.abc import Iterable, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from tunnelmap.checks import FaultError, InputError, checked_folder, whole
+from tunnelmap.checks import FaultError, InputError, InputWarning, checked_folder, whole
 from tunnelmap.models.exchange import checked_half_width, read_records
 from tunnelmap.models.network import Network
-from tunnelmap.models.settings import MAX_DIM
 from tunnelmap.proofs.intake import as_network, at_level, checked_level
 from tunnelmap.proofs.judge import check_judgeable
 from tunnelmap.proofs.queries import verdict
+from tunnelmap.schema import MAX_DIM
 
 _SWEEP_HELP = """examples:
   tunnelmap sweep +grid=alpha
   tunnelmap sweep 'model.alpha=[0.1,1,10]' 'model.depth=[5,10]' seeds=256 out=runs/mine
   tunnelmap sweep +grid=alpha data=file data.path=points.csv model.activation=relu
   tunnelmap sweep +grid=alpha model.block=mine.Gate model.args.hidden=4
+  tunnelmap sweep 'model.depth=[5,10,20]' 'model.delta=1/sqrt(depth)' executor=local
+  tunnelmap sweep -m model.alpha=0.1,1,10 'train.weight_decay=range(0,0.03,0.01)'
   tunnelmap sweep +grid=alpha refine=alpha refine_width=0.05
   tunnelmap sweep +grid=phase dry_run=true
   tunnelmap sweep +grid=phase shard=3/8
   tunnelmap sweep +grid=phase cluster.address=head:6379
 
-presets: smoke, alpha, depth, init, phase, protocol, scope, eps, epochs, box, xor, width
-data: circle, xor, parabola, ball, file
-model: resnet, ode
-
-A list is an axis. The same command again resumes a study; more seeds or values extend it.
-Every setting is described in docs/settings.md."""
+A list is an axis, and a number may be a formula in other settings.
+The same command again resumes a study; more seeds or values extend it."""
 
 
 class _Parser(argparse.ArgumentParser):
@@ -55,9 +55,21 @@ def _parser() -> argparse.ArgumentParser:
         help="train and judge a grid of networks",
         epilog=_SWEEP_HELP,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        add_help=False,
     )
     sweep.add_argument("settings", nargs="*", metavar="KEY=VALUE", help="Hydra overrides")
-    sweep.set_defaults(run=_sweep)
+    sweep.add_argument("-h", "--help", action="store_true", help="show this, the presets and every setting")
+    sweep.add_argument(
+        "-m", "--multirun", action="store_true", help="accepted: a=1,2 is an axis with or without it"
+    )
+    sweep.add_argument("-c", "--cfg", choices=["job"], help="print the composed settings, and run nothing")
+    sweep.add_argument("-p", "--package", metavar="GROUP", help="with --cfg, print only this group")
+    sweep.add_argument("--resolve", action="store_true", help="with --cfg, work out what no axis changes")
+    sweep.add_argument(
+        "-cd", "--config-dir", type=_path, metavar="DIR", help="more config groups, as DIR/grid/"
+    )
+    sweep.add_argument("-cn", "--config-name", metavar="NAME", help="a file in that folder to start from")
+    sweep.set_defaults(run=_sweep, usage=sweep.format_help)
     merge = commands.add_parser("merge", help="join study folders, such as the parts of shard=3/8")
     merge.add_argument("folders", nargs="+", type=_path, metavar="DIR")
     merge.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new or an existing study")
@@ -97,9 +109,24 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _sweep(arguments: argparse.Namespace) -> None:
-    from tunnelmap.running.run import sweep
+    if arguments.help:
+        from tunnelmap.config import manual
 
-    sweep(arguments.settings)
+        print(f"{arguments.usage()}\n{manual.help_text(arguments.config_dir)}")
+        return
+    from tunnelmap.config import compose, grid
+
+    if not arguments.cfg and (arguments.package or arguments.resolve):
+        raise InputError("--package and --resolve need --cfg job")
+    config = compose.composed(arguments.settings, folder=arguments.config_dir, name=arguments.config_name)
+    if arguments.cfg:
+        values = grid.resolved(config.values) if arguments.resolve else config.values
+        print(config._replace(values=values).as_yaml(arguments.package), end="")
+        return
+    from tunnelmap.running.run import print_result, sweep_of
+
+    if result := sweep_of(config):
+        print_result(result)
 
 
 def _merge(arguments: argparse.Namespace) -> None:
@@ -157,6 +184,23 @@ def _bench(arguments: argparse.Namespace) -> None:
     bench(arguments.quick, arguments.against)
 
 
+def _parsed(argv: Sequence[str] | None) -> argparse.Namespace:
+    """Hydra's users put options between the overrides, where argparse leaves the later ones over."""
+    parser = _parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and ("settings" not in arguments or any(each.startswith("-") for each in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    getattr(arguments, "settings", []).extend(rest)
+    return arguments
+
+
+def _show_warning(usual: Callable[..., None], message: object, category: type, *place: Any) -> None:
+    if issubclass(category, InputWarning):
+        print(f"warning: {message}", file=sys.stderr)
+    else:
+        usual(message, category, *place)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a fault, 2 bad input, 128 + the signal when interrupted."""
     interrupted_by: int = signal.SIGINT
@@ -175,8 +219,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # A batch job's log may be ASCII, and a path need not be text at all.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = _parser().parse_args(argv)
-        arguments.run(arguments)
+        arguments = _parsed(argv)
+        with warnings.catch_warnings():
+            warnings.showwarning = partial(_show_warning, warnings.showwarning)
+            arguments.run(arguments)
     except KeyboardInterrupt:
         print("\ninterrupted; a sweep resumes when you run the same command again", file=sys.stderr)
         return 128 + interrupted_by

@@ -1,15 +1,19 @@
 import math
+from itertools import product
 
 import pytest
+import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from problems import H100, ROOT
 
 from tunnelmap import machine
 from tunnelmap.cli import main
-from tunnelmap.config.compose import composed, leaves
+from tunnelmap.config import manual
+from tunnelmap.config.compose import composed
 from tunnelmap.models.settings import ModelSettings, channel_weights
 from tunnelmap.running.settings import checked
+from tunnelmap.store.keys import settings_frame
 from tunnelmap.training.settings import Cell
 
 
@@ -35,14 +39,18 @@ def test_the_command_line_overrides_a_preset():
     assert cells == (Cell(ModelSettings(eps=20)),)
 
 
-def test_every_scalar_of_model_train_and_data_may_be_an_axis():
+def test_the_cells_are_the_product_of_the_axes():
     axes = (
         "model.eps=[1,2] model.delta=[1,3] model.depth=[1,2] model.width=[2,3] model.batch_norm=[true,false] "
         "model.init_scale=[1,2] model.init_scope=[blocks,all] model.block=[outer] model.activation=[tanh] "
         "train.epochs=[1,2] train.batch_size=[8,9] train.lr=[0.1,0.2] train.protocol=[plain,rollback] "
         "data.train_size=[50,60]"
     )
-    assert len(set(settings(*axes.split()).cells)) == 2**12
+    values = {
+        name.partition(".")[2]: yaml.safe_load(text) for name, text in (x.split("=") for x in axes.split())
+    }
+    found = settings_frame(settings(*axes.split()).cells)[list(values)]
+    assert sorted(found.itertuples(index=False, name=None)) == sorted(product(*values.values()))
 
 
 @pytest.mark.parametrize(
@@ -52,7 +60,7 @@ def test_every_scalar_of_model_train_and_data_may_be_an_axis():
         (0.5, None, None, (0.5, 1)),
         (None, None, 0.1, (1, 0.1)),
         (None, None, 10, (0.1, 1)),
-        (None, None, "inf", (0, 1)),
+        (None, None, math.inf, (0, 1)),
         (None, None, 0, (1, 0)),
         (2, None, 10, (2, 20)),
         (None, 2, 10, (0.2, 2)),
@@ -255,4 +263,4 @@ def test_a_dry_run_lists_the_cells_and_writes_nothing(tmp_path, capsys):
 
 def test_every_setting_is_documented():
     page = (ROOT / "docs" / "settings.md").read_text()
-    assert [name for name in leaves(composed([])) if f"`{name}`" not in page] == []
+    assert manual.table() in page, "paste what python -m tunnelmap.config.manual prints"

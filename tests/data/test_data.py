@@ -3,8 +3,8 @@ import pytest
 from commands import planned, sweep_here
 
 import tunnelmap as tm
+from tunnelmap import schema
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.data.user_file import loaded
 
 RANDOM = np.random.default_rng(0)
 POINTS = RANDOM.uniform([100, -3], [160, 3], (600, 2)).round(4)
@@ -42,7 +42,8 @@ def read(tmp_path):
     def run(content, label=None, inner=None, anchors=None):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return loaded(str(path), label, inner, anchors)[0]
+        given = schema.Data("file", None, path=str(path), label=label, inner=inner, anchors=anchors)
+        return DataSettings.checked(given).table
 
     return run
 

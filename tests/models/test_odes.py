@@ -12,7 +12,7 @@ import tunnelmap as tm
 from tunnelmap.models.weights import fold
 from tunnelmap.paper.sample_networks import line_network, plane, random_network
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import fit
 
 POINTS = plane(5)
 
@@ -74,11 +74,11 @@ def test_training_follows_the_gradient_of_the_flow():
     )
     before, after = Ensemble(group), Ensemble(group)
     fit(after, "torch")
-    for index, (cell, seed) in enumerate(group):
-        module = fold(before.weights.detach().numpy()[:, index], cell.model, cell.data.frame()).to_torch()
+    for index, (cell, seed, _) in enumerate(group):
+        module = fold(before.weights[:, index], cell.model, cell.data.frame()).to_torch()
         rows = torch.from_numpy(cell.data.draw(seed).train).double()
         nn.functional.binary_cross_entropy_with_logits(module(rows[:, :2]), rows[:, 2]).backward()
-        steps = cell.layout.split((before.weights - after.weights).detach()[:, index] / cell.train.lr)
+        steps = cell.layout.split(torch.tensor(before.weights - after.weights)[:, index] / cell.train.lr)
         for ours, layers in (
             (steps.w, module.blocks),
             (steps.w_tilde, module.tildes),
@@ -102,7 +102,7 @@ def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_pat
     ("arguments", "message"),
     [
         ("model=ode model.batch_norm=true", "has no batch norm"),
-        ("model=ode train.engine=simd", "needs a ResNet"),
+        ("model=ode train.engine=simd", "needs model.kind=resnet, got ode; train.engine=torch can"),
         ("model=ode model.solver_steps=0", "must be at least 1"),
         ("model.solver_steps=2", "needs model=ode"),
         ("model=node", "did you mean ode"),

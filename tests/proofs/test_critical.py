@@ -8,7 +8,7 @@ from problems import changed, exact, line, random_network, well
 
 import tunnelmap as tm
 from tunnelmap.graph.activations import BUILT_IN
-from tunnelmap.proofs import judge
+from tunnelmap.proofs import judge, provers
 from tunnelmap.proofs.bounds.network import NetworkBounds
 
 smooth_networks = st.builds(
@@ -211,7 +211,7 @@ def test_without_bounds_these_goals_are_sampled(net, outcome):
 
 
 def test_a_point_against_a_certificate_stops_loudly():
-    with pytest.raises(judge.ContradictionError, match="theorem_3_10"):
+    with pytest.raises(provers.ContradictionError, match="theorem_3_10"):
         judge.judge(line([-2], [2]), tm.certificates(line([-0.5])))
 
 

@@ -6,7 +6,7 @@ from problems import CASES, changed, network, random_network, rim, well
 
 import tunnelmap as tm
 from tunnelmap.models.network import domain_of
-from tunnelmap.proofs import judge, quadtree
+from tunnelmap.proofs import budgets, judge, provers, quadtree
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.theorems.certificate import CONDITIONS, Certificate
 
@@ -37,7 +37,7 @@ def test_a_tunnel_far_thinner_than_a_pixel_is_told_from_none(margin, expected):
 def test_a_case_within_rounding_of_the_rim_is_undecided():
     result = tm.verdict(well(2, rim()))
     assert result.outcome == "undecided"
-    assert judge.MAX_BOXES / 4 < result.boxes <= judge.MAX_BOXES
+    assert budgets.MAX_BOXES / 4 < result.boxes <= budgets.MAX_BOXES
 
 
 def test_the_box_decides():
@@ -117,7 +117,7 @@ def test_the_certificate_settles_what_the_quadtree_cannot():
 @pytest.mark.parametrize("name", CONDITIONS)
 def test_a_false_certificate_stops_loudly(name):
     certificates = tm.certificates(well(2, 0.5)) | {name: Certificate(status="certified")}
-    with pytest.raises(judge.ContradictionError, match=name):
+    with pytest.raises(provers.ContradictionError, match=name):
         judge.judge(well(2, 0.5), certificates)
 
 

@@ -27,18 +27,19 @@ def execute(*arguments, execute=run.Run._execute):
     class OnAPretendCard(ray_tune.EnsembleTrial):
         def _run_job(self, job):
             from tunnelmap.running import trial
+            from tunnelmap.training.lightning import fit
 
             if not job.on_gpu:
-                return trial.run_job(job)
+                return trial.run_job(job, fit)
             assert os.environ["CUDA_VISIBLE_DEVICES"] == "0"
             depth = job.parts[0][0].model.depth
             if depth == 3:
                 # The real self-check, which finds no card.
-                return trial.run_job(job)
+                return trial.run_job(job, fit)
             # The last trial ends only once the first one's verdicts are in.
             while depth == 4 and not list(out.glob("shards/*.parquet")):
                 time.sleep(0.1)
-            return trial.trained(dataclasses.replace(job, engine="simd", on_gpu=False))
+            return trial.trained(dataclasses.replace(job, engine="simd", on_gpu=False), fit)
 
         def setup(self, config):
             pass

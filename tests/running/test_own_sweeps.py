@@ -69,7 +69,7 @@ def test_two_versions_of_one_class_are_never_pooled(tmp_path):
     for name in ("Gate", "Edited"):
         sweep_here(tmp_path, GATE.replace("Gate", name))
     manifest = json.loads((tmp_path / "study.json").read_text())
-    Folder(tmp_path).write_manifest(None, {}, dict.fromkeys(manifest["models"], "mine.Gate"))
+    Folder(tmp_path).write_manifest(None, models=dict.fromkeys(manifest["models"], "mine.Gate"))
     assert tm.rates(tm.load(tmp_path).networks).columns[0] == "graph"
 
 
@@ -120,7 +120,7 @@ def test_refining_traces_the_block_at_each_new_ratio(tmp_path):
 
 def test_a_node_with_another_class_is_noticed(tmp_path):
     work, _ = sweep_here(tmp_path, GATE)
-    sources, activations, ((dim, *settings),) = Identity.of([work.jobs[0].parts[0][0]])
+    sources, activations, ((dim, *settings),), *_ = Identity.of([work.jobs[0].parts[0][0]])
 
     def on_a_node_with(name):
         return difference(sources, activations, ((dim, *(dict(settings) | {"path": name}).items()),))
@@ -143,7 +143,7 @@ def test_a_node_with_another_class_is_noticed(tmp_path):
         ("model.block=own_models.Gate model.batch_norm=true", "does not name batch_norm"),
         ("model.block=own_models.Gate model.activation=relu", "does not name activation"),
         ("model.block=own_models.Step model.alpha=0.5", "does not name delta"),
-        ("model.block=own_models.Gate model=ode", "model.inner_width needs"),
+        ("model.block=own_models.Gate model=ode", "model=ode needs"),
         ("model.block=rezero model.init_weights={w:1}", "model.init_weights needs"),
         ("model.block=own_models.Unknown train.engine=simd", "aten.atan"),
         ("model.block=own_models.Mixed train.batch_size=1", "at least 2"),
@@ -199,7 +199,7 @@ def test_a_damaged_graph_is_named_and_a_sweep_restores_it(tmp_path):
 def test_the_example_runs_as_a_new_user_would_run_it(tmp_path):
     shutil.copy(ROOT / "examples" / "own_block" / "mine.py", tmp_path)
     command = (ROOT / "examples" / "own_block" / "sweep.sh").read_text().splitlines()[-1].split()
-    smaller = ["seeds=16", "wandb.mode=disabled"]
+    smaller = ["seeds=16", "wandb.mode=disabled", "executor=local"]
     arguments = [each.strip("'") for each in command[1:]]
     finish(start([sys.executable, "-P", "-m", "tunnelmap", *arguments, *smaller], cwd=tmp_path))
     cells = tm.load(tmp_path / "runs" / "gate").cells.query("depth == 10").set_index("alpha")

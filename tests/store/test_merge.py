@@ -45,7 +45,7 @@ def test_the_parts_hold_each_network_once_and_differ_by_one_at_most(tmp_path, se
 
 
 def test_parts_have_folders_of_their_own_by_default():
-    assert composed(["+grid=alpha", "shard=3/8"])["out"] == "runs/alpha-3of8"
+    assert composed(["+grid=alpha", "shard=3/8"]).values["out"] == "runs/alpha-3of8"
 
 
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):

@@ -17,7 +17,8 @@ from tunnelmap.training.codegen.kernel import kernel_code
 from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.engines import cuda, self_check
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import fit
+from tunnelmap.training.optimisers import Rule
 from tunnelmap.training.settings import Cell, Member
 
 needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -41,7 +42,7 @@ def card(monkeypatch):
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
 def test_the_kernel_assembles(tmp_path, capability, model):
-    code = kernel_code(plan_of(Cell(model.completed(2))).bodies, 2, 1)
+    code = kernel_code(plan_of(Cell(model.completed(2))).bodies, Rule("adamw", True, False, True), 2, 1)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
     command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
     report = subprocess.run(command, capture_output=True, text=True)
@@ -59,9 +60,9 @@ def test_the_compiled_code_matches_the_reference(card, options):
 def test_a_network_is_the_same_in_any_thread_and_company(card):
     def trained(group):
         fit(ensemble := Ensemble(group), "cuda")
-        return ensemble.weights.detach().numpy().T
+        return ensemble.weights.T
 
-    group = [Member(cell, seed) for cell, _ in members() for seed in range(19)]
+    group = [Member(cell, seed) for cell, _, _ in members() for seed in range(19)]
     together = trained(group)
     assert np.array_equal(trained(group[::-1])[::-1], together)
     assert np.array_equal(trained(group[70:71])[0], together[70])
@@ -74,9 +75,9 @@ def test_the_self_check_passes_a_sound_card(card, model):
 
 
 def test_the_self_check_notices_a_fault_in_the_second_warp_alone(card, monkeypatch):
-    def spoilt(ensemble, epochs, train=cuda.train):
-        ensemble.lr[32:] *= 1.1
-        train(ensemble, epochs)
+    def spoilt(ensemble, epochs, device, train=cuda.train):
+        ensemble.rates[0, 32:] *= 1.1
+        train(ensemble, epochs, device)
 
     monkeypatch.setattr(cuda, "train", spoilt)
     assert self_check.self_check_failure(Cell(), "cpu") == "it differs from simd in 16 of 48 test networks"

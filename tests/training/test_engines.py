@@ -15,7 +15,7 @@ from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.engines import batched
 from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import fit
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
@@ -26,7 +26,7 @@ each_norm = pytest.mark.parametrize("batch_norm", [True, False])
 def trained(group, engine="simd"):
     ensemble = Ensemble(group)
     fit(ensemble, engine)
-    return ensemble.weights.detach().numpy().T
+    return ensemble.weights.T
 
 
 @each_engine
@@ -102,9 +102,8 @@ def test_the_torch_engine_matches_the_reference_on_a_gpu(batch_norm, protocol):
 
 
 def test_the_torch_engine_keeps_to_the_ensembles_device():
-    ensemble = Ensemble(members(protocol="rollback")).to("meta")
-    batched.train(ensemble, range(1))
-    assert {tensor.device.type for tensor in ensemble.state_dict().values()} == {"meta"}
+    state = batched.trained_state(Ensemble(members(protocol="rollback", clip=1)), range(1), "meta")
+    assert {tensor.device.type for tensor in vars(state).values()} == {"meta"}
 
 
 @pytest.mark.parametrize("factor", [1.01, -1])
@@ -115,10 +114,11 @@ def test_a_wrong_torch_gradient_is_caught(monkeypatch, factor):
         assert_matches_reference("torch", members())
 
 
-def test_a_wrong_simd_gradient_is_caught_though_the_right_kernel_is_cached(tmp_path):
+def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradient_is_caught(tmp_path):
     """The right kernel is compiled for the plainest processor, which so gets its test too."""
     package = shutil.copytree(ROOT / "src" / "tunnelmap", tmp_path / "tunnelmap")
     code = "from reference import *; assert_matches_reference('simd', members())"
+    code += "; from problems import *; tm.verdict(tm.Network.from_dict(CASES[0]))"
     environment = os.environ | {
         "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT / 'tests'}",
         "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
@@ -128,7 +128,24 @@ def test_a_wrong_simd_gradient_is_caught_though_the_right_kernel_is_cached(tmp_p
     def check():
         return subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
 
+    def compiled():
+        return {
+            path for path in tmp_path.glob("cache/*/*") if not path.name.startswith(("plan", "bounds-text"))
+        }
+
     assert (right := check()).returncode == 0, right.stderr
+    kernels = compiled()
+    assert {path.name.partition("-")[0] for path in kernels} >= {"training", "bounds", "_connect"}
+    for name in (
+        "proofs/judge",
+        "proofs/bounds/high_precision",
+        "jit/driver",
+        "training/settings",
+        "graph/cuts",
+    ):
+        (package / f"{name}.py").write_text(f"{(package / f'{name}.py').read_text()}\n# An edit.\n")
+    assert check().returncode == 0
+    assert compiled() == kernels
     tanh = package / "graph" / "operations" / "tanh.py"
     tanh.write_text(tanh.read_text().replace("1 - value * value", "1 - 0.9 * value * value"))
     assert "weights differ" in check().stderr
@@ -141,7 +158,7 @@ def test_both_vector_widths_match_the_reference(monkeypatch, lanes):
 
 
 def test_simd_is_the_same_bit_for_bit_in_any_lane_and_company():
-    group = [Member(cell, seed) for cell, _ in members(epochs=20) for seed in range(9)]
+    group = [Member(cell, seed) for cell, _, _ in members(epochs=20) for seed in range(9)]
     together = trained(group)
     assert np.array_equal(trained(group[::-1])[::-1], together)
     by_seed = sorted(range(len(group)), key=lambda index: group[index].seed)
@@ -151,18 +168,18 @@ def test_simd_is_the_same_bit_for_bit_in_any_lane_and_company():
 
 @each_engine
 def test_runs_of_epochs_may_be_cut_anywhere(engine):
-    whole, cut = Ensemble(members(protocol="rollback")), Ensemble(members(protocol="rollback"))
+    whole, cut = (Ensemble(members(protocol="rollback", schedule="cosine", epochs=5)) for _ in range(2))
     load_engine(engine)(whole, range(5))
     for epochs in (range(2), range(2, 5)):
         load_engine(engine)(cut, epochs)
-    assert torch.equal(whole.weights, cut.weights)
+    assert np.array_equal(whole.weights, cut.weights)
 
 
 @each_engine
 @each_norm
 def test_a_diverging_network_does_not_touch_its_neighbours(engine, batch_norm):
     group = members(depth=40, batch_norm=batch_norm, epochs=1)
-    cell, seed = group[1]
+    cell, seed, _ = group[1]
     mixed = trained(
         [group[0], Member(replace(cell, model=replace(cell.model, eps=20.0)), seed), *group[2:]], engine
     )
@@ -180,7 +197,7 @@ def test_tracking_shows_the_weights_of_shorter_runs_and_changes_nothing(engine):
 
 def test_no_epochs_leave_the_initial_weights():
     group = [Member(Cell(train=TrainSettings(epochs=0)), 0)]
-    assert np.array_equal(trained(group), Ensemble(group).weights.detach().T)
+    assert np.array_equal(trained(group), Ensemble(group).weights.T)
 
 
 def test_an_ensemble_has_one_shape():

@@ -12,9 +12,9 @@ from tunnelmap.models.building import build
 from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
 from tunnelmap.models.weights import fold, initial_weights
 from tunnelmap.training.codegen.plan import plan_of
-from tunnelmap.training.engines.choice import beyond_simd
+from tunnelmap.training.engines.choice import ENGINES
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import fit
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
 each_engine = pytest.mark.parametrize("engine", ["simd", "torch"])
@@ -71,13 +71,13 @@ def test_regression_takes_the_models_own_output(engine):
     ids=lambda each: getattr(each, "name", ""),
 )
 def test_what_the_generator_cannot_take_is_named_and_trains_on_torch(model, reason):
-    assert reason in beyond_simd(Cell(model.completed(2)))
+    assert reason in ENGINES["simd"].lack(Cell(model.completed(2)))
     assert_trains_as_pytorch_does("torch", model)
 
 
 def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
-    assert "Python's random state" in beyond_simd(Cell(block("Skipping").completed(2)))
-    assert "operations" in beyond_simd(Cell(whole("Net", hidden=64).completed(2)))
+    assert "Python's random state" in ENGINES["simd"].lack(Cell(block("Skipping").completed(2)))
+    assert "operations" in ENGINES["simd"].lack(Cell(whole("Net", hidden=64).completed(2)))
 
 
 def test_the_formulas_of_the_other_built_in_blocks():
@@ -122,7 +122,7 @@ def test_the_kernel_does_not_grow_with_depth_and_serves_any_ratio():
 
 def trained(members, engine):
     fit(ensemble := Ensemble(members), engine)
-    return ensemble.weights.detach().numpy().T
+    return ensemble.weights.T
 
 
 @each_engine

@@ -37,7 +37,7 @@ def trained(model: ModelSettings, networks: int, epochs: int) -> Ensemble:
 def undecided(block: str, networks: int, epochs: int) -> int:
     model = ModelSettings(block=block, inner_width=2 * (block == "canonical")).completed(2)
     ensemble = trained(model, networks, epochs)
-    folded = [fold(each, model, ensemble.shape.data.frame()) for each in ensemble.weights.detach().numpy().T]
+    folded = [fold(each, model, ensemble.shape.data.frame()) for each in ensemble.weights.T]
     return sum(
         judge(*pair).outcome is Outcome.UNDECIDED for pair in zip(folded, certify(folded), strict=True)
     )

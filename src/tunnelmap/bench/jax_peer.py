@@ -9,8 +9,9 @@ import numpy as np
 
 from tunnelmap.models.weights import NORM_EPS
 from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.optimisers import ADAM_BETAS, ADAM_EPS
 from tunnelmap.training.order import batch_orders
-from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS, Cell
+from tunnelmap.training.settings import Cell
 
 
 def trainer(ensemble: Ensemble, epochs: int) -> Callable[[], Any]:
@@ -49,7 +50,7 @@ def trainer(ensemble: Ensemble, epochs: int) -> Callable[[], Any]:
     orders = np.hstack([batch_orders(ensemble.order_keys, epoch, size)[:, places] for epoch in range(epochs)])
     rows = ensemble.rows[ensemble.sources[:, None], orders]
     batches = jnp.asarray(rows.reshape(len(ensemble), -1, cell.batch_size, rows.shape[-1]).swapaxes(2, 3))
-    start = jnp.asarray(ensemble.weights.detach().numpy().T)
+    start = jnp.asarray(ensemble.weights.T)
     return lambda: fit(start, batches).block_until_ready()
 
 

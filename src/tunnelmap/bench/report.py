@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from tunnelmap import machine
-from tunnelmap.bench import any_model, timings
+from tunnelmap.bench import any_model, options, timings
 from tunnelmap.bench.peak import operations, peak_rate
 from tunnelmap.bench.processes import swept
 from tunnelmap.checks import InputError
 from tunnelmap.jit.targets import float32_lanes
-from tunnelmap.models.settings import BLOCKS, MORE_BLOCKS, ModelSettings
+from tunnelmap.models.layout import BLOCKS
+from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
 from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
 from tunnelmap.store.study import load
 from tunnelmap.training.engines import simd
@@ -44,6 +45,7 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
     rate, peak = operations(cell) / fused, peak_rate()
     _line("share of the peak", f"{rate / peak:.0%}", f"of {peak / 1e9:.0f} billion multiply-adds a second")
     _report_growth(quick)
+    _report_options(quick)
     _report_own_models(quick)
     for card in machine.cards()[:1]:
         print(f"\nTime a network on {card.name}, scaled up from {few} epochs")
@@ -51,6 +53,11 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
             compared(
                 f"{name} engine", timings.engine(name, count, few, repeats, True), f"; {count:,} at once"
             )
+    if find_spec("hydra"):
+        print("\ntm.sweep of 32 default networks, with warm caches")
+        first, second = options.python_sweeps(1 if quick else 5)
+        _line("from Python's start", f"{first:.2f} s")
+        _line("a second call", f"{second:.2f} s")
     if not find_spec("ray"):
         print("\nRay is not installed, so no sweep is timed.")
         return
@@ -76,6 +83,12 @@ def _report_growth(quick: bool) -> None:
         model: dict[str, Any] = {name: size}
         seconds = timings.engine("simd", 64, 1 if quick else 100, 1 if quick else 3, **model)
         _line(f"{name} {size}", f"{seconds * 1e3:,.1f} ms")
+
+
+def _report_options(quick: bool) -> None:
+    print("\nThe simd engine's time with an option, over that without")
+    for name, ratio in options.option_costs(*(1, 1) if quick else (100, 41)).items():
+        _line(name, f"{ratio:.2f}")
 
 
 def _report_own_models(quick: bool) -> None:

@@ -1,179 +1,143 @@
-"""Turns a command line into one plain dictionary, through Hydra."""
+"""Turns a command line, or the keywords of a call, into one plain dictionary, through Hydra."""
 
+import json
 import re
-from collections.abc import Collection, Iterator, Sequence
-from functools import cache
-from itertools import islice
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple
 
 from hydra import compose, initialize_config_dir
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Transformer
-from hydra.errors import HydraException
-from omegaconf import OmegaConf
-from omegaconf.errors import OmegaConfBaseException
-from yaml import YAMLError
+from hydra.core.config_store import ConfigStore
+from hydra.core.global_hydra import GlobalHydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import OmegaConf, open_dict
 
-from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.checks import InputError, shown
+from tunnelmap.config.groups import CONF, groups_in
+from tunnelmap.config.interpolation import flattened, hydras_errors, nested, resolved_in
+from tunnelmap.config.overrides import Overrides
+from tunnelmap.data.sets import data_sets
+from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument, unknown
 
-MAX_AXIS = 10_000
-_GROUPS = ("grid", "data", "model")
-# Paths and labels, which are taken as they were typed unless they are a list or a mapping.
-_TEXT_SETTINGS = (
-    "data.path",
-    "data.label",
-    "data.inner",
-    "data.anchors",
-    "model.init_weights",
-    "cluster.address",
-)
-
-_PACKAGED = Path(__file__).parents[1] / "conf"
-# The wheel carries conf/ inside the package; a checkout has it at the top.
-CONF = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[3] / "conf"
+_DEFAULTS = flattened(nested({name: each.default for name, each in SETTINGS.items()}))
+# An interpolation that names a setting of a cell, but not an item of its list, or any relative one.
+_READS_A_CELL = re.compile(r"\$\{.*\b(model|train|data)\.[\w.]*[^\W\d]\w*(?![\w.\[])|[{:,]\s*\.+[^\W\d]")
 
 
-def composed(arguments: Sequence[str]) -> dict[str, Any]:
-    """The resolved configuration, holding exactly the settings of `conf/config.yaml`."""
-    with initialize_config_dir(str(CONF), version_base="1.3"):
-        known = _known()
-        overrides, out, grid = [], None, "sweep"
-        texts: dict[str, str | None] = {}
-        for argument in _rejoined(arguments):
-            key, _, value = argument.lstrip("+").partition("=")
-            if key == "out" and "${" not in value and not value.startswith(("'", '"')):
-                # A path is text: Hydra's grammar would refuse most punctuation, and read 010 as a number.
-                out = value
-                continue
-            is_structured = value.startswith(("[", "{")) and key != "cluster.address"
-            if (
-                key in _TEXT_SETTINGS
-                and "${" not in value
-                and not (is_structured or value.startswith(("'", '"')))
-            ):
-                texts[key] = None if value == "null" else value
-                continue
-            overrides.append(_override(argument, known))
-            grid = value if key == "grid" else grid
-        _check_groups(overrides)
-        config = _compose(overrides)
-    if "grid" in config:
-        raise InputError(
-            f"the preset {grid} must start with '# @package _global_', without a byte-order mark"
-        )
-    found = set(leaves(config))
-    if found - known:
-        raise _unknown(min(found - known), known)
-    if known - found:
-        key = min(known - found)
-        raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
-    for key, text in texts.items():
-        group, _, name = key.partition(".")
-        config[group][name] = text
-    if out not in (None, "null"):
-        config["out"] = out
-    elif out == "null" or config["out"] is None:
+class Config(NamedTuple):
+    """The `values` are under their full names. What depends on the cell is still a formula or `${...}`.
+
+    `typed` has the settings that were named, even if they were given their defaults.
+    """
+
+    values: dict[str, Any]
+    typed: frozenset[str]
+
+    def as_json(self) -> dict[str, Any]:
+        """JSON has no infinity, and α may be one."""
+        return dict(json.loads(json.dumps(nested(self.values)), parse_constant=lambda name: str(float(name))))
+
+    def typed_values(self) -> dict[str, Any]:
+        """As keywords that give this configuration again."""
+        values = {name: self.values[name] for name in sorted(self.typed)}
+        kind = {"model": self.values["model.kind"]} if "model.kind" not in values else {}
+        return kind | {"data.name": self.values["data.name"]} | values
+
+    def as_yaml(self, package: str | None) -> str:
+        config = nested(self.values)
+        if package not in (None, "_global_") and not isinstance(config.get(package), dict):
+            raise InputError(f"--package must be a group of settings, such as model, got {shown(package)}")
+        header = f"# @package {package}\n" if package else ""
+        return header + OmegaConf.to_yaml(config.get(str(package), config))
+
+
+def composed(
+    arguments: Sequence[str],
+    keywords: Mapping[str, Any] | None = None,
+    *,
+    defaults: Mapping[str, Any] | None = None,
+    folder: Path | None = None,
+    name: str | None = None,
+) -> Config:
+    """`folder` and `name` are Hydra's --config-dir and --config-name. `defaults` replace the schema's."""
+    if folder and not folder.is_dir():
+        raise InputError(f"--config-dir must be a folder, got {folder}")
+    overrides = Overrides(groups_in(folder))
+    overrides.add_arguments(arguments)
+    overrides.add_keywords(keywords or {})
+    overrides.check_choices()
+    with _hydra(_DEFAULTS | dict(defaults or {}), folder, name):
+        values, hydra = _compose(overrides, folder, name)
+        if params := OmegaConf.to_container(hydra.sweeper, resolve=False).get("params"):  # type: ignore[union-attr]
+            overrides = Overrides(overrides.groups)
+            overrides.add_arguments([*(f"{key}={value}" for key, value in params.items()), *arguments])
+            overrides.add_keywords(keywords or {})
+            values, _ = _compose(overrides, folder, name)
+        if values["data._target_"] is not None and values["data.name"] == _DEFAULTS["data.name"]:
+            overrides.choices.setdefault("data", "generator")
+            values, _ = _compose(overrides, folder, name)
+        values |= resolved_in(values, names) if (names := _to_resolve_at_once(values)) else {}
+    if values["out"] is None:
         # The parts of a sweep may run at once, and a folder takes one sweep at a time.
-        part = re.findall(r"[0-9]+", str(config["shard"] or ""))
-        config["out"] = f"runs/{grid}{'-' * bool(part)}{'of'.join(part)}"
-    return config
+        part = re.findall(r"[0-9]+", str(values["shard"] or ""))
+        values["out"] = f"runs/{overrides.choices.get('grid', 'sweep')}{'-' * bool(part)}{'of'.join(part)}"
+    return Config(values, frozenset(overrides.typed))
 
 
-def typed(arguments: Sequence[str]) -> set[str]:
-    """The settings that a command line gives a value."""
-    return {argument.lstrip("+").partition("=")[0] for argument in arguments}
-
-
-@cache
-def _known() -> frozenset[str]:
-    return frozenset(leaves(_compose([])))
-
-
-def leaves(config: dict[str, Any], prefix: str = "") -> Iterator[str]:
-    for key, value in config.items():
-        if isinstance(value, dict) and not prefix:
-            yield from leaves(value, f"{key}.")
-        else:
-            yield f"{prefix}{key}"
-
-
-def _compose(overrides: list[str]) -> dict[str, Any]:
+@contextmanager
+def _hydra(defaults: Mapping[str, Any], folder: Path | None, name: str | None) -> Iterator[None]:
+    """A program that calls this may be a Hydra application itself, so its state is put back."""
+    store, theirs = ConfigStore.instance(), (GlobalHydra.instance().hydra, HydraConfig.instance().cfg)
+    stored = store.repo
+    store.repo = {key: each for key, each in stored.items() if key.startswith(("hydra", "_dummy"))}
+    store.store("schema", nested(defaults))
+    for each in (each for each in data_sets() if not (CONF / "data" / f"{each}.yaml").exists()):
+        store.store(each, {"name": each}, group="data")
+    GlobalHydra.instance().clear()
     try:
-        return cast(
-            dict[str, Any],
-            OmegaConf.to_container(compose("config", overrides), resolve=True, throw_on_missing=True),
-        )
-    except (HydraException, OmegaConfBaseException, YAMLError, OSError, ValueError, RecursionError) as error:
-        cause = " ".join(str(error).split("\n\n")[0].split())
-        raise InputError(f"cannot compose the settings: {cause[:300]}") from None
+        with initialize_config_dir(str(folder if folder and name else CONF), "sweep", version_base="1.3"):
+            yield
+    finally:
+        store.repo, (GlobalHydra.instance().hydra, HydraConfig.instance().cfg) = stored, theirs
 
 
-def _rejoined(arguments: Sequence[str]) -> list[str]:
-    """Undo the shell's splitting of an unquoted `[0.1, 1]`."""
-    joined: list[str] = []
-    for argument in arguments:
-        unclosed = joined and re.fullmatch(r"[^=]+=(\[[^\]]*|\w+\([^)]*|.*,)", joined[-1])
-        if unclosed and "=" not in argument:
-            joined[-1] += f" {argument}"
-        else:
-            joined.append(argument)
-    return joined
-
-
-def _override(argument: str, known: Collection[str]) -> str:
-    """The argument for Hydra, with its multirun forms (`a,b` and `range(…)`) rewritten as lists."""
-    try:
-        override = OverridesParser.create().parse_override(argument)
-    except (HydraException, RecursionError):
+def _compose(overrides: Overrides, folder: Path | None, name: str | None) -> tuple[dict[str, Any], Any]:
+    """The settings, and Hydra's own."""
+    other = CONF if name else folder
+    arguments = [
+        *([f"hydra.searchpath=[{json.dumps(f'file://{other}', ensure_ascii=False)}]"] if folder else []),
+        *(
+            f"{'+' * (x not in ('data', 'model'))}{x}={json.dumps(y)[1:-1]}"
+            for x, y in overrides.choices.items()
+        ),
+        *overrides.for_hydra,
+    ]
+    with hydras_errors():
+        config = compose(name or "config", arguments, return_hydra_config=True)
+        # For the resolver `hydra`.
+        HydraConfig.instance().set_config(config)
+        with open_dict(config):
+            hydra = config.pop("hydra")
+        HydraConfig.instance().cfg.hydra = hydra  # type: ignore[union-attr]
+        found: Any = OmegaConf.to_container(config, throw_on_missing=True)
+    for group in overrides.choices.keys() & found.keys() - {"data", "model", "train"}:
         raise InputError(
-            f"cannot read {shown(argument)}; write key=value, and an axis as 'key=[1,2]'"
-        ) from None
-    key = override.key_or_group
-    if key.startswith("hydra."):
-        return argument
-    # A class's arguments are not in the configuration until they are given.
-    adding = "++" * bool(re.fullmatch(r"model\.args(\.[^\W\d]\w*)?", key))
-    if not adding and key not in {*known, *_GROUPS}:
-        raise _unknown(key, {*known, *_GROUPS})
-    if override.is_delete():
-        return f"{adding}{key}=null"
-    if key == "data.name" and not override.is_sweep_override() and override.value() in _options("data"):
-        # One data set comes with its own defaults.
-        key = "data"
-    if key in _GROUPS:
-        if not isinstance(override.value(), str):
-            raise InputError(f"{key} takes one name, got {shown(argument.partition('=')[2])}")
-        return f"{'+' * (key == 'grid')}{key}={override.get_value_element_as_str()}"
-    if not override.is_sweep_override():
-        return adding + argument.lstrip("+")
-    if not (override.is_choice_sweep() or override.is_range_sweep()) or "shuffle(" in argument:
-        raise InputError(f"{key} needs a list of values, got {shown(argument.partition('=')[2])}")
-    try:
-        values = list(islice(override.sweep_iterator(Transformer.str), MAX_AXIS + 1))
-    except (HydraException, ValueError, ArithmeticError):
-        raise InputError(f"cannot list the values of {shown(argument)}") from None
-    if len(values) > MAX_AXIS:
-        raise InputError(f"{key} must have at most {MAX_AXIS:,} values")
-    return f"{adding}{key}=[{','.join(map(str, values))}]"
+            f"the preset {overrides.choices[group]} must start with '# @package _global_', "
+            "without a byte-order mark"
+        )
+    if name and "name" not in found.get("data", ()):
+        raise InputError(f"{name} must start with 'defaults: [config, _self_]', which brings in the settings")
+    values = flattened(found) | overrides.values
+    for key in sorted(key for key in values if key not in SETTINGS and not is_argument(key)):
+        raise unknown(key)
+    for key in sorted(_DEFAULTS.keys() - values.keys()):
+        raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
+    return values, hydra
 
 
-def _check_groups(overrides: list[str]) -> None:
-    if any(override.startswith("hydra.searchpath") for override in overrides):
-        return
-    for override in overrides:
-        group, _, name = override.lstrip("+").partition("=")
-        if group in _GROUPS:
-            options = _options(group)
-            if name not in options:
-                raise InputError(
-                    f"{group} must be {' or '.join(options)}, got {shown(name)}{suggestion(name, options)}"
-                )
-
-
-def _options(group: str) -> list[str]:
-    return sorted(path.stem for path in (CONF / group).glob("*.yaml"))
-
-
-def _unknown(key: str, known: Collection[str]) -> InputError:
-    return InputError(f"unknown setting {shown(key)}{suggestion(key, sorted(known))}")
+def _to_resolve_at_once(values: dict[str, Any]) -> list[str]:
+    """The interpolations that are the same for every cell. One of them may give an axis."""
+    texts = {name: text for name, value in values.items() if "${" in (text := str(value))}
+    may_wait = [x for x in texts if x.startswith(OF_A_CELL) or SETTINGS[x].is_number]
+    return [name for name, text in texts.items() if not (name in may_wait and _READS_A_CELL.search(text))]

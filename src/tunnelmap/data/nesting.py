@@ -41,9 +41,13 @@ class Nesting:
 
         Two points are linked when one is nearer to the other than to any point of the other class.
         """
+        from scipy.sparse.csgraph import connected_components
+
         own = self._members(inner)
         clearance = self._distances(own, self._members(not inner)).min(axis=1)
-        clusters = _components(self._distances(own, own) < np.maximum.outer(clearance, clearance))
+        links = self._distances(own, own) < np.maximum.outer(clearance, clearance)
+        count, labels = connected_components(links, directed=False)
+        clusters = [np.flatnonzero(labels == label) for label in range(count)]
         clusters.sort(key=len, reverse=True)
         least = min(len(clusters[0]), max(3, _LEAST_CLUSTER_SHARE * len(clusters[0])))
         deepest = [each[clearance[each].argmax()] for each in clusters if len(each) >= least]
@@ -54,19 +58,7 @@ class Nesting:
 
     def _distances(self, rows: Ids, columns: Ids) -> Floats:
         """Squared."""
-        total = np.zeros((len(rows), len(columns)))
-        for axis in self._points.T:
-            total += np.subtract.outer(axis[rows], axis[columns]) ** 2
-        return total
+        from scipy.spatial.distance import cdist
 
-
-def _components(links: Flags) -> list[Ids]:
-    components, unseen = [], np.ones(len(links), bool)
-    while unseen.any():
-        members = frontier = np.arange(len(links)) == unseen.argmax()
-        while frontier.any():
-            frontier = links[frontier].any(axis=0) & ~members
-            members = members | frontier
-        components.append(np.flatnonzero(members))
-        unseen &= ~members
-    return components
+        distances: Floats = cdist(self._points[rows], self._points[columns], "sqeuclidean")
+        return distances

@@ -4,10 +4,12 @@ import functools
 import pkgutil
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -17,6 +19,11 @@ from tunnelmap.graph.graph import only
 from tunnelmap.graph.operations.kinds import Floats
 
 _PROBES = np.linspace(-6, 6, 24)
+# The code that another process could not import, by its path. Workers get it from the driver.
+GIVEN: dict[str, Any] = {}
+_CACHES: list[Any] = []
+
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def is_import_path(name: object) -> bool:
@@ -29,14 +36,71 @@ def as_import_path(given: object) -> str:
     return path if is_import_path(path) else ""
 
 
+def path_of(code: Any) -> str:
+    """An import path for a class or function, which `resolved` knows even where no import would find it."""
+    named = getattr(code, "func", code)
+    name = getattr(named, "__qualname__", type(named).__qualname__).rpartition("<locals>.")[2]
+    module = getattr(named, "__module__", None) or "__main__"
+    with suppress(Exception):
+        if module != "__main__" and pkgutil.resolve_name(f"{module}.{name}") is code:
+            return f"{module}.{name}"
+        # PyTorch's functions give the names of private classes and modules as theirs.
+        if (
+            getattr(sys.modules[top := module.partition(".")[0]], named.__name__) is code
+            and top != "__main__"
+        ):
+            return f"{top}.{named.__name__}"
+    stem = re.sub(r"[^\w.]", "", f"{module}.{name}")
+    path = next(x for x in (f"{stem}{f'_{k}' * (k > 1)}" for k in count(1)) if GIVEN.get(x, code) is code)
+    GIVEN[path] = code
+    return path
+
+
 def resolved(path: str) -> Any:
     """What the path names. It is sought in the working directory too, as `python -m` would."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    return pkgutil.resolve_name(path)
+    if path not in GIVEN:
+        if str(Path.cwd()) not in sys.path:
+            sys.path.append(str(Path.cwd()))
+        if not path.startswith("__main__."):
+            return pkgutil.resolve_name(path)
+        GIVEN[path] = pkgutil.resolve_name(path)
+    return GIVEN[path]
 
 
-@functools.cache
+def function_at(path: str) -> Any:
+    try:
+        found = resolved(path)
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import {path}: {type(error).__name__}: {first_line(error)}") from None
+    if not callable(found):
+        raise InputError(f"{path} must be a function or a class, got {type(found).__name__}")
+    return found
+
+
+def pickled(code: object) -> bytes:
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(code))
+    except Exception as error:
+        raise InputError(f"your code cannot be sent to the workers: {first_line(error)}") from None
+
+
+def cached_by_path(function: Function) -> Function:
+    """Caches what follows from the code at an import path, until `forget`."""
+    cached = functools.lru_cache(maxsize=1024)(function)
+    _CACHES.append(cached)
+    return cast(Function, cached)
+
+
+def forget() -> None:
+    """Before a sweep, since a notebook may have given a name to other code since the last one."""
+    GIVEN.clear()
+    for each in _CACHES:
+        each.cache_clear()
+
+
+@cached_by_path
 def imported(path: str) -> Activation:
     try:
         function = resolved(path)

@@ -40,8 +40,9 @@ def cache_folder(name: str, identity: str) -> Iterator[Path]:
 
 
 @functools.cache
-def source_digest(folders: tuple[Path, ...]) -> str:
-    files = sorted(file for folder in folders for file in folder.rglob("*.py"))
+def source_digest(paths: tuple[Path, ...]) -> str:
+    """Of these files, and of the Python files in these folders."""
+    files = sorted(file for path in paths for file in (path.rglob("*.py") if path.is_dir() else [path]))
     return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
 
 

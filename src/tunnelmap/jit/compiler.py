@@ -6,8 +6,9 @@ it can draw on, and is compiled under a lock.
 """
 
 import functools
+import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -45,11 +46,19 @@ def kernel(function: Function) -> Function:
     return cast(Function, call)
 
 
+def _files_behind(function: Callable[..., Any]) -> Iterator[Path]:
+    """Its own, and those of the kernels' parts that it calls. Constants must be defined in one of these."""
+    yield Path(function.__code__.co_filename)
+    for each in inspect.getclosurevars(function).globals.values():
+        if hasattr(each, "py_func"):
+            yield from _files_behind(each.py_func)
+
+
 def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[..., Any]:
     if numba.config.DISABLE_JIT:
         return function
     dispatcher = numba.njit(error_model="numpy", nogil=True)(function)
-    sources = source_digest((Path(__file__).parent, Path(function.__code__.co_filename).parent))
+    sources = source_digest((Path(__file__), *sorted(set(_files_behind(function)))))
     identity = f"{sources} {function.__module__} {signature} {numba.__version__} {sys.version}"
     with cache_folder(function.__name__, identity) as folder:
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)

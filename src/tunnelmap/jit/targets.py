@@ -18,17 +18,27 @@ from tunnelmap.jit.code import ENTRY, Code
 
 # A driver takes the PTX of any older architecture.
 _ARCHITECTURES = (60, 70, 80, 90)
+_COMPILER = source_digest((Path(__file__),))
 
 
 class HostKernel:
     """A kernel on this processor. It is called with whole numbers, and lets other threads run meanwhile."""
 
     def __init__(self, name: str, code: Code | Callable[[], Code], sources: tuple[Path, ...] = ()) -> None:
-        """Code that depends on the `sources` alone may be a function, which is called only if needed."""
-        text = functools.cache(lambda: str((code() if callable(code) else code).module))
-        machine, origin = _host(), source_digest((Path(__file__).parent, *sources)) if sources else text()
-        identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {origin}"
-        content = cached(name, identity, lambda: machine.emit_object(_optimised(text(), machine)))
+        """Code that depends on the `sources` alone may be a function, which is called only if they changed.
+
+        It is compiled again only if its text has changed too.
+        """
+        if callable(code):
+            origin = source_digest((Path(__file__).parent, *sources))
+            text = cached(
+                f"{name}-text", f"{_processor()} {origin}", lambda: str(code().module).encode()
+            ).decode()
+        else:
+            text = str(code.module)
+        machine = _host()
+        identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {_COMPILER} {text}"
+        content = cached(name, identity, lambda: machine.emit_object(_optimised(text, machine)))
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
         self._engine.finalize_object()
@@ -45,7 +55,7 @@ def ptx(name: str, code: Code, capability: int) -> str:
     """For a card of this compute capability, as 80 for sm_80."""
     architecture = max(each for each in _ARCHITECTURES if each <= max(capability, _ARCHITECTURES[0]))
     text, machine = str(code.module), _machine("nvptx64-nvidia-cuda", cpu=f"sm_{architecture}")
-    identity = f"{binding.llvm_version_info} sm_{architecture} {text}"
+    identity = f"{binding.llvm_version_info} sm_{architecture} {_COMPILER} {text}"
     return cached(name, identity, lambda: machine.emit_assembly(_optimised(text, machine)).encode()).decode()
 
 

@@ -15,7 +15,7 @@ from torch.nn import functional
 
 from tunnelmap.checks import InputError, first_line
 from tunnelmap.graph.activations import activation_named
-from tunnelmap.graph.imported import resolved
+from tunnelmap.graph.imported import function_at
 from tunnelmap.graph.tracing.state import weights_of
 from tunnelmap.graph.tracing.tracer import numbered
 from tunnelmap.models.blocks import CLASSES
@@ -140,11 +140,7 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
 
 
 def own_class(path: str) -> Callable[..., nn.Module]:
-    try:
-        found = resolved(path)
-    except (Exception, SystemExit) as error:
-        raise InputError(f"cannot import {path}: {type(error).__name__}: {first_line(error)}") from None
-    if not callable(found) or isinstance(found, nn.Module):
+    if isinstance(found := function_at(path), nn.Module):
         raise InputError(f"{path} must be a class of module, or a function that makes one")
     return found  # type: ignore[no-any-return]
 

@@ -27,6 +27,18 @@ class Domain(NamedTuple):
         return (points - self.centre) / self.half
 
 
+class Frame(NamedTuple):
+    """What a data set says of its networks. They were trained on (x − mean) / spread; see `Network`."""
+
+    goal: str
+    box: float
+    anchors: Floats
+    centre: Floats | float = 0.0
+    scale: Floats | float = 1.0
+    mean: Floats | float = 0.0
+    spread: Floats | float = 1.0
+
+
 def cube_grid(dim: int, count: int) -> Floats:
     """The centres of equal cubes that fill the cube ±1, `count` along each axis. Their radius is 1/count."""
     centres: Floats = (2 * np.indices((count,) * dim).reshape(dim, -1).T + 1) / count - 1

@@ -12,21 +12,22 @@ from numpy.typing import NDArray
 from tunnelmap.checks import InputError, choice, flag, number, numbers_in, shown
 from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.graph.imported import is_import_path
-from tunnelmap.models.settings import BLOCKS, MAX_DEPTH, MAX_DIM, MAX_UNITS, MAX_WIDTH
+from tunnelmap.models.goals import DEFAULT_GOAL, goals
+from tunnelmap.models.layout import BLOCKS, MAX_UNITS
+from tunnelmap.schema import HALF_WIDTHS, MAX_DEPTH, MAX_DIM, MAX_WIDTH
 
 DEFAULT_HALF_WIDTH = 2.5
-GOALS = ("enclosure", "saddle", "minimum")
 MAX_ANCHORS = 256
 MAX_LINE = 32 * 2**20
 
 _KINDS: dict[str, tuple[Any, ...]] = {"format": (1, 2), "block": BLOCKS, "input_layer": (True, False)}
 _WEIGHTS = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out")
 # In format 1 these keys are notes. A network that needs them is format 2, which older releases refuse.
-_FORMAT_2: dict[str, Any] = {"goal": "enclosure", "centre": 0.0, "scale": 1.0}
+_FORMAT_2: dict[str, Any] = {"goal": DEFAULT_GOAL, "centre": 0.0, "scale": 1.0}
 
 
 def checked_half_width(name: str, value: object) -> float:
-    return number(name, value, 1e-12, 1e12)
+    return number(name, value, *HALF_WIDTHS.values())
 
 
 def fields_of(record: object, allow_import: bool) -> dict[str, Any]:
@@ -45,7 +46,8 @@ def fields_of(record: object, allow_import: bool) -> dict[str, Any]:
         )
     if "block" not in record and {"w_tilde", "b_tilde"} <= set(record):
         raise InputError('w_tilde and b_tilde need "block": "canonical", or would be taken for notes')
-    if "format" not in record and (record.get("goal") in GOALS[1:] or {"centre", "scale"} <= set(record)):
+    has_goal = record.get("goal") in [name for name in goals() if name != DEFAULT_GOAL]
+    if "format" not in record and (has_goal or {"centre", "scale"} <= set(record)):
         raise InputError('goal, centre and scale need "format": 2, or would be taken for notes')
     is_first = record.get("format", 1) == 1
     given = record | (_FORMAT_2 if is_first else {})
@@ -113,8 +115,8 @@ def checked_fields(given: dict[str, Any]) -> dict[str, Any]:
 
 def checked_place(given: dict[str, Any], dim: int) -> dict[str, Any]:
     """The fields that say where a network is judged, and for what."""
-    goal = choice("goal", given.get("goal", "enclosure"), GOALS)
-    if dim != (needed := {"saddle": 2, "minimum": 1}.get(goal, dim)):
+    goal = choice("goal", given.get("goal", DEFAULT_GOAL), list(goals()))
+    if dim != (needed := goals()[goal].dim or dim):
         raise InputError(f"the goal {goal} needs input dimension {needed}, got {dim}")
     centre, scale = (
         np.full(dim, value)

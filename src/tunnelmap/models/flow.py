@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tunnelmap.checks import InputError, whole
 from tunnelmap.models.network import Floats, Network, resnet
-from tunnelmap.models.settings import MAX_DEPTH
+from tunnelmap.schema import MAX_DEPTH
 
 if TYPE_CHECKING:
     import torch

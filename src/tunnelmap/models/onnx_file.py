@@ -17,7 +17,7 @@ from tunnelmap.graph.tracing.heads import Head, own_output, suspected
 from tunnelmap.graph.tracing.onnx_tracer import trace
 from tunnelmap.models.general import GeneralNetwork, checked_against
 from tunnelmap.models.network import Floats, Network
-from tunnelmap.models.settings import MAX_DIM
+from tunnelmap.schema import MAX_DIM
 
 _MAX_BYTES = 2**26
 _MAX_BATCH = 4096

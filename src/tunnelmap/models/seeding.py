@@ -12,6 +12,7 @@ class Stream(IntEnum):
     BATCH_ORDER = 3
     TILDES = 4
     OWN_CODE = 5
+    LABEL_NOISE = 6
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

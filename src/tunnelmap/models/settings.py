@@ -3,31 +3,26 @@
 import json
 import math
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
-from tunnelmap.checks import InputError, canonical, choice, flag, number, shown, suggestion, whole
+from tunnelmap import schema
+from tunnelmap.checks import InputError, as_json, canonical, shown, suggestion
 from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.imported import as_import_path, imported, is_import_path
 from tunnelmap.graph.tracing.heads import Head
-from tunnelmap.models.given_weights import checked_weights
-from tunnelmap.models.layout import Layout
+from tunnelmap.models.domain import Frame
+from tunnelmap.models.given_weights import GivenWeights
+from tunnelmap.models.layout import BLOCKS, MAX_UNITS, Layout
+from tunnelmap.schema import MAX_DEPTH, MAX_FACTOR
 
-# The paper's blocks, and the other built-in ones.
-BLOCKS = ("outer", "canonical")
+# The built-in blocks that are not the paper's.
 MORE_BLOCKS = ("rezero", "highway", "post_activation")
 # What `block` is for a user's own block, and for a whole model of theirs.
 OWN_BLOCK, WHOLE = "own", "whole"
 # A user's block gets those of these that its constructor names.
 OFFERED = ("eps", "delta", "depth", "index", "batch_norm", "activation")
-ARGS = "args."
-KINDS = ("resnet", "ode")
-MAX_DIM = 8
-MAX_DEPTH = 1000
-MAX_WIDTH = 64
-MAX_UNITS = 4096
-_MAX_FACTOR = 1e30
-_SOLVER_STEPS = 4
+SOLVER_STEPS = 4
 
 
 class Blueprint(NamedTuple):
@@ -73,25 +68,23 @@ class ModelSettings:
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
 
     @classmethod
-    def checked(cls, given: dict[str, Any], dim: int) -> "ModelSettings":
-        """Each of the class's arguments is given under its name after ARGS."""
-        args = _checked_args({key.removeprefix(ARGS): x for key, x in given.items() if key.startswith(ARGS)})
-        if given["_target_"] is None:
-            model = cls._of_blocks(given, dim)
+    def checked(cls, given: schema.Model, frame: Frame) -> "ModelSettings":
+        """For the data that the frame is of."""
+        weights, dim = GivenWeights(given.init_weights), frame.anchors.shape[1]
+        if given.target is None:
+            model = cls._of_blocks(weights.completing(given), dim)
         else:
-            model = cls(
-                depth=0, width=0, batch_norm=False, block=WHOLE, path=_path("_target_", given["_target_"])
-            )
+            model = cls(depth=0, width=0, batch_norm=False, block=WHOLE, path=_path("_target_", given.target))
         model = replace(
             model,
-            init_scale=canonical(number("model.init_scale", given["init_scale"], 0, _MAX_FACTOR)),
-            init_scope=choice("model.init_scope", given["init_scope"], ("blocks", "all")),
-            args=args if model.path else "",
+            init_scale=float(given.init_scale),
+            init_scope=given.init_scope,
+            args=as_json(given.args) if model.path else "",
         )
         if not model.is_general:
-            model = replace(model, init_weights=checked_weights(given["init_weights"], model.layout(dim)))
-        elif given["init_weights"] is not None or given["kind"] != "resnet":
-            setting = "model.init_weights" if given["kind"] == "resnet" else "model=ode"
+            model = replace(model, init_weights=weights.as_text(given, model.layout(dim), frame))
+        elif given.init_weights is not None or given.kind != "resnet":
+            setting = "model.init_weights" if given.kind == "resnet" else "model=ode"
             raise InputError(f"{setting} needs model.block={' or '.join(BLOCKS)}, got {model.name}")
         return model.completed(dim)
 
@@ -104,42 +97,36 @@ class ModelSettings:
         return completed(_with_named_settings(self) if self.block == OWN_BLOCK else self, dim)
 
     @classmethod
-    def _of_blocks(cls, given: dict[str, Any], dim: int) -> Self:
-        eps, delta = channel_weights(given["eps"], given["delta"], given["alpha"])
-        depth = whole("model.depth", given["depth"], 1, MAX_DEPTH)
-        width = dim if given["width"] is None else whole("model.width", given["width"], 1, MAX_WIDTH)
-        path = "" if given["block"] in (*BLOCKS, *MORE_BLOCKS) else _path("block", given["block"])
-        block = OWN_BLOCK if path else given["block"]
-        inner = width if given["inner_width"] is None else given["inner_width"]
-        inner = whole("model.inner_width", inner, 1, MAX_WIDTH) if block == "canonical" else 0
-        for name, size in (("width", width), ("inner_width", inner)):
-            if depth * size > MAX_UNITS:
-                raise InputError(
-                    f"model.depth × model.{name} must be at most {MAX_UNITS}, got {depth} × {size}"
-                )
-        input_layer = flag("model.input_layer", given["input_layer"])
-        if not input_layer and width < dim:
+    def _of_blocks(cls, given: schema.Model, dim: int) -> Self:
+        eps, delta = channel_weights(given.eps, given.delta, given.alpha)
+        depth, width = given.depth, given.width or dim
+        path = "" if given.block in (*BLOCKS, *MORE_BLOCKS) else _path("block", given.block)
+        inner = (given.inner_width or width) if given.block == "canonical" else 0
+        steps = (given.solver_steps or SOLVER_STEPS) if given.kind == "ode" else 0
+        for name, size, most in (
+            ("width", width, MAX_UNITS),
+            ("inner_width", inner, MAX_UNITS),
+            ("solver_steps", steps, MAX_DEPTH),
+        ):
+            if depth * size > most:
+                raise InputError(f"model.depth × model.{name} must be at most {most}, got {depth} × {size}")
+        if not given.input_layer and width < dim:
             raise InputError(f"model.input_layer=false needs model.width of at least {dim}, got {width}")
-        kind, batch_norm = (
-            choice("model.kind", given["kind"], KINDS),
-            flag("model.batch_norm", given["batch_norm"]),
-        )
-        if kind == "ode" and batch_norm:
+        if steps and given.batch_norm:
             raise InputError("a neural ODE has no batch norm; use model.batch_norm=false")
-        steps = _SOLVER_STEPS if given["solver_steps"] is None else given["solver_steps"]
         return cls(
             eps=eps,
             delta=delta,
             depth=depth,
             width=width,
-            batch_norm=batch_norm,
-            block=block,
+            batch_norm=given.batch_norm,
+            block=OWN_BLOCK if path else given.block,
             path=path,
-            activation=_checked_activation(given["activation"]),
+            activation=_checked_activation(given.activation),
             inner_width=inner,
-            input_layer=input_layer,
-            kind=kind,
-            solver_steps=whole("model.solver_steps", steps, 1, MAX_DEPTH // depth) if kind == "ode" else 0,
+            input_layer=given.input_layer,
+            kind=given.kind,
+            solver_steps=steps,
         )
 
     @property
@@ -197,11 +184,6 @@ def _path(setting: str, given: object) -> str:
     return path
 
 
-def _checked_args(args: dict[str, Any]) -> str:
-    rounded = {name: canonical(x) if isinstance(x, float) else x for name, x in args.items()}
-    return json.dumps(rounded, sort_keys=True, separators=(",", ":")) if args else ""
-
-
 def _with_named_settings(model: ModelSettings) -> ModelSettings:
     """Refuses an ε or δ that would not reach the block, and an argument that would go around its setting."""
     from tunnelmap.models.building import named_by, own_class
@@ -233,14 +215,12 @@ def _checked_activation(given: object) -> str:
     return name
 
 
-def channel_weights(given_eps: object, given_delta: object, given_alpha: object) -> tuple[float, float]:
+def channel_weights(eps: float | None, delta: float | None, alpha: float | None) -> tuple[float, float]:
     """(ε, δ) from any two of ε, δ and α = δ/ε. With α alone the larger is 1; without α an unset one is."""
-    eps = None if given_eps is None else number("model.eps", given_eps, 0, _MAX_FACTOR)
-    delta = None if given_delta is None else number("model.delta", given_delta, 0, _MAX_FACTOR)
-    if given_alpha is None:
+    if alpha is None:
         pair = (1.0 if eps is None else eps, 1.0 if delta is None else delta)
     else:
-        pair = _with_ratio(eps, delta, number("model.alpha", given_alpha, 0, math.inf))
+        pair = _with_ratio(eps, delta, alpha)
     if pair == (0, 0):
         raise InputError("model.eps and model.delta cannot both be 0")
     return canonical(pair[0]), canonical(pair[1])
@@ -257,9 +237,9 @@ def _with_ratio(eps: float | None, delta: float | None, alpha: float) -> tuple[f
         pair = (delta / alpha if alpha else math.inf, delta)
     else:
         pair = (1.0, alpha) if alpha <= 1 else (1 / alpha, 1.0)
-    if max(pair) > _MAX_FACTOR:
+    if max(pair) > MAX_FACTOR:
         raise InputError(
             f"model.alpha={alpha:g} needs model.eps={pair[0]:g} and model.delta={pair[1]:g}, "
-            f"but each must be at most {_MAX_FACTOR:g}"
+            f"but each must be at most {MAX_FACTOR:g}"
         )
     return pair

@@ -17,7 +17,7 @@ from tunnelmap.graph.tracing.tracer import batch_for, outputs_of, trace
 from tunnelmap.models.general import GeneralNetwork, checked_against
 from tunnelmap.models.module import GraphModule, ResNet, as_network
 from tunnelmap.models.network import Floats, Network, is_finite
-from tunnelmap.models.settings import MAX_DIM
+from tunnelmap.schema import MAX_DIM
 
 _PLACE = ("goal", "box", "anchors", "centre", "scale", "data")
 

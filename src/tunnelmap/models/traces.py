@@ -1,6 +1,5 @@
 """The graphs of a sweep's model, its starting weights where it is not the paper's, and its identity."""
 
-import functools
 import hashlib
 import json
 from dataclasses import replace
@@ -11,6 +10,7 @@ import torch
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.imported import cached_by_path
 from tunnelmap.graph.tracing.heads import suspected
 from tunnelmap.graph.tracing.state import undisturbed
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
@@ -38,7 +38,7 @@ def traces_of(model: ModelSettings, dim: int) -> Traces:
     return _traces(model.shape, model.path, dim)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_path
 def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
     module, numbering, _, size, trainable = build(model, dim)
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
@@ -61,7 +61,7 @@ def completed(model: ModelSettings, dim: int) -> ModelSettings:
     return replace(model, blueprint=_blueprint(model.shape, model.path, dim))
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_path
 def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     traces = traces_of(model, dim)
     traced = traces.evaluation
@@ -104,7 +104,7 @@ def digest(model: ModelSettings, dim: int) -> str:
     return _digest(typical, model.path, dim)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_by_path
 def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     traces, first, second = traces_of(model, dim), build(model, dim), build(model, dim, seed=1)
     if second.size == first.size:
@@ -155,7 +155,7 @@ def general_start(model: ModelSettings, dim: int, seed: int) -> Floats:
     return flat
 
 
-_built_once = functools.lru_cache(maxsize=8)(build)
+_built_once = cached_by_path(build)
 
 
 def sampled(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
@@ -165,7 +165,7 @@ def sampled(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
     return _sampler(built, traces_of(model, dim).evaluation)(points)
 
 
-@functools.lru_cache(maxsize=8)
+@cached_by_path
 def _built_for_sampling(model: ModelSettings, path: str, dim: int) -> Built:
     if path and digest(model, dim) != model.graph:
         raise InputError(

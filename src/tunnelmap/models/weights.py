@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,25 +13,15 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import leaves
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.tracing import formulas
+from tunnelmap.models.domain import Frame
 from tunnelmap.models.flow import NeuralODE
 from tunnelmap.models.general import LOGIT, OWN_OUTPUT, GeneralNetwork
+from tunnelmap.models.goals import goals
 from tunnelmap.models.network import Floats, Network, unchecked
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import ModelSettings
 
 NORM_EPS = 1e-5
-
-
-class Frame(NamedTuple):
-    """What a data set says of its networks. They were trained on (x − mean) / spread; see `Network`."""
-
-    goal: str
-    box: float
-    anchors: Floats
-    centre: Floats | float = 0.0
-    scale: Floats | float = 1.0
-    mean: Floats | float = 0.0
-    spread: Floats | float = 1.0
 
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
@@ -133,7 +122,7 @@ def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> N
         weights=weights,
         function=function,
         reason=model.blueprint.reason,
-        reads=OWN_OUTPUT if frame.goal == "minimum" else LOGIT,
+        reads=OWN_OUTPUT if goals()[frame.goal].is_regression else LOGIT,
         **{name: getattr(frame, name) for name in ("goal", "box", "anchors", "centre", "scale")},
     )
 

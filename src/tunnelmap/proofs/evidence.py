@@ -1,6 +1,5 @@
 """Draws a path, or walls and loops, from the boxes of a finished search."""
 
-import heapq
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -35,21 +34,17 @@ def boxes_of(record: list[Generation], level: float) -> Boxes:
     return Boxes(centres, radii, neighbours, inner, outer, inner | (~outer & (radii == record[-1].radius)))
 
 
-def _walk(boxes: Boxes, members: Flags, home: int) -> Iterator[tuple[int, int]]:
-    """The members joined to `home`, nearest first, each with the one before it."""
+def _shortest_paths(boxes: Boxes, members: Flags, home: int) -> tuple[Floats, Ids]:
+    """Each box's distance from `home` through the members, infinite if there is none, and the box before."""
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import dijkstra
+
     own, faces = np.nonzero(members[:, None] & (boxes.neighbours >= 0) & members[boxes.neighbours.clip(0)])
-    links = defaultdict(list)
-    for one, other in zip(own.tolist(), boxes.neighbours[own, faces].tolist(), strict=True):
-        links[one].append(other)
-        links[other].append(one)
-    radii, seen, queue = boxes.radii.tolist(), set(), [(0.0, home, home)]
-    while queue:
-        distance, box, before = heapq.heappop(queue)
-        if box not in seen:
-            seen.add(box)
-            yield box, before
-            for other in links[box]:
-                heapq.heappush(queue, (distance + radii[box] + radii[other], other, box))
+    other = boxes.neighbours[own, faces]
+    ends = own.astype(np.int32), other.astype(np.int32)
+    links = csr_array((boxes.radii[own] + boxes.radii[other], ends), shape=(len(members),) * 2)
+    distances, previous = dijkstra(links, directed=False, indices=home, return_predecessors=True)
+    return distances, previous
 
 
 def _face_centre(boxes: Boxes, box: int, across: int) -> Floats:
@@ -61,11 +56,8 @@ def _face_centre(boxes: Boxes, box: int, across: int) -> Floats:
 
 def escape_path(boxes: Boxes, home: int, domain: Domain, anchor: Floats) -> Floats:
     """From face to face, so that each segment lies in one inner box."""
-    previous = {}
-    for box, before in _walk(boxes, boxes.inner, home):
-        previous[box] = before
-        if BOUNDARY in boxes.neighbours[box]:
-            break
+    distances, previous = _shortest_paths(boxes, boxes.inner, home)
+    box = int(np.where((boxes.neighbours == BOUNDARY).any(axis=1), distances, np.inf).argmin())
     points = [_face_centre(boxes, box, BOUNDARY)]
     while box != home:
         # The later box is never the larger.
@@ -79,14 +71,14 @@ def walls(boxes: Boxes, domain: Domain) -> Floats:
     return domain.points(_corners(boxes, boxes.outer))
 
 
-def _corners(boxes: Boxes, chosen: Flags | list[int]) -> Floats:
+def _corners(boxes: Boxes, chosen: Flags) -> Floats:
     corners: Floats = boxes.centres[chosen, None] + boxes.radii[chosen, None, None] * [[-1], [1]]
     return corners
 
 
 def enclosing_loop(boxes: Boxes, home: int, domain: Domain, anchor: Floats) -> Floats:
     """The outline, around the anchor, of the passable boxes joined to it. It runs along outer boxes."""
-    region = _corners(boxes, [box for box, _ in _walk(boxes, boxes.passable, home)])
+    region = _corners(boxes, np.isfinite(_shortest_paths(boxes, boxes.passable, home)[0]))
     # Counted with these signs, corners cancel wherever the outline does not turn.
     turns: dict[Point, int] = defaultdict(int)
     for (left, bottom), (right, top) in region.tolist():

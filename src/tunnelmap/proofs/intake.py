@@ -11,7 +11,7 @@ from tunnelmap.checks import InputError, first_line, number, numbers_in, whole
 from tunnelmap.graph.tracing.heads import PROBABILITY, own_output, wrong_call
 from tunnelmap.models.general import OWN_OUTPUT, GeneralNetwork, likely_threshold
 from tunnelmap.models.network import Floats, Network
-from tunnelmap.models.settings import MAX_DIM
+from tunnelmap.schema import MAX_DIM
 
 Model: TypeAlias = Network | Callable[[Any], Any]
 
@@ -19,6 +19,8 @@ Model: TypeAlias = Network | Callable[[Any], Any]
 def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
     """A copy that the caller cannot change, with those of the fields in `place` that are not None."""
     place = {name: value for name, value in place.items() if value is not None}
+    # A module of ours knows its own domain and goal.
+    model = getattr(model, "_as_tunnelmap_network", lambda: model)()
     if isinstance(model, Network):
         if dim not in (None, model.dim):
             raise InputError(f"dim is {dim}, but the network has input dimension {model.dim}")

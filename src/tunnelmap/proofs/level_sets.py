@@ -12,9 +12,9 @@ from tunnelmap.models.domain import Domain, cube_grid
 from tunnelmap.models.graphs import why_sampled
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite, layers_of, resnet
 from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.budgets import budget
 from tunnelmap.proofs.certify import certify, proof_among
 from tunnelmap.proofs.intake import Model, as_network
-from tunnelmap.proofs.judge import budget
 
 # Takes centres and radii in the cube ±1, and gives a lower and an upper bound for each box.
 Bounding = Callable[[Floats, Floats], tuple[Floats, Floats]]

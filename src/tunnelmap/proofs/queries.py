@@ -9,12 +9,15 @@ from tunnelmap.checks import InputError, number
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.graphs import why_sampled
 from tunnelmap.models.network import domain_of, is_finite
-from tunnelmap.proofs import flows, sampling
+from tunnelmap.proofs import sampling
+from tunnelmap.proofs.budgets import TOLERANCE, derivative_budget
 from tunnelmap.proofs.certify import certify, proof_among
 from tunnelmap.proofs.critical import CriticalSearch
+from tunnelmap.proofs.goals import check_smooth
 from tunnelmap.proofs.intake import Model, as_network, at_level
-from tunnelmap.proofs.judge import TOLERANCE, check_judgeable, check_smooth, derivative_budget, judge
+from tunnelmap.proofs.judge import check_judgeable, judge
 from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Verdict
+from tunnelmap.proofs.provers import is_flow_without_critical_points
 from tunnelmap.proofs.theorems.certificate import Certificate
 
 
@@ -81,7 +84,7 @@ def critical_points(network: Model, *, box: float | None = None, dim: int | None
     network = as_network(network, dim, box=box)
     if not is_finite(network):
         raise InputError("the network has diverged: a weight is not finite")
-    if proof_among(certify([network])[0]) or (network.is_flow and flows.has_no_critical_point(network)):
+    if proof_among(certify([network])[0]) or is_flow_without_critical_points(network):
         return CriticalPoints(complete=True)
     check_smooth(network.activation, "finding critical points")
     if why_sampled(network):

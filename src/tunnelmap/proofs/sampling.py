@@ -1,7 +1,6 @@
-"""Verdicts and critical points of a function that has no bounds. Nothing here is a proof."""
+"""Stand-ins for the bounds and critical points of a function without a graph. Nothing here is a proof."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,16 +9,10 @@ from tunnelmap.models.domain import Domain, cube_grid
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs import krawczyk
 from tunnelmap.proofs.critical import newton
-from tunnelmap.proofs.goals import stationary
-from tunnelmap.proofs.goals.enclosure import Regions
 from tunnelmap.proofs.outcome import (
-    DIVERGED,
     SAMPLED,
     CriticalPoint,
     CriticalPoints,
-    Evidence,
-    Outcome,
-    Verdict,
     kind_of,
 )
 
@@ -27,16 +20,15 @@ Function = Callable[[Floats], Floats]
 
 _RASTER_BOXES_LOG2 = 12
 _NEWTON_STARTS_LOG2 = 10
-_SAMPLES = 2**21
 _SAMPLES_AT_ONCE = 2**15
 _DIFFERENCE = 1e-5
 
 
-class _NotFiniteError(ArithmeticError):
+class NotFiniteError(ArithmeticError):
     """The function gave NaN or infinity."""
 
 
-class _Raster:
+class Raster:
     """Stands in for bounds: the range over a box's corners and centre, once boxes are small."""
 
     def __init__(self, function: Function, domain: Domain) -> None:
@@ -51,7 +43,7 @@ class _Raster:
             return np.full(count, -np.inf), np.full(count, np.inf)
         if (key := np.append(centres, radius).tobytes()) not in self._known:
             points = self._samples(centres, radius) if radius else centres
-            values = _finite(self._function, points.reshape(-1, dim)).reshape(count, -1)
+            values = finite(self._function, points.reshape(-1, dim)).reshape(count, -1)
             self._known[key] = values.min(axis=1), values.max(axis=1)
         return self._known[key]
 
@@ -63,51 +55,12 @@ class _Raster:
         return self._domain.points(np.clip(lattice * step, -1, 1))
 
 
-def _finite(function: Function, points: Floats) -> Floats:
+def finite(function: Function, points: Floats) -> Floats:
     parts = [function(points[k : k + _SAMPLES_AT_ONCE]) for k in range(0, len(points), _SAMPLES_AT_ONCE)]
     values = np.concatenate(parts)
     if not np.isfinite(values).all():
-        raise _NotFiniteError
+        raise NotFiniteError
     return values
-
-
-def verdict(
-    function: Function, goal: str, domain: Domain, anchors: Floats, level: float, tolerance: float
-) -> Verdict:
-    def is_inner(point: Floats) -> bool:
-        return bool(_finite(function, point[None])[0] < level)
-
-    try:
-        if goal == "enclosure":
-            budget = _SAMPLES >> len(domain.half)
-            result = Regions(
-                bounds=_Raster(function, domain),
-                domain=domain,
-                anchors=anchors,
-                level=level,
-                budget=budget,
-                barrier_budget=budget // 16,
-                tolerance=tolerance,
-            ).verdict(is_inner, None)
-        else:
-            result = stationary.misfit(goal, domain, is_inner) or _stationary(function, goal, domain)
-    except _NotFiniteError:
-        return DIVERGED
-    return replace(result, method=SAMPLED)
-
-
-def _stationary(function: Function, goal: str, domain: Domain) -> Verdict:
-    near, reach = stationary.sought_in(goal, domain)
-    points = tuple(
-        point
-        for point in critical_points(function, near)
-        if np.linalg.norm(point.position - near.centre) <= reach
-    )
-    return Verdict(
-        outcome=Outcome.CLOSED if any(point.kind == goal for point in points) else Outcome.TUNNEL,
-        method=SAMPLED,
-        explain=partial(Evidence, critical_points=CriticalPoints(points=points)),
-    )
 
 
 def newton_starts(dim: int) -> Floats:

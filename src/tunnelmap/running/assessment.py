@@ -1,6 +1,5 @@
 """From trained weights to a shard: losses, conditions and verdicts. This needs no PyTorch."""
 
-import math
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -15,6 +14,7 @@ from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold, initial_weights
 from tunnelmap.proofs.certify import certify
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.judge import judge
 from tunnelmap.proofs.outcome import DIVERGED
 from tunnelmap.proofs.theorems.conditions import Certificates
@@ -103,7 +103,7 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
 
 
 def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
-    if cell.model.is_general:
+    if cell.model.is_general or cell.train.origin:
         return np.asarray(row["initial_weights"], np.float32)
     return initial_weights(cell.model, cell.data.dim, row["seed"])
 
@@ -121,8 +121,4 @@ def _judge(state: Row, network: Network, certificates: Certificates) -> None:
     result = judge(network, certificates) if is_finite else DIVERGED
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)
-    points = None if network.goal == "enclosure" else result.evidence.critical_points
-    saddles = [point for point in points or () if point.kind == "saddle"]
-    state["saddle_logit"] = min(saddles, key=lambda x: math.hypot(*x.position)).logit if saddles else None
-    is_counted = network.goal == "minimum" and points is not None and points.complete
-    state["critical_points"] = len(points or ()) if is_counted else None
+    state.update(goal_named(network.goal).columns(result))

@@ -11,13 +11,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from tunnelmap.data.settings import DataSettings
 from tunnelmap.jit.code import WARP
 from tunnelmap.models.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key
-from tunnelmap.store.request import Seeds
+from tunnelmap.store.origins import Starts, starting_weights
+from tunnelmap.store.request import Seeds, united
 from tunnelmap.training.engines.choice import bytes_per_network, judging_seconds
 from tunnelmap.training.settings import Cell, tracked_epochs
 
@@ -38,7 +40,7 @@ THREADS_A_MULTIPROCESSOR = 256
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Train and judge the given seeds of cells that have one shape."""
+    """Train and judge the given seeds of cells that have one shape. Those with an origin have `starts`."""
 
     parts: tuple[tuple[Cell, Seeds], ...]
     engine: str
@@ -46,6 +48,7 @@ class Training:
     track_every: int
     box: float | None
     seconds: float
+    starts: Starts
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +81,7 @@ class Plan:
     """The jobs, and by cell key how many networks they train and how many they judge again.
 
     The command is for `wanted` networks. `kept` marks the stored records that stay as they are.
+    `draws` has the wanted seeds of each data set that the user's function draws.
     """
 
     jobs: list[Job]
@@ -85,6 +89,7 @@ class Plan:
     missing: Counter[str]
     stale: Counter[str]
     kept: NDArray[np.bool_]
+    draws: list[tuple[DataSettings, Seeds]]
 
     @property
     def seconds(self) -> float:
@@ -113,22 +118,33 @@ def plan(
     jobs = _rejudgings(settings, folder, stale)
     for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
         _check_fits(folder.as_stored(cell), folder, settings.box)
+    starts = starting_weights(chain.from_iterable(by_shape.values()))
     for parts in by_shape.values():
         # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
-        jobs += _trainings(settings, parts, small=settings.workers - len(jobs))
+        jobs += _trainings(settings, parts, starts, small=settings.workers - len(jobs))
     total = sum(map(len, wanted.values()))
-    return Plan(jobs, total, missing, Counter(stale["cell"]), usable & records["current"].to_numpy())
+    draws = united((cell.data, wanted[key]) for key, cell in cells.items() if cell.data.function)
+    kept = usable & records["current"].to_numpy()
+    return Plan(jobs, total, missing, Counter(stale["cell"]), kept, list(draws.items()))
 
 
-def _trainings(settings: SweepSettings, parts: Sequence[tuple[Cell, Seeds]], small: int) -> list[Training]:
+def _trainings(
+    settings: SweepSettings, parts: Sequence[tuple[Cell, Seeds]], starts: Starts, small: int
+) -> list[Training]:
     shape = parts[0][0].shape
     engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
     size = _trial_size(settings, shape, _count(parts))
     first = [min(size, _PACK)] * small if engine == "simd" else []
     return [
-        Training(cut, engine, on_gpu, settings.track_every, settings.box, each * _count(cut))
+        Training(
+            cut, engine, on_gpu, settings.track_every, settings.box, each * _count(cut), _among(starts, cut)
+        )
         for cut in _cut(parts, chain(first, repeat(size)))
     ]
+
+
+def _among(starts: Starts, parts: Sequence[tuple[Cell, Seeds]]) -> Starts:
+    return {(x, seed): starts[x, seed] for x, seeds in parts if x.train.origin for seed in seeds.tolist()}
 
 
 def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
@@ -137,7 +153,10 @@ def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
 
 def for_simd(job: Training, settings: SweepSettings) -> list[Training]:
     """A job of the `cuda` engine as jobs for the CPUs, with the same weight in the plan's progress."""
-    jobs, each = _trainings(replace(settings, engine="simd"), job.parts, 0), job.seconds / _count(job.parts)
+    jobs, each = (
+        _trainings(replace(settings, engine="simd"), job.parts, job.starts, 0),
+        job.seconds / _count(job.parts),
+    )
     return [replace(one, seconds=each * _count(one.parts)) for one in jobs]
 
 

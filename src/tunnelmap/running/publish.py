@@ -5,8 +5,9 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tunnelmap.analysis.stats.frames import has_alpha_axis
-from tunnelmap.analysis.stats.phases import phases
+from tunnelmap.analysis.stats.estimates import measure_means
+from tunnelmap.analysis.stats.frames import has_curves
+from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.study import Study, load
 from tunnelmap.tracking.panels import FIGURE, HEAT_MAPS
@@ -39,13 +40,15 @@ def publish(folder: Folder) -> tuple[Study, list[Path]]:
 def _figures(study: Study) -> Iterator[tuple[str, bytes]]:
     # With a read-only home it does fine on a temporary cache, but says so at length.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
+    from tunnelmap.analysis.figures.labels import in_file_name
     from tunnelmap.analysis.figures.rates_figure import rate_figures
     from tunnelmap.analysis.figures.study_plots import phase_figure
     from tunnelmap.analysis.figures.style import png
 
     for page, figure in enumerate(rate_figures(study.cells), 1):
         yield FIGURE if page == 1 else f"{FIGURE}-{page}", png(figure, 150)
-    if has_alpha_axis(study.networks):
-        diagram = phases(study.networks)
-        for rate, name in HEAT_MAPS.items():
-            yield name, png(phase_figure(diagram, rate, study.cells, managed=False), 200)
+    if has_curves(study.networks):
+        measures = list(measure_means(study.networks))[:MAX_MEASURES]
+        diagram = phases(study.networks, measures=measures)
+        for metric, name in (HEAT_MAPS | {x: f"phases-{in_file_name(x)}" for x in measures}).items():
+            yield name, png(phase_figure(diagram, metric, study.cells, managed=False), 200)

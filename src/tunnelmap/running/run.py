@@ -1,21 +1,23 @@
 """A sweep from its command line to its files."""
 
-import json
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from tunnelmap.checks import FaultError
-from tunnelmap.config.compose import composed, typed
+from tunnelmap.config.compose import Config
 from tunnelmap.running import terminal
 from tunnelmap.running.executors import cluster
+from tunnelmap.running.executors.execution import Execution, Task
 from tunnelmap.running.executors.identity import Identity, checked_nodes
+from tunnelmap.running.executors.local import LocalExecution
 from tunnelmap.running.executors.private_ray import private_ray
+from tunnelmap.running.measuring import Measuring, checked_measures
 from tunnelmap.running.plan import Cost, Plan, plan
 from tunnelmap.running.provenance import CommandRecord
 from tunnelmap.running.publish import publish, set_aside
@@ -24,28 +26,40 @@ from tunnelmap.running.settings import SweepSettings, checked
 from tunnelmap.running.tally import Tally
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.measures import Measure
 from tunnelmap.store.request import Seeds
-from tunnelmap.store.tables import COUNTED_FROM
+from tunnelmap.store.study import Study
+from tunnelmap.store.tables import COUNTED_FROM, measure_columns
 from tunnelmap.tracking.tracker import Tracker
 from tunnelmap.training.settings import Cell
 
 
-def sweep(arguments: Sequence[str]) -> None:
-    config = composed(arguments)
-    settings = checked(config, typed(arguments))
+class Result(NamedTuple):
+    settings: SweepSettings
+    study: Study
+    refinement: pd.DataFrame | None
+
+
+def sweep_of(config: Config) -> Result | None:
+    """A dry run has no result."""
+    settings, measures = checked(config), checked_measures(config.values["measures"])
     folder = Folder(settings.out)
     folder.check_usable()
     if settings.dry_run:
         work, _ = _survey(settings, folder, terminal.print_damage)
         terminal.print_plan(settings, work)
         terminal.print_dry_run(settings, work)
-        return
-    # JSON has no infinity, and α may be one.
-    config = json.loads(json.dumps(config), parse_constant=lambda name: str(float(name)))
+        return None
     with ExitStack() as stack:
-        cells, refinement = Run(settings, folder, stack).complete(config)
+        return Run(settings, folder, stack).complete(config.as_json(), measures)
+
+
+def print_result(result: Result) -> None:
+    (settings, study, refinement), folder = result, Folder(result.settings.out)
     own = pd.DataFrame(cell_columns(folder.cell(cell_key(cell))) for cell in settings.cells)
-    terminal.print_rates(cells.merge(own) if len(cells) else cells)
+    terminal.print_rates(
+        study.cells.merge(own) if len(study.cells) else study.cells, measure_columns(study.networks)
+    )
     if refinement is not None:
         terminal.print_refined(refinement)
     terminal.print_files(settings.out, settings.wandb_mode)
@@ -67,13 +81,14 @@ class _TrialsFailedError(FaultError):
 
 
 class Run:
-    """A cluster is joined and checked first, as the plan depends on it. A private Ray starts last."""
+    """A cluster is joined and checked first, as the plan depends on it. Any other workers start last."""
 
     def __init__(self, settings: SweepSettings, folder: Folder, stack: ExitStack) -> None:
         self._settings, self._folder, self._stack = settings, folder, stack
         self._identity = Identity.of(settings.cells)
         self._scratch: Path | None = None
-        self._private = ExitStack()
+        self._workers = ExitStack()
+        self._started: Execution | None = None
         self._nodes: list[dict[str, Any]] = []
         self._costs: list[Cost] = []
         self._done = 0
@@ -83,19 +98,20 @@ class Run:
             self._settings = settings.on_cluster(self._nodes)
             terminal.print_cluster(self._nodes)
 
-    def complete(self, config: dict[str, Any]) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        """Train and judge what is missing. Returns the study's cells, and any refined crossovers."""
+    def complete(self, config: dict[str, Any], measures: Sequence[Measure]) -> Result:
+        """Train, judge and measure what is missing."""
         settings, folder = self._settings, self._folder
         work, tally, tracker, record = self._begin(config)
         terminal.print_plan(settings, work)
         tracker.log_cells(tally.complete())
         refinement, failure = None, None
         try:
-            with self._private:
+            with self._workers:
                 self._execute(work, tally, tracker)
                 if settings.refinement:
                     refinement = refined(settings, folder, partial(self._add, tracker))
                     folder.write("refined.csv", refinement.to_csv(index=False).encode())
+                self._measure(measures)
         except _TrialsFailedError as error:
             failure = error
         study, figures = publish(folder)
@@ -103,12 +119,12 @@ class Run:
         record.add_costs(self._costs, self._done)
         if failure:
             raise failure
-        return study.cells, refinement
+        return Result(settings, study, refinement)
 
     def store(self, asked: dict[Cell, Seeds], config: dict[str, Any]) -> None:
         """Train and judge those of these networks that are missing, and write nothing but their record."""
         work, tally, tracker, record = self._begin(config, asked)
-        with self._private:
+        with self._workers:
             self._execute(work, tally, tracker)
         record.add_costs(self._costs, self._done)
 
@@ -138,21 +154,42 @@ class Run:
             self._costs.append(cost)
             progress.advance(seconds, cost.ended - cost.began, f"{tally.done:,} of {tally.total:,} networks")
 
+        for data, seeds in work.draws:
+            self._folder.keep_draws(data, seeds.tolist())
         if not work.jobs:
             return
-        settings = self._settings
-        with closing(terminal.Progress(work)) as progress:
-            self._scratch = self._scratch or self._private.enter_context(
-                private_ray(settings.workers, settings.gpus)
-            )
-            from tunnelmap.running.executors.execution import Execution
-
-            faults = Execution(settings, self._identity, self._scratch, on_shard).run(work)
+        with closing(terminal.Progress(work.seconds, "starting workers")) as progress:
+            faults = self._execution().run(work, on_shard)
         self._done += tally.done
         # Tune returns normally whatever became of its trials, so the shards say whether all is done.
         if tally.done < tally.total:
             raise _TrialsFailedError(
                 f"{tally.total - tally.done:,} networks are missing because trials kept failing "
-                f"({faults[0] if faults else 'Ray gave no cause'}); "
+                f"({faults[0] if faults else 'no cause was given'}); "
                 f"the rest are stored in {self._folder.path}"
             )
+
+    def _measure(self, measures: Sequence[Measure]) -> None:
+        if not measures or not (work := Measuring(self._folder, measures, self._settings.box)).tasks:
+            return
+
+        def store(task: Task, result: Any) -> None:
+            task.then(result)
+            progress.advance(task.seconds, 0, "measuring")
+
+        with closing(terminal.Progress(sum(task.seconds for task in work.tasks), "measuring")) as progress:
+            faults = self._execution().run_tasks(x._replace(then=partial(store, x)) for x in work.tasks)
+        work.warn(faults)
+
+    def _execution(self) -> Execution:
+        settings = self._settings
+        if self._started is None and settings.executor == "local":
+            self._started = self._workers.enter_context(closing(LocalExecution(settings, self._identity)))
+        elif self._started is None:
+            scratch = self._scratch or self._workers.enter_context(
+                private_ray(settings.workers, settings.gpus)
+            )
+            from tunnelmap.running.executors.on_ray import RayExecution
+
+            self._started = RayExecution(settings, self._identity, scratch)
+        return self._started

@@ -2,42 +2,33 @@
 
 import math
 import re
-from collections.abc import Callable, Collection
+from collections import Counter
 from dataclasses import dataclass, replace
-from functools import partial
-from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
-from tunnelmap import machine
-from tunnelmap.checks import InputError, canonical, checked_folder, choice, flag, number, shown, whole
-from tunnelmap.data.settings import FILE_SETTINGS, DataSettings
-from tunnelmap.graph.imported import as_import_path
+from tunnelmap import machine, schema
+from tunnelmap.checks import InputError, checked_folder, choice, shown
+from tunnelmap.config.cells import cells_of
+from tunnelmap.config.compose import Config
+from tunnelmap.config.grid import axes_in, shared
 from tunnelmap.machine import Card
-from tunnelmap.models.exchange import checked_half_width
-from tunnelmap.models.settings import ARGS, ModelSettings
+from tunnelmap.schema import MAX_NETWORKS, validated
 from tunnelmap.store.keys import cell_key
+from tunnelmap.store.origins import with_origins
 from tunnelmap.store.request import Request
 from tunnelmap.training.engines.choice import ENGINES, choose_engine, estimated_seconds, judging_seconds
-from tunnelmap.training.settings import MAX_EPOCHS, Cell, TrainSettings
+from tunnelmap.training.settings import Cell
 
-MAX_CELLS = 100_000
-MAX_NETWORKS = 5_000_000
-MAX_SEED = 2**53
 MAX_CORE_YEARS = 1
 MAX_TRACKED_EPOCHS = 2000
 MAX_PARTS = 10_000
+MAX_DRAWN_POINTS = 50_000_000
 _REFINED_WIDTH = 0.1
 _YEAR = 365 * 24 * 3600
 # What the driver with Ray's own processes, and what each worker, holds beside the libraries that all share.
 _DRIVER_BYTES, _WORKER_BYTES = 900 * 2**20, 600 * 2**20
 _MODEST_CARD = Card("", 40, 8 * 2**30)
-_USUAL_BLOCKS = dict.fromkeys(("eps", "delta", "alpha", "width", "inner_width")) | {
-    name: getattr(ModelSettings, name)
-    for name in ("depth", "batch_norm", "block", "activation", "input_layer")
-}
-
-Group = TypeVar("Group")
 
 
 class Refinement(NamedTuple):
@@ -62,6 +53,7 @@ class SweepSettings:
     device: str
     address: str
     most_workers: int | None
+    executor: str
     wandb_mode: str
     dry_run: bool
     refinement: Refinement | None
@@ -114,53 +106,45 @@ class SweepSettings:
         return training + judging_seconds(cell, self.track_every)
 
 
-def checked(config: dict[str, Any], typed: Collection[str] = ()) -> SweepSettings:
-    """`typed` has the settings that the command line names, even if it gives them their defaults."""
-    train = dict(config["train"])
-    engine, track_every = train.pop("engine"), train.pop("track_every")
-    if isinstance(track_every, list):
-        raise InputError("train.track_every cannot be an axis, as it does not change a network")
-    track_every = 0 if track_every is None else whole("train.track_every", track_every, 0, MAX_EPOCHS)
-    if isinstance(engine, list):
-        raise InputError(
-            "train.engine cannot be an axis, as it is no part of a network's identity; use two out= folders"
-        )
-    engine = choice("train.engine", engine, ("auto", *ENGINES))
-    groups = {"model": _with_args_spread(config["model"]), "train": train, "data": config["data"]}
-    first_seed = whole("first_seed", config["first_seed"], 0, MAX_SEED - MAX_NETWORKS)
-    seeds = whole("seeds", config["seeds"], 1, MAX_NETWORKS)
-    _check_size(groups, seeds)
-    _check_relevance(groups)
-    _check_reach(groups["model"], typed)
-    cells = _cells(groups)
-    if (
-        track_every
-        and (least := math.ceil(max(x.train.epochs for x in cells) / MAX_TRACKED_EPOCHS)) > track_every
-    ):
-        raise InputError(
-            f"train.track_every must be at least {least} for this many epochs, got {track_every}"
-        )
-    device = choice("device", config["device"], ("auto", "cpu", "cuda"))
-    if (engine, device) in (("simd", "cuda"), ("cuda", "cpu")):
+def checked(config: Config) -> SweepSettings:
+    values = shared(config.values)
+    run, train, cluster = (
+        validated(schema.Sweep, values),
+        validated(schema.Train, values),
+        validated(schema.Cluster, values),
+    )
+    engine, address = choice("train.engine", train.engine, ("auto", *ENGINES)), _address(cluster.address)
+    if (engine, run.device) in (("simd", "cuda"), ("cuda", "cpu")):
         where = "on the CPU" if engine == "simd" else "on a GPU"
-        raise InputError(f"train.engine={engine} runs {where}; with device={device} use train.engine=auto")
-    box, workers = config["verdict"]["box"], config["cluster"]["workers"]
-    part, parts = _part(config["shard"])
+        raise InputError(
+            f"train.engine={engine} runs {where}; with device={run.device} use train.engine=auto"
+        )
+    if address and run.executor != "ray":
+        raise InputError("cluster.address needs executor=ray")
+    if (count := math.prod(map(len, axes_in(config.values).values()))) * run.seeds > MAX_NETWORKS:
+        raise InputError(
+            f"a sweep may have at most {MAX_NETWORKS:,} networks, got {count:,} cells × {run.seeds:,} seeds"
+        )
+    out, (part, parts) = checked_folder("out", run.out), _part(run.shard)
+    seeds = range(run.first_seed, run.first_seed + run.seeds)
+    cells = with_origins(cells_of(config), seeds, out)
+    _check_storage(cells, run.seeds, train.track_every or 0)
     settings = SweepSettings(
         cells=cells,
-        seeds=range(first_seed, first_seed + seeds),
+        seeds=seeds,
         part=part,
         parts=parts,
-        box=None if box is None else canonical(checked_half_width("verdict.box", box)),
-        out=checked_folder("out", config["out"]),
+        box=validated(schema.Verdict, values).box,
+        out=out,
         engine=engine,
-        track_every=track_every,
-        device=device,
-        address=_address(config["cluster"]["address"]),
-        most_workers=None if workers is None else whole("cluster.workers", workers, 1, 2**20),
-        wandb_mode=choice("wandb.mode", config["wandb"]["mode"], ("offline", "online", "disabled")),
-        dry_run=flag("dry_run", config["dry_run"]),
-        refinement=_refinement(config, cells, parts),
+        track_every=train.track_every or 0,
+        device=run.device,
+        address=address,
+        most_workers=cluster.workers,
+        executor=run.executor,
+        wandb_mode=validated(schema.Wandb, values).mode,
+        dry_run=run.dry_run,
+        refinement=_refinement(run, config.values, cells, parts),
     )
     # Until a cluster is joined, its size is a guess.
     settings = (
@@ -168,27 +152,45 @@ def checked(config: dict[str, Any], typed: Collection[str] = ()) -> SweepSetting
         if settings.address
         else settings.on_this_machine()
     )
-    years = seeds * sum(map(settings.seconds_for, cells)) / _YEAR
+    years = run.seeds * sum(map(settings.seconds_for, cells)) / _YEAR
     if years > MAX_CORE_YEARS:
         raise InputError(f"this sweep needs about {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
     return settings
 
 
-def _refinement(config: dict[str, Any], cells: tuple[Cell, ...], parts: int) -> Refinement | None:
-    model, width = config["model"], config["refine_width"]
-    if config["refine"] is None:
-        if width is not None:
+def _check_storage(cells: tuple[Cell, ...], seeds: int, track_every: int) -> None:
+    least = math.ceil(max(cell.train.epochs for cell in cells) / MAX_TRACKED_EPOCHS)
+    if 0 < track_every < least:
+        raise InputError(
+            f"train.track_every must be at least {least} for this many epochs, got {track_every}"
+        )
+    sizes = {(cell.data.content, cell.data.args): cell.data.size for cell in cells if cell.data.function}
+    if (points := seeds * sum(sizes.values())) > MAX_DRAWN_POINTS:
+        raise InputError(
+            f"a study keeps the points that data._target_ draws, "
+            f"at most {MAX_DRAWN_POINTS:,} a sweep, got {points:,}"
+        )
+
+
+def _refinement(
+    run: schema.Sweep, values: dict[str, Any], cells: tuple[Cell, ...], parts: int
+) -> Refinement | None:
+    if run.refine is None:
+        if run.refine_width is not None:
             raise InputError("refine_width needs refine=alpha")
         return None
-    choice("refine", config["refine"], ("alpha",))
-    if model["alpha"] is None or len({cell.model.alpha for cell in cells} - {0, math.inf}) < 2:
+    inside = [cell for cell in cells if 0 < cell.model.alpha < math.inf]
+    if values["model.alpha"] is None or len({cell.model.alpha for cell in inside}) < 2:
         raise InputError(
             "refine=alpha needs model.alpha as an axis with at least two values between 0 and inf"
         )
     if parts > 1:
         raise InputError("refine=alpha cannot run in parts; merge them, then refine in the merged folder")
-    held = next((name for name in ("eps", "delta") if model[name] is not None), None)
-    return Refinement(held, number("refine_width", _REFINED_WIDTH if width is None else width, 0.01, 1))
+    held = next((name for name in ("eps", "delta") if values[f"model.{name}"] is not None), None)
+    moving = dict.fromkeys({"eps", "delta"} - {held}, 1.0)
+    if min(Counter(replace(x, model=replace(x.model, **moving)) for x in inside).values()) < 2:  # type: ignore[arg-type]
+        raise InputError("refine=alpha needs cells that differ in α alone, but another setting follows α")
+    return Refinement(held, run.refine_width or _REFINED_WIDTH)
 
 
 def _part(given: object) -> tuple[int, int]:
@@ -213,88 +215,3 @@ def _address(given: object) -> str:
             f"cluster.address must be auto or the head's host:port, as head:6379, got {shown(given)}"
         )
     return f"{match[1]}:{match[2] or 6379}"
-
-
-def _axis(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-def _with_args_spread(model: dict[str, Any]) -> dict[str, Any]:
-    """Each of a class's arguments as a setting of its own, so that it can be an axis."""
-    if not isinstance(args := model["args"] or {}, dict):
-        raise InputError(f"model.args takes names, as in model.args.hidden=8, got {shown(args)}")
-    return {name: x for name, x in model.items() if name != "args"} | {
-        f"{ARGS}{k}": x for k, x in args.items()
-    }
-
-
-def _check_reach(model: dict[str, Any], typed: Collection[str]) -> None:
-    """A setting that is given must reach a user's class, or some other model of the sweep."""
-    given = [name for name, x in _USUAL_BLOCKS.items() if model[name] != x or f"model.{name}" in typed]
-    given = [name for name in given if model[name] is not None]
-    if None not in _axis(model["_target_"]):
-        for name in given:
-            raise InputError(
-                f"model.{name} does not reach model._target_, which is built with model.args alone"
-                + f"; give model.args.{name}" * (name != "block")
-            )
-        return
-    paths = [path for path in map(as_import_path, _axis(model["block"])) if path]
-    if not paths and _axis(model["_target_"]) == [None]:
-        for name in (name for name in model if name.startswith(ARGS)):
-            raise InputError(f"model.{name} needs a class of your own as model.block or model._target_")
-    if len(paths) == len(_axis(model["block"])):
-        from tunnelmap.models.building import named_by, own_class
-
-        named = set().union(*(named_by(own_class(path)) for path in paths))
-        for name in sorted({"batch_norm", "activation"} & set(given) - named):
-            raise InputError(f"model.{name} is given, but the constructor of {paths[0]} does not name {name}")
-
-
-def _check_size(groups: dict[str, dict[str, Any]], seeds: int) -> None:
-    lengths = {
-        f"{group}.{name}": len(_axis(value))
-        for group, values in groups.items()
-        for name, value in values.items()
-    }
-    for name, length in lengths.items():
-        if length == 0:
-            raise InputError(f"{name} is an empty axis; give it at least one value")
-    cells = math.prod(lengths.values())
-    if cells > MAX_CELLS:
-        raise InputError(f"a sweep may have at most {MAX_CELLS:,} cells, got {cells:,}")
-    if cells * seeds > MAX_NETWORKS:
-        raise InputError(
-            f"a sweep may have at most {MAX_NETWORKS:,} networks, got {cells:,} cells × {seeds:,} seeds"
-        )
-
-
-def _check_relevance(groups: dict[str, dict[str, Any]]) -> None:
-    """A setting that no cell would use is a mistake."""
-    model, data = groups["model"], groups["data"]
-    names = _axis(data["name"])
-    if model["inner_width"] is not None and "canonical" not in _axis(model["block"]):
-        raise InputError("model.inner_width needs model.block=canonical; model.inner_width=null unsets it")
-    if model["solver_steps"] is not None and "ode" not in _axis(model["kind"]):
-        raise InputError("model.solver_steps needs model=ode")
-    if data["dim"] is not None and "ball" not in names:
-        raise InputError("data.dim needs data=ball")
-    for name in FILE_SETTINGS:
-        if data[name] is not None and "file" not in names:
-            raise InputError(f"data.{name} needs data=file")
-
-
-def _distinct(values: dict[str, Any], check: Callable[[dict[str, Any]], Group]) -> list[Group]:
-    """The product of a group's axes. Spellings of the same number fall together."""
-    combinations = product(*map(_axis, values.values()))
-    return list(dict.fromkeys(check(dict(zip(values, each, strict=True))) for each in combinations))
-
-
-def _cells(groups: dict[str, dict[str, Any]]) -> tuple[Cell, ...]:
-    trainings = _distinct(groups["train"], TrainSettings.checked)
-    return tuple(
-        Cell.checked(model, train, data)
-        for data in _distinct(groups["data"], DataSettings.checked)
-        for model in _distinct(groups["model"], partial(ModelSettings.checked, dim=data.dim))
-        for train in trainings
-    )

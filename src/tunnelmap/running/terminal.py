@@ -18,7 +18,7 @@ from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.merge import Gaps
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
-from tunnelmap.training.engines.choice import beyond_simd
+from tunnelmap.training.engines.choice import ENGINES, fused_engine
 
 _MAX_ROWS = 40
 _MAX_NOTES = 3
@@ -36,8 +36,8 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     line += f", {stale:,} to judge again" if stale else ""
     print(line, flush=True)
     if settings.engine == "auto":
-        for lack in islice(filter(None, dict.fromkeys(map(beyond_simd, settings.cells))), _MAX_NOTES):
-            fused = "cuda" if settings.gpus else "simd"
+        fused = fused_engine(settings.gpus > 0)
+        for lack in islice(filter(None, dict.fromkeys(map(ENGINES[fused].lack, settings.cells))), _MAX_NOTES):
             print(
                 f"note: some cells train on the slower torch engine, since {fused} needs {lack}", flush=True
             )
@@ -45,7 +45,7 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     reasons = {x.name if x.is_general else x.activation: x.blueprint.reason for x in models if x.blueprint}
     for name, reason in islice(((name, reason) for name, reason in reasons.items() if reason), _MAX_NOTES):
         print(f"note: the verdicts on {name} are sampled and not proved, since {reason}", flush=True)
-    for data in {cell.data.content: cell.data for cell in settings.cells}.values():
+    for data in islice({cell.data.content: cell.data for cell in settings.cells}.values(), _MAX_ROWS):
         if data.table:
             print(_described(data, data.table), flush=True)
 
@@ -72,12 +72,15 @@ def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
 class Progress:
     """A bar of estimated seconds, so that the time left allows for deeper networks to come."""
 
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, seconds: float, description: str) -> None:
+        # A notebook shows the error stream in red.
+        in_notebook = "ipykernel" in sys.modules
         self._bar = tqdm(
-            total=_ticks(plan.seconds),
-            desc="starting workers",
+            total=_ticks(seconds),
+            desc=description,
             bar_format="{percentage:3.0f}% |{bar:30}| {desc}, {remaining} left",
-            mininterval=0.1 if sys.stderr.isatty() else 10,
+            file=sys.stdout if in_notebook else sys.stderr,
+            mininterval=0.1 if in_notebook or sys.stderr.isatty() else 10,
             miniters=0,
             smoothing=0,
         )
@@ -151,7 +154,7 @@ def print_files(out: Path, wandb_mode: str) -> None:
     print("", *(f"{label:9} {out / name}" for label, name in files.items()), sep="\n")
 
 
-def print_rates(cells: pd.DataFrame) -> None:
+def print_rates(cells: pd.DataFrame, measures: list[str]) -> None:
     if cells.empty:
         return
     table = _named(cells)
@@ -164,6 +167,8 @@ def print_rates(cells: pd.DataFrame) -> None:
         table[f"{rate} [95%]"] = [
             "-" if pd.isna(x) else f"{x:.2f} [{low:.2f}, {high:.2f}]" for x, low, high in intervals
         ]
+    for name in measures[:_MAX_NOTES]:
+        table[f"mean {name}"] = cells[name].map("{:.3g}".format)
     print(f"\n{table.head(_MAX_ROWS).to_string(index=False)}")
     if len(table) > _MAX_ROWS:
         print(f"... and {_counted(len(table) - _MAX_ROWS, 'more cell')} in cells.csv")

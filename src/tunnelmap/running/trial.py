@@ -7,29 +7,33 @@ from tunnelmap.running.plan import Cost, Training
 from tunnelmap.store.keys import cell_key
 from tunnelmap.training.engines.self_check import self_check_failure
 from tunnelmap.training.ensemble import Ensemble
-from tunnelmap.training.lightning import fit
+from tunnelmap.training.fitting import Fitter
 from tunnelmap.training.settings import Member
 
 
-def run_job(job: Training) -> tuple[bytes, Cost] | Unjudged | str:
+def run_job(job: Training, fit: Fitter) -> tuple[bytes, Cost] | Unjudged | str:
     """A GPU leaves the verdicts to other workers and trains on, or says why its kernel cannot be trusted."""
     if job.engine == "cuda" and (cause := self_check_failure(job.parts[0][0].shape, "cuda")):
         return cause
-    return trained(job) if job.on_gpu else assess(trained(job))
+    return trained(job, fit) if job.on_gpu else assess(trained(job, fit))
 
 
-def trained(job: Training) -> Unjudged:
+def trained(job: Training, fit: Fitter) -> Unjudged:
     started = time.time()
-    members = [Member(cell, int(seed)) for cell, seeds in job.parts for seed in seeds]
+    members = [
+        Member(cell, seed, job.starts.get((cell, seed)))
+        for cell, seeds in job.parts
+        for seed in seeds.tolist()
+    ]
     members.sort(key=lambda member: member.seed)
     keys = {cell: cell_key(cell) for cell, _ in job.parts}
     ensemble = Ensemble(members)
-    starts = ensemble.weights.detach().numpy().T.copy()
+    starts = ensemble.weights.T.copy()
     clock = time.perf_counter if job.on_gpu else time.process_time
     began = clock()
     snapshots = fit(ensemble, job.engine, job.on_gpu, job.track_every)
     seconds = clock() - began
-    weights = ensemble.weights.detach().numpy().T.copy()
+    weights = ensemble.weights.T.copy()
     rows = [
         {
             "cell": keys[cell],
@@ -37,10 +41,10 @@ def trained(job: Training) -> Unjudged:
             "engine": job.engine,
             "track_every": job.track_every,
             "weights": weights[index],
-            "initial_weights": starts[index] if cell.model.is_general else None,
+            "initial_weights": starts[index] if cell.model.is_general or cell.train.origin else None,
             "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
             or None,
         }
-        for index, (cell, seed) in enumerate(members)
+        for index, (cell, seed, _) in enumerate(members)
     ]
-    return Unjudged(rows, [cell for cell, _ in members], job.box, started, seconds)
+    return Unjudged(rows, [cell for cell, _, _ in members], job.box, started, seconds)

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -16,10 +17,11 @@ from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
 from tunnelmap.checks import FaultError, InputError, shown
+from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
 from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
 from tunnelmap.models.settings import Blueprint
-from tunnelmap.store import blueprints, shards
+from tunnelmap.store import blueprints, draws, shards
 from tunnelmap.store.keys import cell_of
 from tunnelmap.store.request import Seeds
 from tunnelmap.training.settings import Cell
@@ -37,6 +39,7 @@ class Folder:
         self.shards = path / "shards"
         self._tables: dict[str, Table] = {}
         self._blueprints: dict[str, Blueprint] = {}
+        self._lists: dict[str, Any] | None = None
 
     def manifest(self) -> dict[str, Any]:
         try:
@@ -66,6 +69,7 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        self._lists = None
         lock = FileLock(self.path / _LOCK, timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
@@ -84,8 +88,10 @@ class Folder:
 
     def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
-        activations, models = self._listed("activations"), self._listed("models")
+        activations, models, origins = (dict(self._listed(x)) for x in ("activations", "models", "origins"))
         for cell in cells:
+            if cell.train.origin:
+                origins[cell.train.origin] = cell.train.start_from
             if cell.model.path:
                 models[cell.model.graph] = cell.model.path
             if cell.model.blueprint and not (self.path / (file := blueprints.file_name(cell))).exists():
@@ -98,15 +104,18 @@ class Folder:
         if self.manifest_path.exists() and self.manifest().get("box") != box:
             # It derives from the shards, and its crossovers are those of the other box.
             (self.path / "refined.csv").unlink(missing_ok=True)
-        self.write_manifest(box, activations, models)
+        self.write_manifest(box, activations=activations, models=models, origins=origins)
 
-    def write_manifest(
-        self, box: float | None, activations: dict[str, list[float]], models: dict[str, str]
-    ) -> None:
-        """`models` has the import path under which each digest of a user's class was last swept."""
-        self.write_json(
-            "study.json", {"format": FORMAT, "box": box, "activations": activations, "models": models}
-        )
+    def write_manifest(self, box: float | None, **lists: dict[str, Any]) -> None:
+        """`models` and `origins` have the path under which each digest was last swept."""
+        self.write_json("study.json", {"format": FORMAT, "box": box, **lists})
+        self._lists = None
+
+    def keep_draws(self, data: DataSettings, seeds: Iterable[int]) -> None:
+        """The points that the user's function draws for these seeds, which also checks them."""
+        for seed in seeds:
+            if not (self.path / (name := draws.file_name(data, seed))).exists():
+                self.write(name, draws.encode(data.rows(seed)))
 
     def check_activation(self, name: str) -> None:
         """The user's function must still be the one that the stored networks were trained with."""
@@ -118,13 +127,21 @@ class Folder:
             )
 
     def _listed(self, key: str) -> dict[str, Any]:
-        return dict(self.manifest().get(key, {})) if self.manifest_path.exists() else {}
+        if self._lists is None:
+            self._lists = self.manifest() if self.manifest_path.exists() else {}
+        return self._lists.get(key, {})  # type: ignore[no-any-return]
 
     def cell(self, key: str) -> Cell:
         return self.as_stored(cell_of(key))
 
     def as_stored(self, cell: Cell) -> Cell:
-        """The cell with what the study keeps of its data file and of its model."""
+        """The cell with what the study keeps of its data, its model and its origin."""
+        if (origin := cell.train.origin) and not cell.train.start_from:
+            cell = replace(
+                cell, train=replace(cell.train, start_from=self._listed("origins").get(origin, origin))
+            )
+        if cell.data.data_set.drawn_by_the_user and not cell.data.function:
+            cell = replace(cell, data=replace(cell.data, kept=partial(draws.read, self.path, cell.data)))
         return self._with_stored_blueprint(self._with_stored_table(cell))
 
     def _with_stored_blueprint(self, cell: Cell) -> Cell:
@@ -168,17 +185,17 @@ class Folder:
     @contextmanager
     def writing(self, name: str) -> Iterator[BinaryIO]:
         target = self.path / name
-        partial = target.with_name(_PARTIAL)
+        unfinished = target.with_name(_PARTIAL)
         try:
             target.parent.mkdir(exist_ok=True)
-            with partial.open("wb") as file:
+            with unfinished.open("wb") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
-            partial.replace(target)
+            unfinished.replace(target)
         except OSError as error:
             with suppress(OSError):
-                partial.unlink()
+                unfinished.unlink()
             raise FaultError(
                 f"cannot write {target}: {error.strerror or error}. What is stored is safe; "
                 "mend that, and run the same command again"
@@ -240,9 +257,15 @@ def _compact(table: pa.Table) -> pa.Table:
 
 def taken(records: pd.DataFrame, rows: NDArray[np.int64]) -> pd.DataFrame:
     """These rows of a frame, which is emptied column by column so that it is never held twice."""
-    return pd.DataFrame(
-        {name: records.pop(name).array.take(rows) for name in list(records.columns)}, copy=False
-    )
+    columns = emptied(records)
+    return pd.DataFrame({name: columns.pop(name).array.take(rows) for name in list(columns)}, copy=False)
+
+
+def emptied(frame: pd.DataFrame) -> "dict[Any, pd.Series[Any]]":
+    """Its columns, each of which is freed once it is taken out."""
+    columns = dict(frame.items())
+    frame.drop(columns=frame.columns, inplace=True)
+    return columns
 
 
 def seeds_by_cell(records: pd.DataFrame) -> dict[str, Seeds]:

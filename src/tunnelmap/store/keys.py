@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from tunnelmap.checks import InputError, shown
+from tunnelmap.data.sets import data_sets
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.proofs.outcome import Outcome
@@ -18,17 +19,16 @@ from tunnelmap.training.settings import Cell, TrainSettings
 _LONGEST_TEXT = 60
 # An empty text would come back from cells.csv as NaN, which pandas drops from groups.
 _UNSET = "none"
+_ANY_LENGTH = ("init_weights", "anchors")
+# The columns with the JSON text of a group's arguments.
+_ARGUMENTS = {"model": "args", "data": "data_args"}
+# These sum up the user's code or another cell, and say nothing to a reader.
+DIGESTS = ["args", "graph", "data_args", "origin"]
 
 
 def cell_key(cell: Cell) -> str:
     """The settings that differ from their original defaults, so that a new setting orphans no network."""
-    changed = {
-        f"{group}.{field.name}": getattr(settings, field.name)
-        for group, settings in vars(cell).items()
-        for field in fields(settings)
-        if field.compare and getattr(settings, field.name) != field.default
-    }
-    return json.dumps(changed, sort_keys=True, separators=(",", ":"))
+    return json.dumps(cell.changed, sort_keys=True, separators=(",", ":"))
 
 
 def cell_of(key: str) -> Cell:
@@ -38,9 +38,10 @@ def cell_of(key: str) -> Cell:
         for name, value in json.loads(key).items():
             group, _, setting = name.partition(".")
             groups[group][setting] = value
-        return Cell(
-            ModelSettings(**groups["model"]), TrainSettings(**groups["train"]), DataSettings(**groups["data"])
-        )
+        data = DataSettings(**groups["data"])
+        if data.name not in data_sets():
+            raise KeyError(data.name)
+        return Cell(ModelSettings(**groups["model"]), TrainSettings(**groups["train"]), data)
     except (KeyError, TypeError):
         raise InputError(
             f"the study has settings from a newer release, {shown(key)}; upgrade tunnelmap"
@@ -48,23 +49,21 @@ def cell_of(key: str) -> Cell:
 
 
 def cell_columns(cell: Cell) -> dict[str, Any]:
-    """Every setting under its last name. `settings_frame` adds a column for each of a class's arguments."""
+    """Every setting under its last name. `settings_frame` adds a column for each of the user's arguments."""
     data, model = cell.data, cell.model
-    columns = {
-        "data": data.name,
-        "alpha": model.alpha,
-        **{field.name: getattr(model, field.name) for field in fields(model) if field.compare},
-        "block": model.name,
-        "init_weights": _shortened(model.init_weights),
-        "args": model.args or _UNSET,
-        "graph": model.graph or _UNSET,
-        **vars(cell.train),
-        "train_size": data.train_size,
-        "dim": data.dim,
-        "file": data.table.name if data.table else _UNSET,
-        "content": data.content or _UNSET,
-        "anchors": _shortened(data.anchors),
-    }
+    columns = {"data": data.name, "alpha": model.alpha}
+    for group, settings in vars(cell).items():
+        for name in (field.name for field in fields(settings) if field.compare):
+            value = getattr(settings, name)
+            if name == "content":
+                columns["file"] = _UNSET
+            if name == "args":
+                columns[_ARGUMENTS[group]] = value or _UNSET
+            elif name != "name":
+                columns[name] = _shortened(value) if name in _ANY_LENGTH else _UNSET if value == "" else value
+    columns |= {"block": model.name, "start_from": cell.train.start_from or _UNSET}
+    if data.table:
+        columns["data" if data.data_set.drawn_by_the_user else "file"] = data.table.name
     return columns | _of_a_whole_model(model) if model.block == WHOLE else columns
 
 
@@ -88,35 +87,45 @@ def _stands_for_setting(name: str, value: object) -> bool:
 
 
 def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
-    """A row for each cell. An argument whose name is taken by another column gets the prefix `args_`."""
-    rows, arguments = [], []
-    for cell in cells:
-        rows.append(cell_columns(cell))
-        given = json.loads(cell.model.args or "{}").items()
-        own = {
-            name: x for name, x in given if not (cell.model.block == WHOLE and _stands_for_setting(name, x))
-        }
-        arguments.append({f"args_{name}" if _is_taken(name) else name: x for name, x in own.items()})
-    frame = pd.DataFrame(rows)
-    for name in sorted({name for each in arguments for name in each}):
-        values = [each.get(name, _UNSET) for each in arguments]
+    """A row for each cell."""
+    cells = list(cells)
+    frame = pd.DataFrame(map(cell_columns, cells))
+    columns, arguments = _argument_columns(frame), list(map(_own_arguments, cells))
+    for key in sorted({key for each in arguments for key in each}):
+        values = [each.get(key, _UNSET) for each in arguments]
         is_uniform = any({type(x) for x in values} <= kinds for kinds in ({int, float}, {bool}))
-        frame[name] = (
+        frame[columns[key]] = (
             values if is_uniform else [x if isinstance(x, str) and x else json.dumps(x) for x in values]
         )
     return frame
 
 
-def _is_taken(name: str) -> bool:
-    return name in _TAKEN or name.endswith(("_low", "_high")) or name.startswith("args_")
+def _own_arguments(cell: Cell) -> dict[tuple[str, str], Any]:
+    """By the column of their text and their name, without those that stand for a setting."""
+    return {
+        (text, name): value
+        for group, text in _ARGUMENTS.items()
+        for name, value in json.loads(getattr(cell, group).args or "{}").items()
+        if not (group == "model" and cell.model.block == WHOLE and _stands_for_setting(name, value))
+    }
+
+
+def _argument_columns(frame: pd.DataFrame) -> dict[tuple[str, str], str]:
+    """An argument whose name is taken by another column gets the prefix `args_` or `data_args_`."""
+    columns: dict[tuple[str, str], str] = {}
+    for text in (text for text in _ARGUMENTS.values() if text in frame):
+        for name in sorted({name for x in frame[text].unique() if x != _UNSET for name in json.loads(x)}):
+            columns[text, name] = f"{text}_{name}" if is_taken(name) or name in columns.values() else name
+    return columns
+
+
+def is_taken(name: str) -> bool:
+    return name in _TAKEN or name.endswith(("_low", "_high")) or name.startswith(("args_", "data_args_"))
 
 
 def setting_columns(frame: pd.DataFrame) -> list[str]:
-    """Those of a frame's columns that are settings, or arguments of a class."""
-    texts = frame["args"].unique() if "args" in frame else ()
-    names = sorted({name for text in texts if text != _UNSET for name in json.loads(text)})
-    arguments = [f"args_{name}" if _is_taken(name) else name for name in names]
-    return [name for name in (*CELL_COLUMNS, *arguments) if name in frame]
+    """Those of a frame's columns that are settings, or arguments of the user's code."""
+    return [name for name in (*CELL_COLUMNS, *_argument_columns(frame).values()) if name in frame]
 
 
 def _shortened(text: str) -> str:

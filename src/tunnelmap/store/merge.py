@@ -12,7 +12,7 @@ import numpy as np
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.imported import is_same
-from tunnelmap.store import blueprints, shards
+from tunnelmap.store import blueprints, measures, shards
 from tunnelmap.store.folder import Folder, read_table, seeds_by_cell
 from tunnelmap.store.request import Request, Seeds
 
@@ -30,7 +30,8 @@ class Gaps:
 def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     """Refuses folders whose rows would not mean the same."""
     box, activations = folders[0].manifest().get("box"), dict[str, list[float]]()
-    models, graphs = dict[str, str](), dict[str, bytes]()
+    models, origins, graphs = dict[str, str](), dict[str, str](), dict[str, bytes]()
+    digests: dict[str, str] = {}
     for folder in folders:
         manifest = folder.manifest()
         if manifest.get("box") != box:
@@ -42,16 +43,29 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
             if not is_same(activations.setdefault(name, values), values):
                 raise InputError(f"{folder.path} used another {name} than the folders before it")
         models |= manifest.get("models", {})
+        origins |= manifest.get("origins", {})
+        for measure, _, _ in measures.files_in(folder.path):
+            if digests.setdefault(measure.name, measure.digest) != measure.digest:
+                raise InputError(
+                    f"{folder.path} has another measure {measure.name} than the folders before it; "
+                    "run the sweep of one again with the other's"
+                )
         for path in folder.path.glob("graphs/[!.]*.jsonl"):
             content = blueprints.encode(blueprints.read(path))
             if graphs.setdefault(path.name, content) != content:
                 raise InputError(f"{path} is another graph than the folders before it have for that model")
-    return {"box": box, "activations": activations, "models": models}
+    return {"box": box, "activations": activations, "models": models, "origins": origins}
 
 
 def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None]) -> None:
     """Shards go last, so that an interrupted merge leaves a study that opens."""
-    patterns = ("data/[!.]*.parquet", "graphs/[!.]*.jsonl", "commands/[!.]*.json")
+    patterns = (
+        "data/[!.]*.parquet",
+        "graphs/[!.]*.jsonl",
+        "commands/[!.]*.json",
+        "draws/[!.]*.npz",
+        "measures/[!.]*.parquet",
+    )
     for path in (path for pattern in patterns for path in source.path.glob(pattern)):
         if not (target.path / (name := f"{path.parent.name}/{path.name}")).exists():
             try:

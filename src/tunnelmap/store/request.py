@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.training.settings import Cell
-
 Seeds = NDArray[np.int64]
+Owner = TypeVar("Owner")
 
 
 @dataclass(frozen=True)
@@ -48,9 +47,9 @@ class Request:
         return cls(tuple(map(str, value["cells"])), range(*value["seeds"]), max(1, int(value["parts"])))
 
 
-def united(asked: Iterable[tuple[Cell, range]]) -> dict[Cell, Seeds]:
-    """The seeds of each cell, which may be asked for more than once."""
-    seeds: dict[Cell, Seeds] = {}
+def united(asked: Iterable[tuple[Owner, range | Seeds]]) -> dict[Owner, Seeds]:
+    """The seeds of each cell, or the like, which may be asked for more than once."""
+    seeds: dict[Owner, Seeds] = {}
     for cell, each in asked:
         seeds[cell] = np.union1d(seeds.get(cell, np.array(each)), np.array(each))
     return seeds

@@ -51,7 +51,7 @@ SCHEMA = pa.schema(
             if (condition, part) != (WAISTS, "_block")
         ),
         _WEIGHTS,
-        # Only for a model that is not the paper's, whose start could not be drawn again without its code.
+        # Only where the start could not be drawn again without the user's code, or without another study.
         ("initial_weights", pa.list_(pa.float32())),
         ("history", pa.list_(pa.struct([("epoch", pa.int64()), *_STATE, _WEIGHTS]))),
     ]

@@ -1,8 +1,9 @@
 """A stored study, as users open it."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from numbers import Real
 from pathlib import Path
 
@@ -10,39 +11,67 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.measures import with_measures
+from tunnelmap.training.settings import Cell
 
 
 class Study:
-    """The contents of a study folder at the time of `load`."""
+    """The contents of a study folder at the time of `load`.
+
+    Args:
+        path: The folder, as for `load`.
+
+    Raises:
+        InputError: As for `load`.
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = Folder(Path(path).expanduser().absolute())
-        self._table = tables.with_settings(
-            self._folder.records(self._folder.manifest().get("box")), self._folder.cell
-        )
+        self._folder = folder = Folder(Path(path).expanduser().absolute())
+        table = tables.with_settings(folder.records(folder.manifest().get("box")), folder.cell)
+        self._table = with_measures(table, folder.path)
 
     @cached_property
     def networks(self) -> pd.DataFrame:
-        """One row a network."""
+        """A frame with one row for each network: its settings, seed, verdict, scores and measures."""
         return self._table.drop(columns=["shard", "row", "current"])
 
     @cached_property
     def cells(self) -> pd.DataFrame:
-        """One row a cell."""
+        """A frame with one row for each cell: its settings, counts, rates and the means of its measures."""
         return tables.cell_table(self._table)
 
     def network(self, **columns: object) -> Network:
-        """The one network whose row has these values, as in `network(alpha=0.1, depth=10, seed=3)`."""
-        row = self._row(columns)
-        (network,) = self._networks(row, [row])
+        """Get one trained network, as in `study.network(alpha=0.1, depth=10, seed=3)`.
+
+        Args:
+            **columns: Values of any columns of `networks` that together pick one row.
+
+        Returns:
+            The network, with its domain, its goal and its training points.
+
+        Raises:
+            InputError: No row has these values, or several have. The message lists the values to choose from.
+        """
+        (network,) = networks_of(self._folder, [self._row(columns)])
         return network
 
     def history(self, **columns: object) -> pd.DataFrame:
-        """One row for each tracked epoch of a network: its verdict, its losses and the `network` itself."""
+        """Follow one network through its training.
+
+        Args:
+            **columns: As for `network`.
+
+        Returns:
+            A row for each tracked epoch, with the verdict, the losses and the `network` itself.
+
+        Raises:
+            InputError: The columns do not pick one row, or its sweep had no `train.track_every`.
+        """
         row = self._row(columns)
         if not row["history"]:
             raise InputError(
@@ -50,15 +79,8 @@ class Study:
             )
         steps = pd.DataFrame(row["history"]).drop(columns="weights")
         numbers = steps.columns.drop(["epoch", "outcome", "method", "boxes"])
-        networks = pd.Series(self._networks(row, row["history"]))
+        networks = pd.Series(networks_of(self._folder, [row | step for step in row["history"]]))
         return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
-
-    def _networks(self, row: shards.Row, states: list[shards.Row]) -> list[Network]:
-        cell = self._folder.cell(row["cell"])
-        if not (cell.model.blueprint and cell.model.blueprint.graph):
-            self._folder.check_activation(cell.model.activation)
-        data = cell.data.training_data(row["seed"])
-        return [replace(shards.network_of(state, cell, row["box"]), data=data) for state in states]
 
     def _row(self, columns: dict[str, object]) -> shards.Row:
         chosen = np.ones(len(self._table), bool)
@@ -82,8 +104,36 @@ class Study:
 
 
 def load(path: str | os.PathLike[str]) -> Study:
-    """Open a study folder, finished or not."""
+    """Open a study, finished or not. This runs none of the code that the study names.
+
+    Args:
+        path: The folder that a sweep of any release wrote, its `out`.
+
+    Returns:
+        The study as it is now.
+
+    Raises:
+        InputError: The folder is no study, is from a newer release, or has a damaged file.
+    """
     return Study(path)
+
+
+def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
+    """For rows of its shards, with their training points."""
+
+    @cache
+    def cell_at(key: str) -> Cell:
+        cell = folder.cell(key)
+        if not (cell.model.blueprint and cell.model.blueprint.graph):
+            folder.check_activation(cell.model.activation)
+        return cell
+
+    points = cache(DataSettings.training_data)
+    return [
+        replace(shards.network_of(row, cell, row["box"]), data=points(cell.data, row["seed"]))
+        for row in rows
+        for cell in [cell_at(row["cell"])]
+    ]
 
 
 def rows_with(networks: pd.DataFrame, name: str, value: object) -> pd.DataFrame:

@@ -8,8 +8,9 @@ import pandas as pd
 
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
 from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS, WAISTS
-from tunnelmap.store.folder import taken
-from tunnelmap.store.keys import setting_columns, settings_frame
+from tunnelmap.store.folder import emptied
+from tunnelmap.store.keys import DIGESTS, setting_columns, settings_frame
+from tunnelmap.store.shards import SCHEMA
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]
@@ -18,8 +19,9 @@ COUNTED_FROM = ["outcome", "method", *CONDITIONS, WAISTS]
 Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
 _DEPENDENT = ("content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
-# These sum up a user's class, and say nothing to a reader.
-_DIGESTS = ["args", "graph"]
+_SORTED_LAST = ("content", *DIGESTS)
+# Where two settings follow each other, the one that is earlier here is taken to lead.
+_LEADING = ("depth", "width", "dim", "alpha")
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
@@ -29,12 +31,12 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
     """
     keys = records["cell"].cat
     settings = settings_frame([cell_of(key) for key in keys.categories] or [Cell()])
-    ranks = np.argsort(settings.sort_values(sorted(settings.columns, key=_DIGESTS.__contains__)).index)
-    records = taken(records, np.lexsort((records["seed"], records["box"], ranks[keys.codes])))
-    codes = records.pop("cell").cat.codes.to_numpy()
+    ranks = np.argsort(settings.sort_values(sorted(settings.columns, key=_SORTED_LAST.__contains__)).index)
+    order = np.lexsort((records["seed"], records["box"], ranks[keys.codes]))
+    codes, stored = keys.codes.to_numpy()[order], emptied(records)
     columns = {name: values.array.take(codes) for name, values in settings.items()}
-    for name in dict.fromkeys(["box", "seed", *records]):
-        values = records.pop(name)
+    for name in dict.fromkeys(["box", "seed", *(name for name in stored if name != "cell")]):
+        values = stored.pop(name).take(order)
         if values.dtype == "category" and name != "shard":
             columns[name] = values.cat.categories.astype(str).array.take(
                 values.cat.codes.to_numpy(), allow_fill=True
@@ -45,9 +47,17 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
-    names = sorted(setting_columns(networks), key=_DIGESTS.__contains__)
-    counts = indicators(networks).groupby([networks[name] for name in names]).sum()
-    return with_rates(counts).reset_index()
+    names = sorted(setting_columns(networks), key=_SORTED_LAST.__contains__)
+    groups = networks.groupby(names).ngroup().to_numpy()
+    settings = networks[names].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    table = with_rates(indicators(networks).groupby(groups).sum())
+    return pd.concat([settings, table, networks[measure_columns(networks)].groupby(groups).mean()], axis=1)
+
+
+def measure_columns(networks: pd.DataFrame) -> list[str]:
+    """Those of a study's columns that come from the user's measures."""
+    known = {*setting_columns(networks), *SCHEMA.names, "shard", "row", "current"}
+    return [name for name in networks.columns if name not in known]
 
 
 def indicators(networks: pd.DataFrame) -> pd.DataFrame:
@@ -66,8 +76,7 @@ def is_certified(networks: pd.DataFrame) -> "pd.Series[bool]":
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
     """From the sums of the `indicators`: their total, and the rates with their intervals."""
-    table = counts[OUTCOMES].copy()
-    table.insert(0, "networks", table.sum(axis=1))
+    table = {"networks": counts[OUTCOMES].sum(axis=1)} | {name: counts[name] for name in OUTCOMES}
 
     def add_rate(name: str, successes: "pd.Series[int]", trials: "pd.Series[int]") -> None:
         table[name] = successes / trials
@@ -75,9 +84,9 @@ def with_rates(counts: pd.DataFrame) -> pd.DataFrame:
 
     add_rate("tunnel_rate", table["tunnel"], table["tunnel"] + table["closed"])
     add_rate("expressivity", table["closed"], table["networks"])
-    table[[SAMPLED, CERTIFIED]] = counts[[SAMPLED, CERTIFIED]]
+    table |= {name: counts[name] for name in (SAMPLED, CERTIFIED)}
     add_rate("certified_share", table[CERTIFIED], table["tunnel"])
-    return table
+    return pd.DataFrame(table)
 
 
 def wilson(
@@ -95,11 +104,33 @@ def wilson(
 def varying(cells: pd.DataFrame) -> list[str]:
     """The settings that tell these cells apart. α stands for ε and δ wherever it is enough."""
     settings = setting_columns(cells)
-    names = _varying(cells, [name for name in settings if name not in _DIGESTS])
+    names = _varying(cells, [name for name in settings if name not in DIGESTS])
     # Two versions of a class may differ in nothing else.
-    for name in (name for name in _DIGESTS if name in settings):
+    for name in (name for name in DIGESTS if name in settings):
         names += [name] * int(cells.duplicated([*names, name]).sum() < _repeats(cells, names))
     return names
+
+
+def free_axes(cells: pd.DataFrame) -> list[str]:
+    """The settings that are `varying`, without the numbers that only follow others, as a formula's do."""
+    names = varying(cells)
+    numbers = [name for name in names if cells[name].dtype.kind in "if"]
+    for name in sorted(numbers, key=lambda x: (*_LEADING, x).index(x))[::-1]:
+        others = [other for other in names if other != name]
+        if _follows(cells, name, others):
+            names = others
+    return names
+
+
+def _follows(cells: pd.DataFrame, name: str, others: list[str]) -> bool:
+    def is_given_by(names: list[str]) -> bool:
+        return bool(names) and bool((cells.groupby(names)[name].nunique() == 1).all())
+
+    besides = [other for other in others if other != "alpha"]
+    if is_given_by(besides) or not is_given_by(others):
+        return is_given_by(besides)
+    # Two curves on different values of α are still two. What follows α would cut them into points.
+    return bool((cells.groupby([*besides, name])["alpha"].nunique() == 1).mean() >= 0.5)
 
 
 def _repeats(cells: pd.DataFrame, names: list[str]) -> int:

@@ -3,15 +3,18 @@
 import io
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from tunnelmap.analysis.stats.estimates import measure_means
+from tunnelmap.analysis.stats.phases import MAX_MEASURES
 from tunnelmap.checks import InputError
 from tunnelmap.store.study import Study
-from tunnelmap.store.tables import RATES, varying
+from tunnelmap.store.tables import RATES, free_axes, varying
 
 TABLE = "cells"
 FIGURE = "rates"
@@ -31,11 +34,18 @@ def chart_strings(rate: str) -> dict[str, str]:
 def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
     import wandb
 
+    from tunnelmap.analysis.figures.labels import in_file_name
+
     cells = study.cells
     logged: dict[str, Any] = {TABLE: wandb.Table(dataframe=cells)}
     logged |= {path.stem: wandb.Image(str(path)) for path in figures}
-    for rate, key in CHARTS.items():
-        table = wandb.Table(dataframe=_curves(cells, rate))
+    charts = [(rate, key, cells) for rate, key in CHARTS.items()]
+    for name, means in islice(measure_means(study.networks).items(), MAX_MEASURES):
+        ends = means.drop(columns=["networks", name])
+        with_ends = cells.merge(ends) if varying(cells) else cells.join(ends)
+        charts.append((name, f"{in_file_name(name)}_against_alpha", with_ends))
+    for rate, key, numbers in charts:
+        table = wandb.Table(dataframe=_curves(numbers, rate))
         logged[key] = wandb.plot_table(CHART_KIND, table, CHART_FIELDS, chart_strings(rate))
     return logged | ({GALLERY: gallery} if (gallery := _gallery(study)) else {})
 
@@ -43,7 +53,7 @@ def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
 def _curves(cells: pd.DataFrame, rate: str) -> pd.DataFrame:
     from tunnelmap.analysis.figures.labels import plain, short
 
-    others = [name for name in varying(cells) if name != "alpha"]
+    others = [name for name in free_axes(cells) if name != "alpha"]
     cells = cells[cells["alpha"].between(0, np.inf, inclusive="neither")].dropna(subset=rate)
     names = [
         ", ".join(

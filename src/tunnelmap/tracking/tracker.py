@@ -10,7 +10,9 @@ from typing import Any, Self
 import pandas as pd
 
 from tunnelmap.checks import InputError, first_line
+from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.study import Study
+from tunnelmap.store.tables import measure_columns
 from tunnelmap.tracking.panels import panels
 
 
@@ -57,6 +59,8 @@ class Tracker:
                     self._run.log(row)
 
     def log_study(self, study: Study, figures: Sequence[Path]) -> None:
+        if self._run is not None and (measures := measure_columns(study.networks)):
+            self.log_cells(study.cells[[*setting_columns(study.cells), *measures]])
         if self._run is not None:
             with self._guarded():
                 self._run.log(panels(study, figures))

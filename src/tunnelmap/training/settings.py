@@ -1,41 +1,59 @@
-"""The `train` settings, and the cell: all the settings that affect a network's weights."""
+"""The cell: all the settings that affect a network's weights."""
 
-from dataclasses import dataclass, field, replace
+import math
+from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-from tunnelmap.checks import InputError, canonical, choice, number, whole
-from tunnelmap.data.settings import MAX_TRAIN_SIZE, DataSettings
+from tunnelmap import schema
+from tunnelmap.checks import InputError
+from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.layout import Layout
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.proofs.judge import check_smooth
+from tunnelmap.proofs.goals import check_smooth, goal_named
 
 if TYPE_CHECKING:
     from tunnelmap.models.traces import Traces
 
-ADAM_BETAS = (0.9, 0.999)
-ADAM_EPS = 1e-8
-MAX_EPOCHS = 1_000_000
 MAX_ACTIVATIONS = 2**21
 
 
-@dataclass(frozen=True)
-class TrainSettings:
-    """The defaults are left out of stored keys, so they must never change."""
+def usual_decay(optimizer: str) -> float:
+    """PyTorch's default."""
+    return 0.01 if optimizer == "adamw" else 0.0
 
-    epochs: int = 300
-    batch_size: int = 128
-    lr: float = 0.01
-    protocol: str = "plain"
-    optimizer: str = "adam"
+
+@dataclass(frozen=True)
+class TrainSettings(schema.Optimisation):
+    """The defaults are left out of stored keys, so they must never change.
+
+    `origin` is a digest of the cell whose trained networks these start from, in the study `start_from`.
+    """
+
+    weight_decay: float = 0.0
+    origin: str = ""
+    start_from: str = field(default="", compare=False)
 
     @classmethod
-    def checked(cls, given: dict[str, Any]) -> Self:
+    def checked(cls, given: schema.Train) -> Self:
+        """The `origin` is still to be found in the study, and until then is its path."""
         return cls(
-            epochs=whole("train.epochs", given["epochs"], 0, MAX_EPOCHS),
-            batch_size=whole("train.batch_size", given["batch_size"], 1, MAX_TRAIN_SIZE),
-            lr=canonical(number("train.lr", given["lr"], 0, 1e30)),
-            protocol=choice("train.protocol", given["protocol"], ("plain", "rollback")),
-            optimizer=choice("train.optimizer", given["optimizer"], ("adam", "sgd")),
+            **{each.name: getattr(given, each.name) for each in fields(schema.Optimisation)},
+            weight_decay=usual_decay(given.optimizer) if given.weight_decay is None else given.weight_decay,
+            origin=given.start_from or "",
+            start_from=given.start_from or "",
+        )
+
+    @property
+    def shape(self) -> Self:
+        """What networks that train together must share. Of the rates, that is only whether each is used."""
+        return replace(
+            self,
+            lr=0.01,
+            weight_decay=0.5 if self.weight_decay else 0.0,
+            momentum=0.5 if self.momentum else 0.0,
+            clip=0.5 if self.clip < math.inf else math.inf,
+            origin="",
+            start_from="",
         )
 
 
@@ -62,9 +80,19 @@ class Cell:
                 f"{names} × train.batch_size must be at most {MAX_ACTIVATIONS}, "
                 f"got {sizes} × {cell.batch_size}"
             )
-        if data.goal != "enclosure":
+        if goal_named(data.goal).needs_second_derivatives:
             check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")
         return cell
+
+    @property
+    def changed(self) -> dict[str, Any]:
+        """The fields that tell cells apart and differ from their defaults, under their full names."""
+        return {
+            f"{group}.{each.name}": getattr(settings, each.name)
+            for group, settings in vars(self).items()
+            for each in fields(settings)
+            if each.compare and getattr(settings, each.name) != each.default
+        }
 
     @property
     def layout(self) -> Layout:
@@ -108,16 +136,21 @@ class Cell:
         return self.data.train_size - lone
 
     @property
+    def steps_per_epoch(self) -> int:
+        return -(-self.points_per_epoch // self.batch_size)
+
+    @property
     def shape(self) -> "Cell":
-        """What the networks of one ensemble must share: the model's shape, and all else but the rate."""
-        return Cell(self.model.shape, replace(self.train, lr=0.01), self.data)
+        """What the networks of one ensemble must share."""
+        return Cell(self.model.shape, self.train.shape, self.data)
 
 
 class Member(NamedTuple):
-    """One network of a sweep."""
+    """One network of a sweep, with the weights that it starts from if its cell has an origin."""
 
     cell: Cell
     seed: int
+    start: Any = None
 
 
 def tracked_epochs(epochs: int, every: int) -> frozenset[int]:

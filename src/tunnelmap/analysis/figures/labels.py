@@ -1,5 +1,7 @@
 """How settings and their values read in figures, and where they go along an axis."""
 
+import re
+import zlib
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +20,13 @@ _TITLES = {
     "accuracy": "mean test accuracy",
     "barrier": "median barrier",
 }
+
+
+def in_file_name(name: str) -> str:
+    """A measure's column may be any text. Two columns never get the same name, even where case is ignored."""
+    if re.fullmatch(r"[a-z0-9_]{1,60}", name):
+        return name
+    return f"{re.sub(r'[^A-Za-z0-9]', '_', name)[:40]}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
 def title(name: str) -> str:
@@ -48,6 +57,8 @@ def fixed_settings(frame: pd.DataFrame) -> str:
     """The main ones that all rows share. The paper's model goes without saying."""
     usual: dict[str, object] = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
     usual |= {"kind": "resnet", "batch_norm": True, "init_scale": 1}
+    usual |= {"weight_decay": 0, "momentum": 0, "clip": np.inf, "schedule": "constant", "warmup": 0}
+    usual |= {"start_from": "none", "gap": 0.1, "noise": 0}
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name

@@ -9,6 +9,7 @@ from matplotlib.ticker import MaxNLocator
 from tunnelmap.analysis.figures import style
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.models.network import Floats, Network, domain_of
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 
 _POINTS = 2001
@@ -33,7 +34,7 @@ def _inputs(network: Network) -> Floats:
 
 
 def draw_fit(ax: Axes, network: Network, result: Verdict, points: CriticalPoints, level: float) -> None:
-    x, is_regression = _inputs(network), network.goal == "minimum"
+    x, is_regression = _inputs(network), goal_named(network.goal).is_regression
     if network.data and is_regression:
         ax.scatter(
             network.data.points, network.data.targets, s=8, color=style.ORANGE, linewidths=0, label="data"

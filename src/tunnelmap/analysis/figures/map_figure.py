@@ -9,7 +9,7 @@ from matplotlib.patheffects import withStroke
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.models.network import Floats, Network, domain_of
-from tunnelmap.proofs.goals.stationary import SADDLE_REACH
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 
 _PIXELS = 301
@@ -78,10 +78,11 @@ def _draw_evidence(ax: Axes, network: Network, result: Verdict) -> None:
             ax.plot(
                 *curve[:, :2].T, color=style.GREEN, linewidth=1.8, path_effects=halo, zorder=4, label=label
             )
-    if network.goal == "saddle":
-        disc = Circle(tuple(domain_of(network).centre), SADDLE_REACH, fill=False, color=style.GREEN, zorder=4)
-        ax.add_patch(disc).set(linewidth=1.5, linestyle="--", label="where a saddle counts")
-    if network.goal == "enclosure":
+    goal = goal_named(network.goal)
+    if np.isfinite(goal.reach):
+        disc = Circle(tuple(domain_of(network).centre), goal.reach, fill=False, color=style.GREEN, zorder=4)
+        ax.add_patch(disc).set(linewidth=1.5, linestyle="--", label=f"where a {network.goal} counts")
+    if goal.has_anchors:
         x, y = network.anchors[:, :2].T
         ax.scatter(
             x,

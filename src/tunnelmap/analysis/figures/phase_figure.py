@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from tunnelmap.analysis.figures import labels, style
-from tunnelmap.analysis.stats.phases import Phases, contoured
+from tunnelmap.analysis.stats.phases import METRICS, Phases, contoured
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs.outcome import Outcome
 
@@ -55,7 +55,7 @@ def draw_phases(
     if metric == "barrier":
         ticks = [x for x in (-100, -10, -3, -1, 0, 1, 3, 10, 100) if abs(x) <= mesh.norm.vmax]
         bar.set_ticks(ticks, labels=list(map(str, ticks)))
-    bar.set_label(labels.title(metric))
+    bar.set_label(labels.title(metric) if metric in METRICS else f"mean {labels.drawn(metric)}")
     keys = {
         f"50% {labels.short(rate)}": Line2D([], [], color="black", linewidth=1),
         "its 95% band": Patch(linewidth=0, **_BAND),  # type: ignore[arg-type]
@@ -142,6 +142,8 @@ def _scale(metric: str, table: pd.DataFrame) -> tuple[Any, Normalize]:
     if metric == "barrier":
         reach = max(2.0, abs(table["barrier"][np.isfinite(table["barrier"])].to_numpy()).max(initial=0))
         return style.colour_map(["#E8CF9A", "white", blues[-1]]), SymLogNorm(1, vmin=-reach, vmax=reach)
+    if metric not in METRICS:
+        return style.colour_map(list(blues)), Normalize(table[metric].min(), table[metric].max())
     least = 0.5 if metric == "accuracy" and not (table["accuracy"] < 0.45).any() else 0
     return style.colour_map(list(blues[::-1] if metric == "tunnel_rate" else blues)), Normalize(least, 1)
 

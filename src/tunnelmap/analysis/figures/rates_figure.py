@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import labels, style
-from tunnelmap.store.tables import RATES, varying
+from tunnelmap.store.tables import RATES, free_axes
 
 MAX_PAGES = 8
 _ROWS_PER_PAGE = 7
@@ -19,7 +19,7 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
 
     A `narrow` figure is one row, with its two rates above each other at the width of a column.
     """
-    axes = sorted(varying(cells), key=lambda name: (name != "alpha", -cells[name].nunique()))
+    axes = sorted(free_axes(cells), key=lambda name: (name != "alpha", -cells[name].nunique()))
     along, *others = axes or ["alpha"]
     coloured = next((name for name in others if cells[name].nunique() <= len(style.MARKERS)), None)
     facets = [name for name in others if name != coloured]

@@ -7,21 +7,34 @@ from matplotlib.figure import Figure
 from tunnelmap.analysis.figures import labels, style
 from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_size
 from tunnelmap.analysis.figures.scaling_figure import draw_scaling
-from tunnelmap.analysis.stats.frames import axes_of, has_alpha_axis, on_log_axis
-from tunnelmap.analysis.stats.phases import MAX_PANELS, Phases, contoured, phases
+from tunnelmap.analysis.stats.frames import free_axes_of, has_alpha_axis, on_log_axis, require
+from tunnelmap.analysis.stats.phases import MAX_PANELS, METRICS, Phases, phases
 from tunnelmap.analysis.stats.transitions import scaling
 from tunnelmap.checks import InputError
+from tunnelmap.store.keys import setting_columns
 
 MAX_FAMILIES = 8
 
 
 def plot_phases(networks: pd.DataFrame, metric: str = "expressivity", y: str | None = None) -> Figure:
-    """Draw "expressivity", "tunnel_rate", "barrier" or "accuracy" against α and the setting `y`.
+    """Draw a phase diagram: a metric in colour, against α and one more setting.
 
-    By default `y` is the depth, or else the longest axis. Each combination of the other settings has a panel.
+    Args:
+        networks: A frame with one row a network, such as `study.networks`, in which α varies.
+        metric: "expressivity", "tunnel_rate", "barrier", "accuracy", or a column of numbers such as a
+            measure's, whose mean is drawn.
+        y: The setting that runs up. By default it is the depth, or else the longest axis.
+
+    Returns:
+        The figure, with a panel for each combination of the other settings.
+
+    Raises:
+        InputError: α or `y` does not vary, the metric is unknown, or there would be over 24 panels.
     """
-    contoured(metric)
-    diagram = phases(networks, y)
+    require(networks)
+    if metric in setting_columns(networks):
+        raise InputError(f"metric must be a result, and {metric} is a setting")
+    diagram = phases(networks, y, [metric] * (metric not in METRICS))
     _check_room(len(diagram.panels), MAX_PANELS, diagram.facets)
     return phase_figure(diagram, metric, networks, managed=True)
 
@@ -42,7 +55,14 @@ def phase_figure(diagram: Phases, metric: str, settings: pd.DataFrame, managed: 
 def plot_scaling(networks: pd.DataFrame) -> Figure:
     """Draw the lower crossover against depth, and expressivity against α√L and αL.
 
-    Each combination of the other settings has a row.
+    Args:
+        networks: A frame with one row a network, such as `study.networks`, in which α and depth vary.
+
+    Returns:
+        The figure, with a row for each combination of the other settings.
+
+    Raises:
+        InputError: α or the depth does not vary, or there would be over 8 rows.
     """
     _check_room(len(scaling(networks)), MAX_FAMILIES, _family_settings(networks))
     rows = families(networks)
@@ -68,7 +88,7 @@ def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _family_settings(networks: pd.DataFrame) -> list[str]:
-    return [name for name in axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
+    return [name for name in free_axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
 
 
 def _check_room(count: int, most: int, names: list[str]) -> None:

@@ -16,8 +16,9 @@ from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
 from tunnelmap.analysis.report.methods import methods
 from tunnelmap.analysis.report.writer import Part, Writer
-from tunnelmap.analysis.stats.frames import has_alpha_axis
-from tunnelmap.analysis.stats.phases import phases
+from tunnelmap.analysis.stats.estimates import measure_means
+from tunnelmap.analysis.stats.frames import has_curves
+from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
 from tunnelmap.analysis.stats.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
 from tunnelmap.store.folder import Folder
@@ -44,7 +45,13 @@ def report(path: Path) -> Path:
     sampled, missing = labels.sampled(cells["sampled"].sum()).strip(), gaps(folder).by_part.total()
     writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip())
     with rc_context(style.PRINT):
-        sections = [*_transitions(writer, networks, path), _rates(writer, cells), _examples(writer, study)]
+        means = measure_means(networks)
+        sections = [
+            *_transitions(writer, networks, path, list(means)[:MAX_MEASURES]),
+            _rates(writer, cells),
+            *_measures(writer, means),
+            _examples(writer, study),
+        ]
     counts = ", ".join(f"{cells[name].sum():,} {name}" for name in OUTCOMES)
     page = rendered(
         "analysis/report/page.html",
@@ -60,10 +67,12 @@ def report(path: Path) -> Path:
     return path / "report" / "index.html"
 
 
-def _transitions(writer: Writer, networks: pd.DataFrame, path: Path) -> Iterator[Section]:
-    if not has_alpha_axis(networks):
+def _transitions(
+    writer: Writer, networks: pd.DataFrame, path: Path, measures: list[str]
+) -> Iterator[Section]:
+    if not has_curves(networks):
         return
-    diagram = phases(networks)
+    diagram = phases(networks, measures=measures)
     writer.numbers("phases", diagram.table)
     yield Section(
         "phases",
@@ -71,7 +80,10 @@ def _transitions(writer: Writer, networks: pd.DataFrame, path: Path) -> Iterator
         "The line is where a rate is 50%, and the band where its interval holds 50%. A dot's area is the "
         "share of networks that are certified to have no critical point. A bar's length is the share that "
         "are unfitted, diverged or undecided, and at least a tenth of the cell. Grey cells have no value.",
-        [writer.drawing(each, "phases") for each in phase_drawings(diagram, labels.fixed_settings(networks))],
+        [
+            writer.drawing(each, "phases")
+            for each in phase_drawings(diagram, measures, labels.fixed_settings(networks))
+        ],
     )
     parts = [writer.table("crossovers", crossovers(networks))]
     with suppress(OSError, ValueError):
@@ -109,6 +121,19 @@ def _rates(writer: Writer, cells: pd.DataFrame) -> Section:
             writer.table("cells", cells.sort_values(axes)[[*axes, *counts, *rates]]),
         ],
     )
+
+
+def _measures(writer: Writer, means: dict[str, pd.DataFrame]) -> Iterator[Section]:
+    if means:
+        yield Section(
+            "measures",
+            "Measures",
+            "The mean of each measure in each cell, over the networks that have a value.",
+            [
+                writer.table(f"measure-{labels.in_file_name(name)}", table, name)
+                for name, table in means.items()
+            ],
+        )
 
 
 def _examples(writer: Writer, study: Study) -> Section:

@@ -31,16 +31,19 @@ def rate_drawing(cells: pd.DataFrame) -> Drawing:
     return Drawing("rates", "Rates", pages[:MAX_PANELS], _left_out(len(pages), MAX_PANELS))
 
 
-def phase_drawings(diagram: Phases, caption: str) -> Iterator[Drawing]:
+def phase_drawings(diagram: Phases, measures: list[str], caption: str) -> Iterator[Drawing]:
     count = min(len(diagram.panels), MAX_PANELS)
-    for metric in (name for name in METRICS if diagram.table[name].notna().any()):
+    for metric in (name for name in (*METRICS, *measures) if diagram.table[name].notna().any()):
         pages = []
         for start in range(0, count, _PANELS_A_PAGE):
             end = min(start + _PANELS_A_PAGE, count)
             pages.append(Figure(phase_size(diagram, end - start, 1), layout="constrained"))
             draw_phases(pages[-1], diagram, metric, slice(start, end), 1, caption)
         note = _left_out(len(diagram.panels), MAX_PANELS)
-        yield Drawing(f"phases-{metric}", labels.title(metric).partition(":")[0].capitalize(), pages, note)
+        title = (
+            f"Mean {metric}" if metric in measures else labels.title(metric).partition(":")[0].capitalize()
+        )
+        yield Drawing(f"phases-{labels.in_file_name(metric)}", title, pages, note)
 
 
 def scaling_drawing(networks: pd.DataFrame) -> Drawing:

@@ -4,15 +4,26 @@ import pandas as pd
 
 from tunnelmap.analysis.figures import labels
 from tunnelmap.analysis.stats.resampling import DRAWS
+from tunnelmap.data.sets import DataSet, data_sets
+from tunnelmap.proofs.goals import goal_named
+from tunnelmap.store.keys import cell_columns
+from tunnelmap.training.settings import Cell
 
-_CLOSED = {
-    "xor": "it has a saddle within 0.25 of the origin",
-    "parabola": "it has an interior minimum",
-}
-_ENCLOSED = "the predicted inner region around each anchor does not reach the boundary of the domain"
 _PROTOCOLS = {
     "plain": "the weights of the last epoch were judged",
     "rollback": "the best weights so far on the test data were restored after each epoch, and judged",
+}
+# Each is said where its setting is not at the default throughout.
+_OPTIONS = {
+    "data_args": "The data was drawn with the arguments {}.",
+    "gap": "The empty band between the classes had the width {}, where the outer radius is 1.",
+    "noise": "The share of the training labels that were flipped was {}.",
+    "weight_decay": "The weight decay on all parameters was {}.",
+    "momentum": "The momentum was {}.",
+    "clip": "Each network's gradient was clipped to the norm {}.",
+    "schedule": "The schedule of the learning rate was {}.",
+    "warmup": "The share of the steps in which the rate rose linearly was {}.",
+    "start_from": "Each network started from the trained one with its seed in the study {}.",
 }
 _MOST_LISTED = 7
 
@@ -23,12 +34,12 @@ def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) ->
             [labels.plain(value) for value in sorted(cells[name].unique())], cells[name].dtype.kind in "if"
         )
 
-    closed = {_CLOSED.get(name, _ENCLOSED) for name in cells["data"]}
+    closed = {goal_named(data_sets().get(name, DataSet).goal).meaning for name in cells["data"]}
     protocols = (
         f"under the {name} protocol {_PROTOCOLS[name]}" for name in sorted(cells["protocol"].unique())
     )
     sampled, total = cells["sampled"].sum(), len(networks)
-    is_file = cells["data"] == "file"
+    is_file = cells["file"] != "none"
     data = _listed(sorted({*cells["data"][~is_file], *cells["file"][is_file]}), False)
     own = sorted(set(cells["block"][cells["graph"] != "none"]))
     arguments = f", with the arguments {values('args')}" * bool((cells["args"] != "none").any())
@@ -51,6 +62,11 @@ def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) ->
         f"The data was {data}, with {values('train_size')} training points.",
         f"Training took {values('epochs')} epochs of {values('optimizer')} in float32, at a rate of "
         f"{values('lr')} and in batches of {values('batch_size')}; {'; '.join(protocols)}.",
+        *(
+            text.format(values(x))
+            for x, text in _OPTIONS.items()
+            if (cells[x] != cell_columns(Cell())[x]).any()
+        ),
         "A seed fixes the data, the initial weights and the batch order, and is shared between cells. "
         "No network was dropped or trained again for its result.",
         f"A network is closed if {', or, as its data demands, if '.join(sorted(closed))}, and has a "

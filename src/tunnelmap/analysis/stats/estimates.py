@@ -8,16 +8,23 @@ import pandas as pd
 
 from tunnelmap.analysis.stats.frames import axes_of, grouped, require
 from tunnelmap.analysis.stats.resampling import resampled, summarised
-from tunnelmap.checks import InputError, choice, shown
+from tunnelmap.checks import InputError, choice, shown, suggestion
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
 from tunnelmap.store.study import rows_with
-from tunnelmap.store.tables import Z, is_certified, wilson
+from tunnelmap.store.tables import Z, is_certified, measure_columns, wilson
 
 METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
 
 
 def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Series[float]":
     """What each network adds to the metric's mean; NaN where it does not count."""
+    if isinstance(metric, str) and metric not in METRICS:
+        if metric not in (numbers := networks.select_dtypes(["number", "bool"]).columns):
+            raise InputError(
+                f"metric must be {', '.join(METRICS)} or a column of numbers, got {shown(metric)}"
+                + suggestion(metric, [*METRICS, *map(str, numbers)])
+            )
+        metric = networks[metric]
     if isinstance(metric, pd.Series):
         if not metric.index.equals(networks.index) or not pd.api.types.is_numeric_dtype(metric):
             raise InputError("a metric of your own must be numbers or flags with the index of the networks")
@@ -42,10 +49,21 @@ def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Ser
 def rates(
     networks: pd.DataFrame, metric: "str | pd.Series[Any]" = "expressivity", by: Sequence[str] | None = None
 ) -> pd.DataFrame:
-    """The metric with its 95% interval, for each cell, or pooled over all but the columns in `by`.
+    """Estimate the mean of a metric, with its 95% interval, in each cell or over groups of cells.
 
-    A metric is "expressivity", "tunnel_rate", "accuracy", "certified" (of all networks), "certified_share"
-    (of the tunnels), or a series with your own value for each network, which gives the column `mean`.
+    Args:
+        networks: A frame with one row a network, such as `study.networks` or some of its rows.
+        metric: "expressivity", "tunnel_rate", "accuracy", "certified" (of all networks), "certified_share"
+            (of the tunnels), any column of numbers such as a measure's, or a series with your own value for
+            each network. A network whose value is NaN is left out.
+        by: The columns to group by, pooling over all others. By default each cell is a group.
+
+    Returns:
+        A row for each group, with the number of `networks` that count, and the estimate under the metric's
+        name, or `mean` for a series, also with `_low` and `_high`. The interval resamples whole seeds.
+
+    Raises:
+        InputError: A column is unknown, a value is infinite, or the frame is empty or has a network twice.
     """
     by = _columns(networks, by, axes_of(networks))
     table, groups = grouped(networks, by)
@@ -76,10 +94,22 @@ def compare(
     metric: str = "expressivity",
     by: Sequence[str] | None = None,
 ) -> pd.DataFrame:
-    """The metric at two values of a setting, and `second` minus `first` with its 95% interval.
+    """Estimate what changing one setting does to a metric, from pairs of networks with the same seed.
 
-    Only networks count whose seed and other settings occur at both values. There is a row for each
-    combination of the other settings, or of the columns in `by`.
+    Args:
+        networks: A frame with one row a network, such as `study.networks` or some of its rows.
+        setting: The column whose two values are compared.
+        first: The value to start from.
+        second: The value to change to. Only networks count whose seed and other settings occur at both.
+        metric: A name, as for `rates`.
+        by: The columns to group by. By default each combination of the other settings is a group.
+
+    Returns:
+        A row for each group, with the number of `pairs`, the metric at the `first` and the `second` value,
+        and their `difference`, second minus first, whose 95% interval is in `_low` and `_high`.
+
+    Raises:
+        InputError: A column or value is unknown, or no networks pair up.
     """
     require(networks, setting)
     networks = networks.reset_index(drop=True)
@@ -127,3 +157,11 @@ def _columns(networks: pd.DataFrame, by: Sequence[str] | None, default: list[str
     columns = default if by is None else [by] if isinstance(by, str) else list(by)
     require(networks, *columns)
     return columns
+
+
+def measure_means(networks: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """`rates` of each of a study's measures that has finite values, and no infinite one."""
+    finite = [
+        x for x in measure_columns(networks) if networks[x].notna().any() and not np.isinf(networks[x]).any()
+    ]
+    return {name: rates(networks, name) for name in finite}

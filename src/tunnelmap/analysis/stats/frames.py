@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, shown, suggestion
 from tunnelmap.store.keys import setting_columns
-from tunnelmap.store.tables import varying
+from tunnelmap.store.tables import free_axes, varying
 
 
 def require(networks: pd.DataFrame, *columns: str) -> None:
@@ -23,12 +23,20 @@ def require(networks: pd.DataFrame, *columns: str) -> None:
 
 def axes_of(networks: pd.DataFrame) -> list[str]:
     """The settings that tell the frame's cells apart."""
-    require(networks)
-    cells, _ = grouped(networks, setting_columns(networks))
-    axes = varying(cells)
+    axes = varying(_cells(networks))
     if networks.duplicated([*axes, "seed"]).any():
         raise InputError("the frame holds a seed of some cell twice; it must have each network once")
     return axes
+
+
+def free_axes_of(networks: pd.DataFrame) -> list[str]:
+    """Those of its axes that do not merely follow others."""
+    return free_axes(_cells(networks))
+
+
+def _cells(networks: pd.DataFrame) -> pd.DataFrame:
+    require(networks)
+    return grouped(networks, setting_columns(networks))[0]
 
 
 def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
@@ -48,3 +56,8 @@ def on_log_axis(networks: pd.DataFrame) -> pd.DataFrame:
 
 def has_alpha_axis(networks: pd.DataFrame) -> bool:
     return len(networks) > 0 and on_log_axis(networks[["alpha", "seed", "outcome"]])["alpha"].nunique() > 1
+
+
+def has_curves(networks: pd.DataFrame) -> bool:
+    """Whether α varies on its own, and not only with another setting, as δ = 1/depth makes it."""
+    return has_alpha_axis(networks) and "alpha" in free_axes_of(networks)

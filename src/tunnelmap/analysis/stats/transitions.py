@@ -5,7 +5,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.crossing import crossings
-from tunnelmap.analysis.stats.frames import axes_of, grouped, has_alpha_axis, on_log_axis, require
+from tunnelmap.analysis.stats.frames import (
+    axes_of,
+    free_axes_of,
+    grouped,
+    has_alpha_axis,
+    on_log_axis,
+    require,
+)
 from tunnelmap.analysis.stats.resampling import Sums, resampled, summarised
 from tunnelmap.checks import InputError, number
 from tunnelmap.models.network import Floats
@@ -23,7 +30,10 @@ class _Curves:
         if not has_alpha_axis(networks):
             raise InputError("crossovers need at least two values of alpha between 0 and inf")
         networks = on_log_axis(networks)
-        others = [name for name in axes_of(networks) if name != "alpha"]
+        axes, self.free = axes_of(networks), [name for name in free_axes_of(networks) if name != "alpha"]
+        # A setting that follows α would cut the curves into points.
+        curves = grouped(networks, self.free)[1]
+        others = [x for x in axes if x != "alpha" and (networks[x].groupby(curves).nunique() == 1).all()]
         cells, groups = grouped(networks, [*others, "alpha"])
         self.table, owners = grouped(cells, others)
         self._rows = np.split(np.arange(len(cells)), np.flatnonzero(np.diff(owners)) + 1)
@@ -41,10 +51,20 @@ class _Curves:
 
 
 def crossovers(networks: pd.DataFrame, level: float = 0.5) -> pd.DataFrame:
-    """The `lower` and `upper` α at which expressivity passes the level, for each curve, with 95% intervals.
+    """Find the values of α at which the share of closed networks rises and falls through a level.
 
-    `crossovers` is "two", "one" or "none", and one that the data does not show is empty. An interval that
-    ends at 0 or inf leaves it open whether there is one. `peak` is the greatest expressivity.
+    Args:
+        networks: A frame with one row a network, such as `study.networks`, in which α varies.
+        level: The share, from 0.01 to 0.99.
+
+    Returns:
+        A row for each combination of the other settings, with the `lower` and the `upper` crossover and
+        their 95% intervals in `_low` and `_high`. One that the data does not show is empty, and an interval
+        that ends at 0 or inf leaves it open whether there is one. `crossovers` is "two", "one" or "none",
+        and `peak` is the greatest share.
+
+    Raises:
+        InputError: The frame has under two values of α between 0 and inf, or the level is out of range.
     """
     level = number("level", level, 0.01, 0.99)
     curves = _Curves(networks)
@@ -58,12 +78,20 @@ def crossovers(networks: pd.DataFrame, level: float = 0.5) -> pd.DataFrame:
 
 
 def scaling(networks: pd.DataFrame) -> pd.DataFrame:
-    """Fits lower crossover ∝ depth^−`exponent` for each combination of the other settings.
+    """Fit how the lower crossover moves with depth, as crossover ∝ depth^−`exponent`.
 
-    `depths` are those with a bounded interval, and with under two the rest is empty. `misfit` is the root
-    mean square distance from the power law. `spread_sqrt` and `spread_linear` are that between the rising
-    parts of the curves against α√L and against αL. All three are in decades of α. `collapse` names the
-    rescaling whose spread is smaller at the 95% level, or is "unclear".
+    Args:
+        networks: A frame with one row a network, such as `study.networks`, in which α and depth vary.
+
+    Returns:
+        A row for each combination of the other settings. `depths` are those with a bounded interval, and
+        with under two the rest is empty. `misfit` is the root mean square distance from the power law.
+        `spread_sqrt` and `spread_linear` are that between the rising parts of the curves against α√L and
+        against αL. All three are in decades of α. `collapse` names the rescaling whose spread is smaller at
+        the 95% level, or is "unclear".
+
+    Raises:
+        InputError: The frame has under two depths, or under two values of α between 0 and inf.
     """
     require(networks, "depth")
     if networks["depth"].nunique() < 2:
@@ -72,7 +100,7 @@ def scaling(networks: pd.DataFrame) -> pd.DataFrame:
     lower = np.stack([curves.crossings(level)[0] for level in _LEVELS])
     is_bounded = np.asarray(np.isfinite(list(summarised("", lower).values())).all(axis=0))
     lower[~np.isfinite(lower)] = np.nan
-    table, families = grouped(curves.table, [name for name in curves.table.columns if name != "depth"])
+    table, families = grouped(curves.table, [name for name in curves.free if name != "depth"])
     rows = []
     for family in range(len(table)):
         chosen = (families == family) & is_bounded[_LEVELS.index(0.5)]

@@ -1,56 +1,74 @@
-"""The goals `saddle` and `minimum`: whether the network has the critical point that its data calls for."""
+"""What the goals share that call for a critical point of some kind."""
 
-from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from tunnelmap.models.domain import Domain, cube_grid
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.models.domain import Domain
+from tunnelmap.models.network import domain_of
+from tunnelmap.proofs import sampling
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES, derivative_budget
 from tunnelmap.proofs.critical import CriticalSearch
-from tunnelmap.proofs.outcome import CriticalPoints, Evidence, Outcome, Verdict
+from tunnelmap.proofs.goals import Goal, Question
+from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Evidence, Outcome, Verdict
 from tunnelmap.proofs.theorems.certificate import Certificate
 
-SADDLE_REACH = 0.25
-# One point of each quadrant of XOR, and whether it is of the inner class.
-_PROBES = (((0.7, 0.0), True), ((-0.7, 0.0), True), ((0.0, 0.7), False), ((0.0, -0.7), False))
-_NEWTON_STARTS = 4
 
+class Stationary(Goal):
+    """It asks for a critical point of this `kind`, within `reach` of the domain's centre.
 
-def misfit(goal: str, domain: Domain, is_inner: Callable[[Floats], bool | None]) -> Verdict | None:
-    """The verdict of an XOR network that does not surely put all four quadrants in their classes."""
-    sides = [(is_inner(domain.centre + probe), wanted) for probe, wanted in _PROBES if goal == "saddle"]
-    if any(side is (not wanted) for side, wanted in sides):
-        return Verdict(outcome=Outcome.UNFITTED, method="anchor")
-    return (
-        Verdict(outcome=Outcome.UNDECIDED, method="anchor")
-        if any(side is None for side, _ in sides)
-        else None
-    )
-
-
-def sought_in(goal: str, domain: Domain) -> tuple[Domain, float]:
-    """Where the point must lie: in this box, and within this distance of its centre."""
-    reach = SADDLE_REACH if goal == "saddle" else np.inf
-    # A little wider than the disc, so that the disc alone decides.
-    return Domain(domain.centre, np.minimum(domain.half, reach * 1.01)), reach
-
-
-def proved(network: Network, domain: Domain, budget: int, certificate: Certificate | None) -> Verdict:
-    """With a certificate, the search is only a cross-check, and any point that it finds a contradiction.
-
-    One saddle settles that goal. For a minimum the search goes on, to list all critical points.
+    The network must first be right on the `probes`: offsets from that centre, each with whether it is inner.
     """
-    goal = network.goal
-    search = CriticalSearch(network, *sought_in(goal, domain))
-    if goal == "saddle":
-        search.guess(cube_grid(2, _NEWTON_STARTS))
-    search.run(budget, until="saddle" if goal == "saddle" else None, salvage=not certificate)
-    points = CriticalPoints(points=tuple(search.found), complete=search.is_complete or bool(certificate))
-    is_met = any(certificate or point.kind == goal for point in points)
-    return Verdict(
-        outcome=Outcome.CLOSED if is_met else Outcome.TUNNEL if points.complete else Outcome.UNDECIDED,
-        method="certificate" if certificate else "krawczyk",
-        boxes=search.boxes,
-        explain=partial(Evidence, critical_points=points, certificate=certificate),
-    )
+
+    kind: str
+    probes: tuple[tuple[tuple[float, ...], bool], ...] = ()
+    needs_second_derivatives = True
+
+    def search(self, search: CriticalSearch, budget: int, salvage: bool) -> None:
+        """By default it goes on until it has listed every critical point."""
+        search.run(budget, salvage=salvage)
+
+    def proved(self, question: Question, bounds: NetworkBounds, certificate: Certificate | None) -> Verdict:
+        """With a certificate, the search is only a cross-check, and any point found a contradiction."""
+        if misfit := self._misfit(question):
+            return misfit
+        search = CriticalSearch(question.network, self._near(question), self.reach)
+        budget = CROSS_CHECK_BOXES if certificate else derivative_budget(question.network)
+        self.search(search, budget, salvage=not certificate)
+        points = CriticalPoints(points=tuple(search.found), complete=search.is_complete or bool(certificate))
+        is_met = any(certificate or point.kind == self.kind for point in points)
+        return Verdict(
+            outcome=Outcome.CLOSED if is_met else Outcome.TUNNEL if points.complete else Outcome.UNDECIDED,
+            method="certificate" if certificate else "krawczyk",
+            boxes=search.boxes,
+            explain=partial(Evidence, critical_points=points, certificate=certificate),
+        )
+
+    def sampled(self, question: Question) -> Verdict:
+        if misfit := self._misfit(question):
+            return misfit
+        near = self._near(question)
+        found = sampling.critical_points(question.network.logit, near)
+        points = tuple(point for point in found if np.linalg.norm(point.position - near.centre) <= self.reach)
+        return Verdict(
+            outcome=Outcome.CLOSED if any(point.kind == self.kind for point in points) else Outcome.TUNNEL,
+            method=SAMPLED,
+            explain=partial(Evidence, critical_points=CriticalPoints(points=points)),
+        )
+
+    def without_critical_points(self, question: Question) -> Verdict:
+        return self._misfit(question) or Verdict(outcome=Outcome.TUNNEL, method=SAMPLED)
+
+    def _misfit(self, question: Question) -> Verdict | None:
+        centre = domain_of(question.network).centre
+        sides = [(question.is_inner(centre + probe), wanted) for probe, wanted in self.probes]
+        if any(side is (not wanted) for side, wanted in sides):
+            return Verdict(outcome=Outcome.UNFITTED, method="anchor")
+        is_unsure = any(side is None for side, _ in sides)
+        return Verdict(outcome=Outcome.UNDECIDED, method="anchor") if is_unsure else None
+
+    def _near(self, question: Question) -> Domain:
+        """A little wider than the disc, so that the disc alone decides."""
+        domain = domain_of(question.network)
+        return Domain(domain.centre, np.minimum(domain.half, self.reach * 1.01))

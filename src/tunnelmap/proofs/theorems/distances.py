@@ -10,8 +10,8 @@ from tunnelmap.checks import InputError, whole
 from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.models.flow import NeuralODE
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite, resnet
-from tunnelmap.models.settings import MAX_DEPTH
 from tunnelmap.proofs.theorems.mlp import MLP, tildes
+from tunnelmap.schema import MAX_DEPTH
 
 _POINTS_LOG2 = 12
 

@@ -1,75 +1,92 @@
-"""Gives each job of a plan to the workers that suit it. Needs a running Ray."""
+"""What every executor does with the jobs of a plan. A subclass only says where they run."""
 
 import sys
-from collections.abc import Callable
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Callable, Iterable
 from functools import partial
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from tunnelmap.running.assessment import Unjudged
-from tunnelmap.running.executors.cluster import WorkerTimeout
-from tunnelmap.running.executors.identity import Identity
-from tunnelmap.running.executors.judges import Judges
-from tunnelmap.running.executors.ray_tune import Pool, run_trials
+from tunnelmap.checks import InputError
+from tunnelmap.proofs.provers import ContradictionError
+from tunnelmap.running.assessment import Unjudged, assess
+from tunnelmap.running.executors.identity import Identity, check_here
 from tunnelmap.running.plan import Cost, Plan, Rejudging, Training, for_simd, judged_together
 from tunnelmap.running.settings import SweepSettings
 
+# It gets each shard, its cost, and the part of the plan's seconds that it stands for.
 OnShard = Callable[[bytes, Cost, float], None]
+# These end the sweep, since another attempt would meet them again.
+FATAL = (InputError, ContradictionError)
 
 
-class Execution:
-    """`on_shard` gets each shard, its cost, and the part of the plan's seconds that it stands for."""
+class Task(NamedTuple):
+    """In its turn, the driver calls `prepare` for a function to run on a CPU, and `then` on the result."""
 
-    def __init__(self, settings: SweepSettings, identity: Identity, scratch: Path, on_shard: OnShard) -> None:
-        self._settings, self._on_shard, self._timeout = settings, on_shard, WorkerTimeout()
-        self._pool = partial(Pool, identity=identity, scratch=scratch)
-        self._judges = Judges(settings.cluster_cap or 2 * settings.workers + 2, identity, on_shard)
-        self._for_cpus: list[Training] = []
-        self._failures: set[str] = set()
+    prepare: Callable[[], Callable[[], Any]]
+    then: Callable[[Any], None]
+    seconds: float
+
+
+def checked_call(identity: Identity, function: Callable[[], Any]) -> Any:
+    """What a worker runs. An error that is fatal is returned, so that it is not tried again."""
+    try:
+        check_here(identity)
+        return function()
+    except FATAL as error:
+        return error
+
+
+class Execution(ABC):
+    def __init__(self, settings: SweepSettings, identity: Identity) -> None:
+        self.settings, self.identity = settings, identity
+        self.for_gpus: deque[Training] = deque()
+        self.for_cpus: deque[Training] = deque()
+        self.tasks: deque[Task] = deque()
+        self._on_shard: OnShard = lambda *_: None
+        self._is_card_trusted = True
         self._tasks_a_trial = 0
 
-    def run(self, plan: Plan) -> list[str]:
-        """Returns the causes of the work that kept failing."""
-        trainings = [job for job in plan.jobs if isinstance(job, Training)]
-        self._for_cpus += [job for job in trainings if not job.on_gpu]
-        gpus = self._pool(
-            on_gpu=True, size=self._settings.gpus, tick=self._tend_gpus, is_held=self._is_behind
-        )
-        faults = run_trials([job for job in trainings if job.on_gpu], gpus, self._on_trained)
-        for job in (job for job in plan.jobs if isinstance(job, Rejudging)):
-            self._judges.add(partial(Unjudged.stored, job), job.seconds)
-        while len(self._judges):
-            self._timeout.check("CPU")
-            self._judges.poll(timeout=0.5)
-        cpus = self._pool(
-            size=self._settings.workers,
-            cap=self._settings.cluster_cap,
-            tick=partial(self._timeout.check, "CPU"),
-        )
-        return faults + self._judges.faults + run_trials(self._for_cpus, cpus, self._on_judged)
+    @abstractmethod
+    def drain(self) -> list[str]:
+        """Runs all that is queued, and all that this adds. Returns why any work kept failing."""
 
-    def _tend_gpus(self) -> None:
-        self._timeout.check("CPU" if self._is_behind() else "GPU")
-        self._judges.poll()
+    def run(self, plan: Plan, on_shard: OnShard) -> list[str]:
+        self._on_shard = on_shard
+        for job in plan.jobs:
+            if isinstance(job, Rejudging):
+                self._judge(partial(Unjudged.stored, job), job.seconds)
+            else:
+                (self.for_gpus if job.on_gpu else self.for_cpus).append(job)
+        return self.drain()
 
-    def _is_behind(self) -> bool:
+    def run_tasks(self, tasks: Iterable[Task]) -> list[str]:
+        self.tasks += tasks
+        return self.drain()
+
+    def is_behind(self) -> bool:
         """Weights that wait for a verdict are in memory alone, so the GPUs run only so far ahead."""
-        return len(self._judges) > 2 * (self._tasks_a_trial * self._settings.gpus + self._settings.workers)
+        return len(self.tasks) > 2 * self._tasks_a_trial * self.settings.gpus
 
-    def _on_judged(self, job: Training, result: Any) -> None:
-        shard, cost = result
-        self._on_shard(shard, cost, job.seconds)
-
-    def _on_trained(self, job: Training, result: Unjudged | str) -> None:
+    def on_trained(self, job: Training, result: tuple[bytes, Cost] | Unjudged | str) -> None:
+        """Takes what `run_job` returns."""
         if isinstance(result, str):
-            if not self._failures:
+            if self._is_card_trusted:
                 print(f"\nwarning: simd takes over from the cuda engine, as {result}", file=sys.stderr)
-            self._failures.add(result)
-            self._for_cpus += for_simd(job, self._settings)
-            return
-        pieces = list(result.pieces(judged_together(job, self._settings)))
-        self._tasks_a_trial = max(self._tasks_a_trial, len(pieces))
-        for piece in pieces:
-            self._judges.add(
-                partial(lambda work: work, piece), job.seconds * len(piece.rows) / len(result.rows)
-            )
+            self._is_card_trusted = False
+            self.for_cpus += for_simd(job, self.settings)
+        elif isinstance(result, Unjudged):
+            pieces = list(result.pieces(judged_together(job, self.settings)))
+            self._tasks_a_trial = max(self._tasks_a_trial, len(pieces))
+            for piece in pieces:
+                self._judge(
+                    partial(lambda work: work, piece), job.seconds * len(piece.rows) / len(result.rows)
+                )
+        else:
+            self._on_shard(*result, job.seconds)
+
+    def _judge(self, fetch: Callable[[], Unjudged], seconds: float) -> None:
+        def store(result: tuple[bytes, Cost]) -> None:
+            self._on_shard(*result, seconds)
+
+        self.tasks.append(Task(lambda: partial(assess, fetch()), store, seconds))

@@ -1,14 +1,16 @@
 """Makes sure that every node trains with the driver's code."""
 
-import functools
+import pickle
 import socket
+import sys
 from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tunnelmap.checks import InputError, first_line
-from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
+from tunnelmap.data.sets.generator import some_points
+from tunnelmap.graph.imported import GIVEN, cached_by_path, fingerprint, is_import_path, is_same, pickled
 from tunnelmap.jit.cache import source_digest
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.running.executors.cluster import worker_nodes
@@ -18,38 +20,55 @@ _PROBE_SECONDS = 300
 
 
 class Identity(NamedTuple):
-    """A digest of the package's sources, some values of each of the user's activations, and their classes.
+    """A digest of the package's sources, and what stands for each piece of the user's code.
 
-    A class is given as its input dimension and its settings. All is plain data, which any node can read.
+    That is some values of an activation, the input dimension and settings of a class, and some points of a
+    function that draws them. The code that no import would find is `given` as a pickle. All is plain data,
+    which any node can read.
     """
 
     sources: str
     activations: tuple[tuple[str, tuple[float, ...]], ...]
     models: tuple[Any, ...] = ()
+    draws: tuple[tuple[str, str, tuple[float, ...]], ...] = ()
+    given: bytes = b""
 
     @classmethod
     def of(cls, cells: Collection[Cell]) -> Self:
         names = sorted(filter(is_import_path, {cell.model.activation for cell in cells}))
         own = {cell.model.graph: cell for cell in cells if cell.model.path}.values()
         models = tuple((x.data.dim, *vars(replace(x.model, blueprint=None)).items()) for x in own)
-        return cls(_sources(), tuple((name, tuple(fingerprint(name))) for name in names), models)
+        functions = {(cell.data.function[0], cell.data.args) for cell in cells if cell.data.function}
+        return cls(
+            sources=_sources(),
+            activations=tuple((name, tuple(fingerprint(name))) for name in names),
+            models=models,
+            draws=tuple((*each, some_points(*each)) for each in sorted(functions)),
+            given=pickled(GIVEN) if GIVEN else b"",
+        )
 
 
 def _sources() -> str:
     return source_digest((Path(__file__).parents[2],))
 
 
-@functools.cache
-def difference(
-    sources: str, activations: tuple[tuple[str, tuple[float, ...]], ...], models: tuple[Any, ...] = ()
-) -> str:
+@cached_by_path
+def difference(*expected: Any) -> str:
     """How this process's code differs from an `Identity`; empty if it does not."""
-    if sources != _sources():
+    if expected[0] != _sources():
         return "its tunnelmap is not the driver's"
+    _, activations, models, draws, given = Identity(*expected)
+    try:
+        GIVEN.update(pickle.loads(given) if given else {})
+    except Exception as error:
+        return f"it cannot load the driver's code ({first_line(error)})"
     try:
         for name, values in activations:
             if not is_same(values, fingerprint(name)):
                 return f"its {name} is not the driver's"
+        for path, args, values in draws:
+            if not is_same(values, some_points(path, args)):
+                return f"its {path} is not the driver's"
         for dim, *settings in models:
             model = ModelSettings(**dict(settings))
             if model.completed(dim).graph != model.graph:
@@ -62,8 +81,10 @@ def difference(
 def check_here(identity: Identity) -> None:
     """For nodes that join later, and for code that changes during a sweep."""
     if cause := difference(*identity):
-        import ray
-
+        if not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
+            raise InputError(
+                f"a worker has other code, as {cause}; if a file has changed, start Python again"
+            )
         raise _refusal([f"{socket.gethostname()} ({ray.util.get_node_ip_address()}): {cause}"])
 
 

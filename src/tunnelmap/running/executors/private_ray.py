@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from tunnelmap import machine
 from tunnelmap.checks import FaultError, first_line
 from tunnelmap.jit.cache import cache_root
 from tunnelmap.running.executors.ray_session import OBJECT_STORE_BYTES, init, ray_session
@@ -17,10 +18,10 @@ _ENVIRONMENT = {
     "RAY_prestart_worker_first_driver": "0",
     # On a shared node, Ray would kill our workers for the memory that other people's jobs hold.
     "RAY_memory_monitor_refresh_ms": "0",
-    "OMP_NUM_THREADS": "1",
-    "OPENBLAS_NUM_THREADS": "1",
-    "MKL_NUM_THREADS": "1",
+    **machine.ONE_THREAD,
 }
+# Ray reads it once in a process, which may run several sweeps.
+_TOKEN = secrets.token_hex(32)
 # The API server asks cloud metadata addresses where it runs, even with the dashboard off.
 # The autoscaler and the log forwarder have nothing to do here, and slow the start.
 _UNWANTED_SERVICES = ("start_api_server", "start_monitor", "start_log_monitor")
@@ -33,7 +34,7 @@ def private_ray(cpus: int, gpus: int) -> Iterator[Path]:
     for name in [name for name in os.environ if name.startswith("RAY_") and "OSX_CLUSTER" not in name]:
         del os.environ[name]
     # The token is this run's own, so that Ray writes none into the user's home.
-    os.environ.update(_ENVIRONMENT, RAY_AUTH_TOKEN=secrets.token_hex(32))
+    os.environ.update(_ENVIRONMENT, RAY_AUTH_TOKEN=_TOKEN)
     os.environ["NUMBA_CACHE_DIR"] = str(cache_root().parent)
     with ray_session() as scratch:
         import ray

@@ -41,7 +41,7 @@ _SUITABLE_FOLDER = r"[\w/.-]{1,18}"
 def ray_session() -> Iterator[Path]:
     """Enter this before Ray is imported. Yields a scratch folder, and shuts Ray down on the way out."""
     if "ray" in sys.modules and os.environ.get(NO_ADDRESS_LOOKUP) != "0":
-        raise RuntimeError("Ray was imported before it could be kept off the network")
+        raise InputError("Ray was imported before it could be kept off the network; use executor=local")
     os.environ.update(_ENVIRONMENT)
     scratch = _scratch_folder()
     with cleanup_process(scratch), warnings.catch_warnings():

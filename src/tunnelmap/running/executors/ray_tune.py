@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import Any
@@ -15,10 +16,11 @@ from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.search import Searcher
 
-from tunnelmap.checks import InputError, last_line
-from tunnelmap.proofs.judge import ContradictionError
-from tunnelmap.running.executors.identity import Identity, check_here
+from tunnelmap.checks import last_line
+from tunnelmap.running.executors.execution import checked_call
+from tunnelmap.running.executors.identity import Identity
 from tunnelmap.running.plan import ATTEMPTS, Training
+from tunnelmap.running.trial import run_job
 
 # Each step of Tune's takes longer the more trials it has seen, so a long sweep starts it afresh.
 _TRIALS_A_WORKER = 500
@@ -48,18 +50,15 @@ class EnsembleTrial(tune.Trainable):
         # PyTorch is imported in the workers alone. Its objects live for good, and collecting
         # garbage among them would add a quarter to the time that takes.
         gc.disable()
-        from tunnelmap.running.trial import run_job
+        from tunnelmap.training.lightning import fit
 
         gc.freeze()
         gc.enable()
-        self._run_job = run_job
+        self._run_job = partial(run_job, fit=fit)
 
     def step(self) -> dict[str, Any]:
-        try:
-            check_here(self.config["identity"])
-            return {"done": True, "result": self._run_job(self.config["job"])}
-        except (InputError, ContradictionError) as error:
-            return {"done": True, "result": error}
+        call = partial(self._run_job, self.config["job"])
+        return {"done": True, "result": checked_call(self.config["identity"], call)}
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         """Lets the next trial reuse the worker, which saves seconds of imports."""

@@ -2,34 +2,35 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 import numpy as np
 
-from tunnelmap.jit.code import ENTRY, FLOAT32, FLOAT64, INT32, INT64, WARP, Code, Memory, vector
+from tunnelmap.jit.code import ENTRY, FLOAT32, INT32, INT64, WARP, Code, Memory, vector
 from tunnelmap.jit.lanes import Lanes, at_most, sqrt, where
 from tunnelmap.training.codegen.bodies import BodyWriter
 from tunnelmap.training.codegen.gather import gather
 from tunnelmap.training.codegen.pack import Header
 from tunnelmap.training.codegen.passes import Body
+from tunnelmap.training.optimisers import Rates, Rule, Step, Update
 from tunnelmap.training.order import mixed, shuffle
-from tunnelmap.training.settings import ADAM_BETAS, ADAM_EPS
 
 _WORST_SCORE = float(np.finfo(np.float32).min)
-_STEP_BITS = 40
+_MATHS = SimpleNamespace(sqrt=sqrt, at_most=at_most)
 
 
-def kernel_code(bodies: tuple[Body, ...], dim: int, lanes: int) -> Code:
+def kernel_code(bodies: tuple[Body, ...], rule: Rule, dim: int, lanes: int) -> Code:
     """It takes the addresses of a `Pack`'s slots and table and of its `Data`, and a first and an end epoch.
 
     One lane stands for a GPU, where each thread is a pack. The slots of a warp's threads are interleaved.
     """
-    return _KernelWriter(bodies, dim + 1, lanes).code
+    return _KernelWriter(bodies, rule, dim + 1, lanes).code
 
 
 class _KernelWriter:
-    def __init__(self, bodies: tuple[Body, ...], columns: int, lanes: int) -> None:
+    def __init__(self, bodies: tuple[Body, ...], rule: Rule, columns: int, lanes: int) -> None:
         self.code = code = Code(on_gpu=lanes == 1)
-        self._columns, self._lanes = columns, lanes
+        self._rule, self._columns, self._lanes = rule, columns, lanes
         for number, body in enumerate(bodies):
             with code.function(f"body_{number}", 4) as (memory, words, count, seed):
                 row = code.memory(words, INT32)
@@ -80,7 +81,8 @@ class _KernelWriter:
                     seeds = Memory(code, (self._slots + at["seed"]).pointer, INT32, 4)
                     seeds[lane] = mixed(code.memory(lanes, INT64)[2 * lane + 1], -step)
                 code.call("batch", run)
-                self._optimise(step)
+                row = step - 1 - at["first_epoch"] * at["steps_per_epoch"]
+                self._optimise(code.memory(table, FLOAT32) + at["end"] + row * len(Step._fields))
             with code.when(at["scoring"] < at["end"]):
                 self._keep_best()
 
@@ -101,32 +103,23 @@ class _KernelWriter:
             with code.when(is_repeat ^ 1):
                 shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
 
-    def _optimise(self, step: Lanes) -> None:
+    def _optimise(self, step: Memory) -> None:
         code, at, weights = self.code, self._at, self._slots
-        results, lr, (beta1, beta2) = weights + at["results"], weights[at["lr"]], ADAM_BETAS
-        with code.when(at["adam"] > 0):
-            firsts, seconds = weights + at["first_moments"], weights + at["second_moments"]
-            rate, correction = (
-                lr / (1.0 - self._power(beta1, step)),
-                1.0 / sqrt(lr.like(1.0 - self._power(beta2, step))),
-            )
+        results, firsts, seconds = (weights + at[x] for x in ("results", "first_moments", "second_moments"))
+        rates = Rates(*(weights[at["rates"] + k] for k in range(len(Rates._fields))))
+        shared = Step(*(rates.lr.like(step[k]) for k in range(len(Step._fields))))
+
+        def squared_norm() -> Lanes:
+            total = code.variable(code.constant(weights.kind, 0.0))
             with code.loop(0, at["trainable"]) as k:
-                firsts[k] = first = firsts[k] * beta1 + results[k] * (1 - beta1)
-                seconds[k] = second = seconds[k] * beta2 + results[k] * (1 - beta2) * results[k]
-                weights[k] -= rate * first / (sqrt(second) * correction + ADAM_EPS)
-        with code.when(at["adam"] < 1), code.loop(0, at["trainable"]) as k:
-            weights[k] -= lr * results[k]
+                total += results[k] * results[k]
+            return total.now()
+
+        update = Update(self._rule, rates, shared, _MATHS, squared_norm)
+        with code.loop(0, at["trainable"]) as k:
+            weights[k], firsts[k], seconds[k] = update(weights[k], results[k], firsts[k], seconds[k])
         with code.loop(at["trainable"], at["size"]) as k:
             weights[k] = results[k]
-
-    def _power(self, base: float, exponent: Lanes) -> Lanes:
-        """By squaring, as a GPU has no maths library to call."""
-        result = self.code.constant(FLOAT64, 1.0)
-        for bit in range(_STEP_BITS):
-            # Powers that are this small change nothing, and subnormal ones would be slow.
-            result = where((exponent & (1 << bit)) > 0, result * (base if base > 1e-20 else 0.0), result)
-            base *= base
-        return result
 
     def _keep_best(self) -> None:
         code, at, weights = self.code, self._at, self._slots

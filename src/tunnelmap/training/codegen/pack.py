@@ -1,7 +1,7 @@
 """The memory that the kernel works in, for the CPU and the GPU alike. A slot has a number for each lane."""
 
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,20 +9,19 @@ from numpy.typing import NDArray
 from tunnelmap.training.codegen import gather
 from tunnelmap.training.codegen.passes import Pass
 from tunnelmap.training.codegen.plan import plan_of
-from tunnelmap.training.ensemble import Ensemble
-
-# An ensemble's tensors of these names lie at the start of the memory, in this order.
-STATE = ("weights", "eps", "delta", "lr", "first_moments", "second_moments", "best_weights", "best_score")
+from tunnelmap.training.ensemble import STATE, Ensemble
+from tunnelmap.training.optimisers import Rule, steps_in
 
 
 class Header(NamedTuple):
     """The first words of the table that steers the kernel.
 
-    From `lr` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each as
-    the number of its body, whether it runs backward, the length of its row, and the row.
+    From `rates` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each
+    as the number of its body, whether it runs backward, the length of its row, and the row. Then come the
+    floats of each `Step`, from the start of `first_epoch` on.
     """
 
-    lr: int
+    rates: int
     first_moments: int
     second_moments: int
     best_weights: int
@@ -39,7 +38,7 @@ class Header(NamedTuple):
     points_per_epoch: int
     batch_size: int
     steps_per_epoch: int
-    adam: int
+    first_epoch: int
     step: int
     scoring: int
     end: int
@@ -59,11 +58,12 @@ class Data(NamedTuple):
 class Pack:
     """`table` is the same for all lanes, and `state` (slots, networks) is what their first slots hold."""
 
-    def __init__(self, ensemble: Ensemble) -> None:
+    def __init__(self, ensemble: Ensemble, epochs: range) -> None:
         cell, self._ensemble = ensemble.shape, ensemble
         self.plan = plan = plan_of(cell)
-        parts = [_as_rows(getattr(ensemble, name)) for name in STATE]
-        results = np.vstack([parts[0], parts[1] * 0])
+        self.rule = Rule.of(cell.train)
+        parts = [getattr(ensemble, name) for name in STATE]
+        results = np.pad(ensemble.weights, [(0, 1), (0, 0)])
         results[: cell.trainable] = 0
         with np.errstate(over="ignore"):
             constants = np.array(plan.constants, np.float32)[:, None].repeat(len(ensemble), axis=1)
@@ -87,13 +87,14 @@ class Pack:
             points=ensemble.rows.shape[1],
             points_per_epoch=cell.points_per_epoch,
             batch_size=cell.batch_size,
-            steps_per_epoch=-(-cell.points_per_epoch // cell.batch_size),
-            adam=cell.train.optimizer == "adam",
+            steps_per_epoch=cell.steps_per_epoch,
+            first_epoch=epochs.start,
             step=first,
             scoring=first + len(step),
             end=first + len(step) + len(scoring),
         )
-        self.table = np.array([*self.header, *step, *scoring], np.int32)
+        words = np.array([*self.header, *step, *scoring], np.int32)
+        self.table = np.append(words, steps_in(cell, epochs).view(np.int32))
 
     def _words(self, passes: list[Pass]) -> list[int]:
         """Passes alternate in direction, so each starts on what the last one left in the nearest cache."""
@@ -121,10 +122,5 @@ class Pack:
     def store(self) -> None:
         """Copies `state` back into the ensemble."""
         for name in STATE:
-            tensor, start = getattr(self._ensemble, name).detach(), self._starts[name]
-            values = self.state[start : start + tensor.numel() // len(self._ensemble)]
-            tensor.copy_(tensor.new_tensor(values).view(tensor.shape))
-
-
-def _as_rows(tensor: Any) -> NDArray[np.float32]:
-    return np.atleast_2d(tensor.detach().cpu().numpy())
+            array, start = getattr(self._ensemble, name), self._starts[name]
+            array[:] = self.state[start : start + len(array)]

@@ -1,17 +1,24 @@
 """The passes of one step of training, and of scoring a batch, for a model's graphs."""
 
 import functools
+import pickle
+from importlib import metadata
+from pathlib import Path
 from typing import NamedTuple
 
+from tunnelmap.data.settings import DataSettings
 from tunnelmap.graph.cuts import layer_ends
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ZERO, Scalar, dot, leaves, ordered
+from tunnelmap.jit.cache import cached, source_digest
+from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.codegen.backward import Backward, PerPoint
 from tunnelmap.training.codegen.passes import Body, Pass, Schedule
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import Cell, TrainSettings
 
 # Adding this makes `step` count a logit of exactly 0 as outer, and still a NaN as nothing.
 _HAIR = 1e-30
+_READ_BY_A_PLAN = tuple(Path(__file__).parents[2] / name for name in ("graph", "models", "training/codegen"))
 
 
 class Plan(NamedTuple):
@@ -34,6 +41,21 @@ class Plan(NamedTuple):
 
 
 def plan_of(cell: Cell) -> Plan:
+    if cell.model.blueprint:
+        return _traced_plan(cell)
+    return _stored_plan(cell.model.shape, cell.train.protocol, cell.data.dim, cell.data.name)
+
+
+@functools.lru_cache(maxsize=64)
+def _stored_plan(model: ModelSettings, protocol: str, dim: int, data: str) -> Plan:
+    """The paper's blocks depend on no code of the user's, so their sweeps need not load PyTorch."""
+    cell = Cell(model, TrainSettings(protocol=protocol), DataSettings(data, dim=dim))  # type: ignore[arg-type]
+    identity = f"{source_digest(_READ_BY_A_PLAN)} {metadata.version('torch')} {cell}"
+    plan: Plan = pickle.loads(cached("plan", identity, lambda: pickle.dumps(_traced_plan(cell))))
+    return plan
+
+
+def _traced_plan(cell: Cell) -> Plan:
     evaluation, training, size, trainable = cell.traces
     scored = evaluation.graph if cell.train.protocol == "rollback" else None
     return _plan(training.graph, training.updated, scored, size, trainable, cell.data.is_regression)

@@ -1,9 +1,10 @@
-"""Which engine trains a cell, and roughly what that costs. Importing this does not import PyTorch."""
+"""What each engine can do, which one trains a cell, and what that costs. This does not import PyTorch."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+import importlib
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
 
 from tunnelmap.checks import InputError
 from tunnelmap.training.settings import Cell
@@ -11,18 +12,55 @@ from tunnelmap.training.settings import Cell
 if TYPE_CHECKING:
     from tunnelmap.training.ensemble import Ensemble
 
-ENGINES = ("simd", "cuda", "torch")
 # Compile time grows with the operations in the passes that differ from each other.
 MAX_KERNEL_WORK = 6000
 # A block of the paper's stays within that up to this many weights in a matrix, which saves tracing it to ask.
 MAX_MATRIX = 256
 
+Abilities = Mapping[str, tuple[str, ...] | None]
 
-def beyond_simd(cell: Cell) -> str:
-    """What `simd` and `cuda` would need that this cell lacks; empty if they can train it."""
+
+def _any_value(group: str, names: str) -> Abilities:
+    return dict.fromkeys(f"{group}.{name}" for name in names.split())
+
+
+# These take effect in an ensemble's starting weights, its points or its model's module, for every engine.
+_PREPARED = {
+    **_any_value("model", "init_scale init_scope init_weights eps delta depth width batch_norm block"),
+    **_any_value("model", "activation inner_width input_layer args graph"),
+    **_any_value("data", "name train_size dim content anchors gap noise args"),
+    **_any_value("train", "origin"),
+}
+_OPTIMISATION = {
+    **_any_value("train", "epochs batch_size lr weight_decay momentum clip warmup"),
+    "train.optimizer": ("adamw", "sgd"),
+    "train.schedule": ("cosine", "linear"),
+    "train.protocol": ("rollback",),
+}
+
+
+class Engine(NamedTuple):
+    """It trains a cell only if it `can` do each field that is not at its default: any value, or those listed.
+
+    `excess` says what it would need of a cell that is beyond its size, and is empty for any other.
+    """
+
+    module: str
+    can: Abilities
+    excess: Callable[[Cell], str] = lambda _: ""
+
+    def lack(self, cell: Cell) -> str:
+        """What it would need that this cell lacks; empty if it can train it."""
+        for name, value in cell.changed.items():
+            if (values := self.can.get(name, ())) is not None and value not in values:
+                group, setting = name.split(".")
+                usual = getattr(type(getattr(cell, group)), setting)
+                return f"{name}={' or '.join(map(str, (usual, *values)))}, got {value}"
+        return self.excess(cell)
+
+
+def _beyond_a_kernel(cell: Cell) -> str:
     model = cell.model
-    if model.kind == "ode":
-        return "a ResNet, got a neural ODE"
     if not model.is_general and (weights := model.width * cell.layout.units) > MAX_MATRIX:
         return f"at most {MAX_MATRIX} weights in a block's matrix, got {weights}"
     if not model.blueprint:
@@ -38,20 +76,28 @@ def beyond_simd(cell: Cell) -> str:
     return ""
 
 
+ENGINES = {
+    "simd": Engine("simd", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
+    "cuda": Engine("cuda", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
+    "torch": Engine("batched", {**_PREPARED, **_OPTIMISATION, **_any_value("model", "kind solver_steps")}),
+}
+
+
+def fused_engine(has_gpu: bool) -> str:
+    return "cuda" if has_gpu else "simd"
+
+
 def choose_engine(cell: Cell, requested: str, has_gpu: bool) -> str:
-    lack = beyond_simd(cell)
-    if requested == "auto":
-        return "torch" if lack else "cuda" if has_gpu else "simd"
-    if requested != "torch" and lack:
-        raise InputError(f"train.engine={requested} needs {lack}")
-    return requested
+    for name in (fused_engine(has_gpu), "torch") if requested == "auto" else (requested,):
+        if not (lack := ENGINES[name].lack(cell)):
+            return name
+    able = "".join(f"; train.engine={name} can train it" for name, x in ENGINES.items() if not x.lack(cell))
+    raise InputError(f"train.engine={requested} needs {lack}{able}")
 
 
-def load_engine(name: str) -> Callable[[Ensemble, range], None]:
-    """The function that trains an ensemble in place, through a run of epochs."""
-    from tunnelmap.training.engines import batched, cuda, simd
-
-    return {"simd": simd.train, "cuda": cuda.train, "torch": batched.train}[name]
+def load_engine(name: str) -> Callable[[Ensemble, range, str], None]:
+    """The function that trains an ensemble in place, through a run of epochs, on a PyTorch device."""
+    return importlib.import_module(f"{__package__}.{ENGINES[name].module}").train  # type: ignore[no-any-return]
 
 
 def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:

@@ -1,4 +1,4 @@
-"""The `cuda` engine: trains all of an ensemble at once, one network a thread, on the device that holds it."""
+"""The `cuda` engine: trains all of an ensemble at once, one network a thread."""
 
 import functools
 
@@ -12,18 +12,18 @@ from tunnelmap.training.codegen.kernel import kernel_code
 from tunnelmap.training.codegen.pack import Pack
 from tunnelmap.training.codegen.passes import Body
 from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.optimisers import Rule
 
 
-@torch.no_grad()
-def train(ensemble: Ensemble, epochs: range) -> None:
-    pack, device, warps = Pack(ensemble), ensemble.weights.device, -(-len(ensemble) // WARP)
+def train(ensemble: Ensemble, epochs: range, device: str) -> None:
+    pack, warps = Pack(ensemble, epochs), -(-len(ensemble) // WARP)
     # Spare threads of the last warp repeat the last network.
     chosen = np.arange(warps * WARP).clip(max=len(ensemble) - 1)
     slots = torch.zeros((warps, pack.header.slots, WARP), dtype=torch.float32, device=device)
     state = slots[:, : len(pack.state)].transpose(0, 1)
     state.copy_(torch.from_numpy(pack.state[:, chosen]).reshape(state.shape))
     arrays = [slots, *(torch.from_numpy(each).to(device) for each in (pack.table, *pack.data(chosen)))]
-    kernel = loaded(pack.plan.bodies, ensemble.shape.data.dim, device)
+    kernel = loaded(pack.plan.bodies, pack.rule, ensemble.shape.data.dim, slots.device)
     stream = torch.cuda.current_stream(device).cuda_stream
     # An epoch a launch, so that a card with a display, and an interrupt, never wait long.
     for epoch in epochs:
@@ -33,6 +33,6 @@ def train(ensemble: Ensemble, epochs: range) -> None:
 
 
 @functools.cache
-def loaded(bodies: tuple[Body, ...], dim: int, device: torch.device) -> LoadedKernel:
+def loaded(bodies: tuple[Body, ...], rule: Rule, dim: int, device: torch.device) -> LoadedKernel:
     major, minor = torch.cuda.get_device_capability(device)
-    return LoadedKernel(ptx("training", kernel_code(bodies, dim, 1), 10 * major + minor))
+    return LoadedKernel(ptx("training", kernel_code(bodies, rule, dim, 1), 10 * major + minor))

@@ -3,10 +3,11 @@
 import functools
 from dataclasses import replace
 
-import torch
+import numpy as np
 
 from tunnelmap.checks import first_line
-from tunnelmap.training.engines import cuda, simd
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
 
@@ -23,18 +24,16 @@ def self_check_failure(shape: Cell, device: str) -> str:
     """Why the `cuda` engine cannot be trusted with this shape; empty if it can."""
     members = _members(shape)
     expected = Ensemble(members)
-    simd.train(expected, range(_EPOCHS))
+    load_engine("simd")(expected, range(_EPOCHS), "cpu")
     try:
-        found = Ensemble(members).to(device)
-        cuda.train(found, range(_EPOCHS))
-        found.cpu()
+        load_engine("cuda")(found := Ensemble(members), range(_EPOCHS), device)
     except Exception as error:
         return f"it failed on this card ({first_line(error)})"
-    agree = torch.ones(_NETWORKS, dtype=torch.bool)
+    agree = np.ones(_NETWORKS, bool)
     # Adam's steps hide the scale of a gradient, and its moments show it.
     for name in ("weights", "first_moments"):
-        ours, theirs = getattr(found, name).detach(), getattr(expected, name).detach()
-        agree &= (ours - theirs).abs().amax(dim=0) <= _TOLERANCE * theirs.abs().amax(dim=0)
+        ours, theirs = getattr(found, name), getattr(expected, name)
+        agree &= abs(ours - theirs).max(axis=0) <= _TOLERANCE * abs(theirs).max(axis=0)
     strays = int((~agree).sum())
     return f"it differs from simd in {strays} of {_NETWORKS} test networks" if strays > _MOST_STRAYS else ""
 
@@ -43,9 +42,10 @@ def _members(shape: Cell) -> list[Member]:
     """The same compiled kernel and options, on a run too short to amplify rounding."""
     # From this depth on, the passes of a built-in block only repeat.
     model = shape.model if shape.model.blueprint else replace(shape.model, depth=min(shape.model.depth, 4))
-    # A file's test set is the rest of its rows, so drawn points of its dimension stand in.
-    name = "ball" if shape.data.table else shape.data.name
-    data = replace(shape.data, name=name, train_size=150, content="", anchors="", table=None)
+    # The user's data has a size of its own, so drawn points of its dimension stand in.
+    data = replace(
+        DataSettings("ball", dim=shape.data.dim) if shape.data.table else shape.data, train_size=150
+    )
     train = replace(shape.train, epochs=_EPOCHS, batch_size=64)
     varied = [replace(model, eps=1 - seed % 3 / 4, delta=1 - seed % 4 / 5) for seed in range(_NETWORKS)]
     return [

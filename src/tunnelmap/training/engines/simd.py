@@ -11,13 +11,14 @@ from tunnelmap.training.codegen.kernel import kernel_code
 from tunnelmap.training.codegen.pack import Pack
 from tunnelmap.training.codegen.passes import Body
 from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.optimisers import Rule
 
 LANES = float32_lanes()
 
 
-def train(ensemble: Ensemble, epochs: range) -> None:
-    pack = Pack(ensemble)
-    kernel = _kernel(pack.plan.bodies, ensemble.shape.data.dim, LANES)
+def train(ensemble: Ensemble, epochs: range, device: str = "cpu") -> None:
+    pack = Pack(ensemble, epochs)
+    kernel = _kernel(pack.plan.bodies, pack.rule, ensemble.shape.data.dim, LANES)
     slots = aligned_zeros((pack.header.slots, LANES), np.float32)
     for start in range(0, len(ensemble), LANES):
         # Spare lanes of the last pack repeat its last network, and write the same result back.
@@ -32,5 +33,5 @@ def train(ensemble: Ensemble, epochs: range) -> None:
 
 
 @functools.lru_cache(maxsize=64)
-def _kernel(bodies: tuple[Body, ...], dim: int, lanes: int) -> HostKernel:
-    return HostKernel("training", kernel_code(bodies, dim, lanes))
+def _kernel(bodies: tuple[Body, ...], rule: Rule, dim: int, lanes: int) -> HostKernel:
+    return HostKernel("training", kernel_code(bodies, rule, dim, lanes))

@@ -1,0 +1,3 @@
+name: generator
+# 70% of the points.
+train_size: null

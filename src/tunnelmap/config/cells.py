@@ -1,0 +1,97 @@
+"""The cells that a configuration stands for."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from tunnelmap import schema
+from tunnelmap.checks import InputError
+from tunnelmap.config.compose import Config
+from tunnelmap.config.grid import points
+from tunnelmap.data.sets import data_sets
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.graph.imported import as_import_path
+from tunnelmap.models.settings import ModelSettings
+from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
+from tunnelmap.training.settings import Cell, TrainSettings
+
+_OF_THE_USUAL_BLOCKS = (
+    *("eps", "delta", "alpha", "width", "inner_width"),
+    *("depth", "batch_norm", "block", "activation", "input_layer"),
+)
+_AS_TYPED = {"data.name": "data", "model.kind": "model"}
+
+
+def cells_of(config: Config) -> tuple[Cell, ...]:
+    """In the order of the axes. Spellings of the same number fall together."""
+    _check_reach(config)
+    needs = {name: need for name, x in config.values.items() if _is_given(name, x) and (need := _need(name))}
+    names = {prefix: [name for name in config.values if name.startswith(prefix)] for prefix in OF_A_CELL}
+    made: dict[str, Any] = {}
+
+    def once(prefix: str, point: dict[str, Any], make: Callable[..., Any], *more: Any) -> Any:
+        values = {name: point[name] for name in names[prefix] if name in point}
+        if (key := f"{values}{[id(each) for each in more]}") not in made:
+            made[key] = make(schema.validated(schema.GROUPS[prefix], values), *more)
+        return made[key]
+
+    cells, unused = dict[Cell, None](), dict(needs)
+    for point in points(config.values):
+        for name, (other, options) in needs.items():
+            if point[other] in options:
+                unused.pop(name, None)
+            else:
+                del point[name]
+        data = once("data.", point, DataSettings.checked)
+        model = once("model.", point, lambda given, data: ModelSettings.checked(given, data.frame()), data)
+        cells[Cell.checked(model, once("train.", point, TrainSettings.checked), data)] = None
+    for name, (other, options) in unused.items():
+        undo = f"; {name}=null unsets it" * (name in SETTINGS and SETTINGS[name].default is None)
+        raise InputError(f"{name} needs {_AS_TYPED.get(other, other)}={' or '.join(options)}{undo}")
+    return tuple(cells)
+
+
+def _is_given(name: str, value: object) -> bool:
+    return name.startswith(OF_A_CELL) and (is_argument(name) or value != SETTINGS[name].default)
+
+
+@functools.cache
+def _need(name: str) -> tuple[str, tuple[str, ...]] | None:
+    """The setting that decides whether this one counts in a cell, and the values at which it does."""
+    group, own, *_ = name.split(".")
+    if group == "data" and own not in ("name", "train_size"):
+        return "data.name", tuple(key for key, each in data_sets().items() if own in each.reads)
+    other, *options = SETTINGS[f"{group}.{own}"].needs or ("",)
+    return (f"{group}.{other}", tuple(options)) if other else None
+
+
+def _axis(values: Mapping[str, Any], name: str) -> list[Any]:
+    return values[name] if isinstance(values[name], list) else [values[name]]
+
+
+def _check_reach(config: Config) -> None:
+    """A setting that is given must reach a user's class, or some other model of the sweep."""
+    values, usual = config.values, {name: f"model.{name}" for name in _OF_THE_USUAL_BLOCKS}
+    given = [
+        name
+        for name, key in usual.items()
+        if values[key] is not None and (_is_given(key, values[key]) or key in config.typed)
+    ]
+    targets, blocks = _axis(values, "model._target_"), _axis(values, "model.block")
+    if targets and None not in targets:
+        for name in given:
+            raise InputError(
+                f"model.{name} does not reach model._target_, which is built with model.args alone"
+                + f"; give model.args.{name}" * (name != "block")
+            )
+        return
+    paths = [path for path in map(as_import_path, blocks) if path]
+    if not paths and targets == [None]:
+        for name in (name for name in values if name.startswith("model.args.")):
+            raise InputError(f"{name} needs a class of your own as model.block or model._target_")
+    if paths and len(paths) == len(blocks) and "ode" not in _axis(values, "model.kind"):
+        from tunnelmap.models.building import named_by, own_class
+
+        named = set().union(*(named_by(own_class(path)) for path in paths))
+        for name in sorted({"batch_norm", "activation"} & set(given) - named):
+            raise InputError(f"model.{name} is given, but the constructor of {paths[0]} does not name {name}")

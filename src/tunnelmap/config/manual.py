@@ -1,0 +1,35 @@
+"""The settings as people read them. `python -m tunnelmap.config.manual` prints the table of the docs."""
+
+import json
+import textwrap
+from pathlib import Path
+
+from tunnelmap.config.groups import groups_in
+from tunnelmap.schema import SETTINGS
+
+
+def help_text(folder: Path | None) -> str:
+    lines = ["config groups (choose with data=xor, or +grid=alpha):"]
+    lines += [f"  {group}: {', '.join(options)}" for group, options in groups_in(folder).items()]
+    lines += ["", "settings, with their defaults:"]
+    for name, each in SETTINGS.items():
+        lines.append(f"  {name}={_default(each.default)}")
+        lines += textwrap.wrap(
+            each.description.replace("`", ""), 100, initial_indent=" " * 6, subsequent_indent=" " * 6
+        )
+    return "\n".join(lines)
+
+
+def table() -> str:
+    rows = [
+        f"| `{name}` | `{_default(each.default)}` | {each.description} |" for name, each in SETTINGS.items()
+    ]
+    return "\n".join(["| Setting | Default | Meaning |", "|---|---|---|", *rows])
+
+
+def _default(value: object) -> str:
+    return f"{value:g}" if isinstance(value, float) else json.dumps(value).strip('"')
+
+
+if __name__ == "__main__":
+    print(table())

@@ -1,0 +1,76 @@
+"""From a user's points in two classes to a table that knows its inner class and its anchors."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tunnelmap.checks import InputError, shown
+from tunnelmap.data.delimited import as_number
+from tunnelmap.data.nesting import Flags, Nesting
+from tunnelmap.data.table import Table
+from tunnelmap.models.network import Floats
+from tunnelmap.schema import MAX_DIM
+
+MIN_ROWS = 10
+
+
+def table_of(
+    source: Path | str,
+    points: Floats,
+    classes: Flags,
+    axis_names: Sequence[str],
+    class_names: Sequence[str],
+    inner: object,
+    has_anchors: bool,
+) -> Table:
+    """`classes` marks the points of the second of the `class_names`. `inner` is `data.inner`."""
+    if not 1 <= points.shape[1] <= MAX_DIM:
+        raise InputError(
+            f"{source} must have 1 to {MAX_DIM} columns of coordinates and a label, got {points.shape[1]}"
+        )
+    if len(points) < MIN_ROWS:
+        raise InputError(f"{source} must have at least {MIN_ROWS} rows, got {len(points)}")
+    for name, values in zip(axis_names, points.T, strict=True):
+        if np.ptp(values) <= max(1e-90, 1e-9 * abs(values).max()):
+            raise InputError(
+                f"{source}: the column {shown(name)} has the same value in every row, to 9 digits"
+            )
+    nesting = Nesting(points, classes)
+    side = _inner_side(source, nesting, class_names, None if inner is None else str(inner), has_anchors)
+    return Table(
+        points=points,
+        outer=classes != side,
+        anchors=points[nesting.anchors(side)],
+        name=Path(source).name,
+        axis_names=tuple(axis_names),
+        class_names=(class_names[side], class_names[not side]),
+    )
+
+
+def identity(label: str) -> float | str:
+    """1 and 1.0 are one label, and so are Yes and yes."""
+    value = as_number(label)
+    return label.casefold() if value is None else value
+
+
+def _inner_side(
+    source: Path | str, nesting: Nesting, names: Sequence[str], inner: str | None, has_anchors: bool
+) -> bool:
+    sides = [False, True]
+    if inner is not None:
+        sides = [x for x in sides if names[x] == inner] or [
+            x for x in sides if identity(names[x]) == identity(inner)
+        ]
+        if not sides:
+            raise InputError(f"data.inner must be {' or '.join(map(shown, names))}, got {shown(inner)}")
+        if has_anchors:
+            return sides[0]
+    surrounded = [side for side in sides if nesting.is_surrounded(side)]
+    if len(surrounded) != 1:
+        subject = "neither class is" if inner is None else f"the class {shown(inner)} is not"
+        raise InputError(
+            f"{source}: {subject} enclosed by the other; "
+            "to judge it all the same, give data.inner and data.anchors"
+        )
+    return surrounded[0]

@@ -1,0 +1,29 @@
+"""The points of a user's file. Each seed splits them anew into training and test points."""
+
+from typing import Any
+
+import numpy as np
+
+from tunnelmap import schema
+from tunnelmap.data.sets import DataSet
+from tunnelmap.data.settings import MARGIN, DataSettings, fields_with
+from tunnelmap.data.user_file import given_anchors, table_in
+from tunnelmap.models.network import Floats
+
+
+class File(DataSet):
+    reads = ("noise", "path", "label", "inner", "anchors")
+
+    def resolved(self, given: schema.Data) -> dict[str, Any]:
+        anchors = given_anchors(given.anchors)
+        return fields_with(table_in(given.path, given.label, given.inner, bool(anchors)), anchors, given)
+
+    def box(self, data: DataSettings) -> float:
+        return MARGIN
+
+    def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
+        assert data.table is not None
+        return np.column_stack([data.table.points, data.table.outer])[random.permutation(data.size)]
+
+
+DATA_SET = File()

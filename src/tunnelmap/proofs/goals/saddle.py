@@ -1,0 +1,33 @@
+"""The goal `saddle`, which XOR calls for."""
+
+import math
+
+from tunnelmap.models.domain import cube_grid
+from tunnelmap.proofs.critical import CriticalSearch
+from tunnelmap.proofs.goals.stationary import Stationary
+from tunnelmap.proofs.outcome import Verdict
+
+_NEWTON_STARTS = 4
+
+
+class Saddle(Stationary):
+    kind = "saddle"
+    dim = 2
+    reach = 0.25
+    meaning = f"it has a saddle within {reach} of the origin"
+    # One point of each quadrant of XOR.
+    probes = (((0.7, 0.0), True), ((-0.7, 0.0), True), ((0.0, 0.7), False), ((0.0, -0.7), False))
+
+    def search(self, search: CriticalSearch, budget: int, salvage: bool) -> None:
+        """One saddle settles it."""
+        search.guess(cube_grid(2, _NEWTON_STARTS))
+        search.run(budget, until=self.kind, salvage=salvage)
+
+    def columns(self, verdict: Verdict) -> dict[str, float | None]:
+        saddles = [point for point in verdict.evidence.critical_points or () if point.kind == self.kind]
+        return {
+            "saddle_logit": min(saddles, key=lambda x: math.hypot(*x.position)).logit if saddles else None
+        }
+
+
+GOAL = Saddle()

@@ -1,0 +1,30 @@
+"""The files in a study's `draws` folder: the points that a user's function drew for each seed."""
+
+import hashlib
+import io
+from contextlib import suppress
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from tunnelmap.checks import InputError
+from tunnelmap.data.settings import DataSettings
+from tunnelmap.models.network import Floats
+
+
+def file_name(data: DataSettings, seed: int) -> str:
+    return f"draws/{hashlib.sha256(f'{data.content} {data.args}'.encode()).hexdigest()[:16]}-{seed}.npz"
+
+
+def encode(rows: Floats) -> bytes:
+    """An archive, for its checksum."""
+    np.savez(content := io.BytesIO(), rows=rows)
+    return content.getvalue()
+
+
+def read(study: Path, data: DataSettings, seed: int) -> Floats:
+    path = study / file_name(data, seed)
+    with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as archive:
+        return np.asarray(archive["rows"], np.float64)
+    raise InputError(f"{path} is missing or damaged; remove it, and the sweep of its data restores it")

@@ -1,0 +1,42 @@
+"""Takes an ensemble through its epochs, a run of them at a time."""
+
+from collections.abc import Callable, Iterator
+from itertools import pairwise, starmap
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunnelmap.training.engines.choice import load_engine
+from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.settings import tracked_epochs
+
+_EPOCHS_A_RUN, _STEPS_A_RUN = 100, 1_000_000
+
+# The weights (networks, size) at each tracked epoch.
+Snapshots = dict[int, NDArray[np.float32]]
+Fitter = Callable[[Ensemble, str, bool, int], Snapshots]
+
+
+class Fit:
+    def __init__(self, ensemble: Ensemble, engine: str, track_every: int) -> None:
+        self._ensemble, self._engine = ensemble, load_engine(engine)
+        self._tracked = tracked_epochs(ensemble.shape.train.epochs, track_every)
+        self.snapshots: Snapshots = {0: ensemble.weights.T.copy()} if self._tracked else {}
+
+    def runs(self) -> Iterator[range]:
+        cell = self._ensemble.shape
+        ends = range(0, cell.train.epochs, min(_EPOCHS_A_RUN, _STEPS_A_RUN // cell.steps_per_epoch))
+        return starmap(range, pairwise(sorted({*ends, *self._tracked, cell.train.epochs})))
+
+    def advance(self, epochs: range, device: str) -> None:
+        self._engine(self._ensemble, epochs, device)
+        if epochs.stop in self._tracked:
+            self.snapshots[epochs.stop] = self._ensemble.weights.T.copy()
+
+
+def fit(ensemble: Ensemble, engine: str, on_gpu: bool = False, track_every: int = 0) -> Snapshots:
+    """Train in place. This spares the seconds that importing Lightning takes."""
+    fitting = Fit(ensemble, engine, track_every)
+    for epochs in fitting.runs():
+        fitting.advance(epochs, "cuda" if on_gpu else "cpu")
+    return fitting.snapshots

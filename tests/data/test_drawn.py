@@ -1,0 +1,98 @@
+"""The gap, the noise, and data that a user's function draws."""
+
+import sys
+
+import numpy as np
+import own_data
+import pandas as pd
+import pytest
+from commands import cells, command_here, swept
+
+import tunnelmap as tm
+
+SMALL = ["model.depth=2", "train.epochs=3", "seeds=3"]
+
+
+def data(*arguments):
+    return cells(*arguments)[0].data
+
+
+@pytest.mark.parametrize("name", ["circle", "ball"])
+@pytest.mark.parametrize("gap", [0, 0.1, 0.6])
+def test_the_gap_is_the_empty_band_and_the_domain_holds_the_points(name, gap):
+    settings = data(f"data={name}", f"data.gap={gap}", "data.train_size=1e5")
+    rows = settings.draw(0).train
+    radii, is_outer = np.linalg.norm(rows[:, :-1], axis=1), rows[:, -1] == 1
+    edges = np.array([radii[~is_outer].max(), radii[is_outer].min()]) / radii.max()
+    np.testing.assert_allclose(edges, [0.45 - gap / 2, 0.45 + gap / 2], atol=0.01)
+    assert abs(rows[:, :-1]).max() < settings.box()
+
+
+def test_noise_flips_its_share_of_the_training_labels_and_nothing_else():
+    clean, some, more = (data(f"data.noise={share}").draw(3) for share in (0, 0.1, 0.25))
+    flipped = [each.train[:, -1] != clean.train[:, -1] for each in (some, more)]
+    assert [each.sum() for each in flipped] == [140, 350]
+    assert flipped[1][flipped[0]].all()
+    assert np.array_equal(more.train[:, :-1], clean.train[:, :-1])
+    assert np.array_equal(more.test, clean.test)
+    assert np.array_equal(data("data.noise=0.25").training_data(3).targets, more.train[:, -1])
+
+
+def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_path, monkeypatch):
+    settings = {"data": {"_target_": own_data.rings, "args": {"radius": [1, 1.5]}}, "out": tmp_path / "a"}
+    study = swept("model.depth=3", "train.epochs=150", "seeds=6", **settings)
+    assert study.cells[["data", "radius", "train_size"]].to_numpy().tolist() == [
+        ["own_data.rings", 1, 210],
+        ["own_data.rings", 1.5, 210],
+    ]
+    assert list(tm.rates(study.networks))[:2] == ["radius", "networks"]
+    assert study.cells["closed"].sum() >= 4
+    command_here("merge", tmp_path / "a", "--out", tmp_path / "b", "--wandb", "disabled")
+    monkeypatch.setitem(sys.modules, "own_data", None)
+    pd.testing.assert_frame_equal((merged := tm.load(tmp_path / "b")).networks, study.networks)
+    first, second = (merged.network(radius=1, seed=seed) for seed in (0, 1))
+    assert not set(first.data.points[:, 0]) & set(second.data.points[:, 0])
+    assert np.array_equal(np.linalg.norm(second.data.points - [10, -5], axis=1) > 1.5, second.data.targets)
+    assert np.linalg.norm(second.anchors - [10, -5]) < 1
+    command_here("report", tmp_path / "b")
+    assert "The data was own_data.rings" in (tmp_path / "b" / "report" / "index.html").read_text()
+
+
+def test_a_damaged_draw_is_named_and_restored(tmp_path):
+    study = swept(*SMALL, "data._target_=own_data.rings", out=tmp_path)
+    (path,) = tmp_path.glob("draws/*-1.npz")
+    path.write_bytes(path.read_bytes()[:500] + b"x" + path.read_bytes()[501:])
+    with pytest.raises(tm.InputError, match="damaged"):
+        study.network(seed=1)
+    path.unlink()
+    assert len(swept(*SMALL, "data._target_=own_data.rings", out=tmp_path).network(seed=1).data.points) == 210
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("data=xor data.gap=0.2", "data.gap needs data=ball or circle"),
+        ("data=parabola data.noise=0.1", "data.noise needs data="),
+        ("data.gap=0.9", "data.gap must be less than 0.9"),
+        ("data.args.count=5", "data.args.count needs data=generator"),
+        ("data=xor data._target_=own_data.rings", "data._target_ needs data=generator"),
+        ("data._target_=own_data.absent", "cannot import own_data.absent"),
+        ("data._target_=own_data.rings data.args.cont=5", "unexpected keyword argument 'cont'"),
+        ("data._target_=own_data.unseeded", "draw from its argument rng alone"),
+        ("data._target_=own_data.points_alone", "must return points of shape (N, dim) and N labels"),
+        ("data._target_=own_data.three_classes", "two different labels"),
+        ("data._target_=own_data.rings seeds=1e6", "at most 50,000,000"),
+    ],
+)
+def test_bad_data_settings_are_refused(arguments, message, refused, tmp_path):
+    assert message in refused("sweep", *arguments.split())
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("name", "message"), [("wandering", "moves with the seed"), ("uneven", "as many points")]
+)
+def test_a_function_whose_seeds_disagree_is_refused_before_training(name, message, tmp_path):
+    with pytest.raises(tm.InputError, match=message):
+        swept("seeds=20", f"data._target_=own_data.{name}", out=tmp_path)
+    assert not list(tmp_path.glob("shards/*"))

@@ -1,0 +1,106 @@
+import json
+import shutil
+
+import numpy as np
+import own_data
+import pytest
+from commands import command_here, swept, wandb_records
+
+import tunnelmap as tm
+from tunnelmap.checks import InputWarning
+
+GRID = ["model.alpha=[0.1,1]", "model.depth=[2,3]", "train.epochs=5", "seeds=4"]
+
+
+@pytest.fixture(scope="module")
+def unmeasured(tmp_path_factory):
+    swept(*GRID, out=(folder := tmp_path_factory.mktemp("unmeasured")))
+    return folder
+
+
+@pytest.fixture
+def out(unmeasured, tmp_path):
+    return shutil.copytree(unmeasured, tmp_path / "study")
+
+
+def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_accuracy_does(out):
+    shards = sorted(out.glob("shards/*"))
+    printed, _ = command_here("sweep", *GRID, f"out={out}", "measures=[own_data.output_bias,own_data.norms]")
+    assert "0 to train" in printed
+    assert "mean largest" in printed
+    assert sorted(out.glob("shards/*")) == shards
+    networks = (study := tm.load(out)).networks
+    rows = networks[["alpha", "depth", "seed"]].to_dict("records")
+    assert networks["output_bias"].tolist() == [study.network(**row).b_out for row in rows]
+    assert networks["norms_depth"].tolist() == networks["depth"].tolist()
+    assert set(networks["a/b $x"]) == {1400}
+
+    means = networks.groupby(["alpha", "depth"])["largest"].mean().to_numpy()
+    np.testing.assert_allclose(tm.rates(networks, "largest")["largest"], means)
+    np.testing.assert_allclose(study.cells["largest"], means)
+    np.testing.assert_allclose(
+        tm.compare(networks, "depth", 2, 3, "largest")["difference"], means[1::2] - means[::2]
+    )
+    cells = tm.plot_phases(networks, "largest").axes[0].collections[0]
+    np.testing.assert_allclose(sorted(cells.get_array()), sorted(means))
+
+    command_here("report", out)
+    assert {"phases-largest.pdf", "measure-largest.tex"} < {path.name for path in out.glob("report/*")}
+    assert "Mean a/b $x" in (out / "report" / "index.html").read_text()
+    logged = json.dumps(wandb_records(out))
+    assert all(key in logged for key in ('"largest"', "largest_against_alpha", "phases-largest"))
+    command_here("merge", out, "--out", out.with_name("merged"), "--wandb", "disabled")
+    assert tm.load(out.with_name("merged")).networks.equals(networks)
+
+
+def test_a_measure_that_raises_loses_no_network_and_is_tried_again(tmp_path):
+    for _ in range(2):
+        with pytest.warns(InputWarning, match=r"fussy failed on \d+ networks.*the bias is positive"):
+            networks = swept(*GRID, measures=[own_data.fussy, own_data.output_bias], out=tmp_path).networks
+    assert len(networks) == 16
+    assert 0 < networks["fussy"].count() < 16
+    assert networks["fussy"].isna().equals(networks["output_bias"] > 0)
+    assert tm.rates(networks, "fussy", by=[])["networks"].item() == networks["fussy"].count()
+
+
+def test_what_is_no_number_is_named(out):
+    _, err = command_here("sweep", *GRID, f"out={out}", "measures=own_data.wordy", "wandb.mode=disabled")
+    assert "warning: the measure own_data.wordy failed on 16 networks" in err
+    assert "got 'large'" in err
+
+
+def test_a_measure_is_computed_once_until_its_code_or_the_domain_changes(out, monkeypatch):
+    def measured(factor, *more):
+        def reach(net):
+            return factor * net.box
+
+        return set(swept(*GRID, *more, measures=[reach], out=out).networks["reach"])
+
+    assert measured(1) == {2.5}
+    with monkeypatch.context() as patch:
+        patch.setattr("tunnelmap.running.measuring._measured", None)
+        assert measured(1) == {2.5}
+    assert measured(2) == {5}
+    assert measured(2, "verdict.box=1") == {2}
+
+
+def test_a_damaged_file_of_values_is_named_and_mended(out):
+    expected = swept(*GRID, measures=own_data.output_bias, out=out).networks
+    next(out.glob("measures/*")).write_bytes(b"nothing")
+    with pytest.warns(InputWarning, match="damaged"):
+        assert tm.load(out).networks["output_bias"].isna().any()
+    assert swept(*GRID, measures=own_data.output_bias, out=out).networks.equals(expected)
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ("[lipschitz]", "must be import paths"),
+        ("[own_data.absent]", "cannot import own_data.absent"),
+        ("[operator.add]", "as its one argument"),
+        ("[math.sqrt,numpy.sqrt]", "need different names"),
+    ],
+)
+def test_a_bad_measure_is_refused_before_any_work(given, message, refused, tmp_path):
+    assert message in refused("sweep", f"measures={given}")
+    assert not list(tmp_path.iterdir())
