@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class AdjointGradients:
-    """The `cost`, and its gradients for the `parameters` by name, the first `state` and both times."""
+    """This result of `adjoint_gradients` holds a cost and its gradients.
+
+    Attributes:
+        cost: The cost of the final state.
+        parameters: The gradient for each of the field's parameters that requires one, by name.
+        state: The gradient for the first state.
+        start: The derivative for the start time.
+        end: The derivative for the end time.
+    """
 
     cost: float
     parameters: dict[str, Tensor]
@@ -26,10 +34,26 @@ class AdjointGradients:
 def adjoint_gradients(
     field: nn.Module, cost: Callable[[Tensor], Tensor], state: Tensor, start: float, end: float, **solver: Any
 ) -> AdjointGradients:
-    """For z′ = field(t, z) with z(start) = state, and the number cost(z(end)).
+    """Differentiate a cost of an ODE's final state by the adjoint method.
 
-    The adjoint a = ∂cost/∂z is solved backward with z, so memory does not grow with the steps. Further
-    arguments, such as `method` and `rtol`, go to torchdiffeq.
+    The ODE is z′ = field(t, z) with z(start) = state. The adjoint a = ∂cost/∂z is solved backward with z,
+    so memory does not grow with the steps.
+
+    Args:
+        field: A module that maps the time t and the state z to z′.
+        cost: A function that maps z(end) to a tensor of one number.
+        state: The first state z(start), as a tensor of floats.
+        start: The time at which the solution starts.
+        end: The time at which the cost is taken. It must differ from `start`.
+        **solver: Further arguments for torchdiffeq's `odeint_adjoint`, such as `method` and `rtol`.
+
+    Returns:
+        The cost, and its gradients for the field's parameters, the first state and both times.
+
+    Raises:
+        InputError: `field`, `state` or the result of `cost` is not as above, or the times are equal or are
+            not numbers within ±1e30.
+        RuntimeError: The solver failed, as when its step size underflows.
     """
     import torch
     from torchdiffeq import odeint_adjoint

@@ -23,7 +23,14 @@ Floats = NDArray[np.float64]
 
 
 class TrainingData(NamedTuple):
-    """Points in the network's coordinates, and their targets. The names label plots."""
+    """Training data go with a network so that plots can show them.
+
+    Attributes:
+        points: The inputs, of shape (N, dim), in the network's coordinates.
+        targets: The N targets.
+        axis_names: The names of the coordinates, which label plots.
+        class_names: The names of the classes, which label plots.
+    """
 
     points: Floats
     targets: Floats
@@ -33,14 +40,41 @@ class TrainingData(NamedTuple):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Network:
-    """h = σ(w_in x + b_in); h = eps h + delta f(h) in each block; logit = w_out · h + b_out.
+    """A network holds a model's float64 weights, with batch norm folded in, and says where it is judged.
 
-    f(h) is σ(w[l] h + b[l]) in an `outer` block, and w_tilde[l] σ(w[l] h + b[l]) + b_tilde[l] in a
-    `canonical` one. Without an `input_layer` the first σ is left out. The domain is `centre` ± `box` ·
-    `scale`, `goal` says what counts as closed, and `anchors` holds one point of the inner class a row.
-    Get one from `Study.network` or `Network.from_dict`.
+    The input layer gives h = σ(w_in x + b_in), each block gives h = eps h + delta f(h), and the logit is
+    w_out · h + b_out. In block l, f(h) is σ(w[l] h + b[l]) if the blocks are outer, and w_tilde[l] σ(w[l] h
+    + b[l]) + b_tilde[l] if they are canonical. Get one from `Study.network` or `Network.from_dict`.
 
     A network of any other form, as `from_torch` and `from_onnx` give, has no fields for these weights.
+
+    Attributes:
+        eps: The weight ε of the skip channel.
+        delta: The weight δ of the residual channel.
+        w_in: The input layer's matrix, of shape (width, dim).
+        b_in: The input layer's bias, of shape (width,).
+        w: The blocks' matrices, of shape (depth, inner width, width). An outer block's inner width is the
+            width.
+        b: The blocks' biases, of shape (depth, inner width).
+        w_out: The output layer's weights, of shape (width,).
+        b_out: The output layer's bias.
+        box: The half-width of the domain, which is `centre` ± `box` · `scale`.
+        anchors: The points of the inner class whose regions are judged, one a row.
+        block: The form of f, "outer" or "canonical".
+        activation: The name of σ if it is built in, or else its import path.
+        input_layer: Whether σ follows the first affine map.
+        w_tilde: The second matrices of canonical blocks, of shape (depth, width, inner width), or None.
+        b_tilde: The second biases of canonical blocks, of shape (depth, width), or None.
+        goal: What counts as closed: an "enclosure" of each anchor, a "saddle" as on XOR, or a "minimum" as
+            on the parabola.
+        centre: The centre of the domain.
+        scale: The factor on `box` along each axis.
+        data: The training data that plots show, or None.
+        is_flow: Whether this is a neural ODE.
+        is_general: Whether this is a network of another form than the paper's.
+
+    Raises:
+        InputError: A field has the wrong shape or an invalid value, or the network is too large.
     """
 
     eps: float
@@ -71,7 +105,19 @@ class Network:
 
     @classmethod
     def from_dict(cls, record: dict[str, Any], *, allow_import: bool = False) -> Network:
-        """Read one object of the exchange format. An activation's import path needs `allow_import`."""
+        """Make a network from one object of the exchange format, as `to_dict` writes it.
+
+        Args:
+            record: The object, whose keys docs/results.md lists.
+            allow_import: Whether the activation may be an import path. Using such a network runs that code.
+
+        Returns:
+            The network that the object describes.
+
+        Raises:
+            InputError: The record is no dict, a key is missing, a value is unknown or has the wrong shape,
+                the network is too large, or the activation is an import path and `allow_import` is false.
+        """
         return cls(**exchange.fields_of(record, allow_import))
 
     @staticmethod
@@ -83,8 +129,13 @@ class Network:
                 A last sigmoid, softmax or log-softmax is taken off, so that `logit` is 0 at its threshold.
             dim: The input dimension. It is needed only where the model runs on points of several.
 
+        Returns:
+            A network with the model's present weights, which later training does not change. If the model
+            does not trace, its verdicts are sampled.
+
         Raises:
-            InputError: The model does not run, or its input dimension or its output is ambiguous.
+            InputError: The model is no module or method of one, or does not run, or its output is
+                ambiguous, or its input dimension is ambiguous or not from 1 to 8.
         """
         from tunnelmap.models.snapshot import of_module
 
@@ -92,33 +143,61 @@ class Network:
 
     @staticmethod
     def from_onnx(path: str | os.PathLike[str], *, dim: int | None = None) -> Network:
-        """Read an ONNX file whose one input has shape (N, dim). Its output is read as by `from_torch`.
+        """Read a network from an ONNX file. Its output is read as by `from_torch`.
+
+        Args:
+            path: A file of at most 64 MiB, whose model has one input, of floats of shape (N, dim).
+            dim: The input dimension. It is needed only where the file leaves it open.
+
+        Returns:
+            The file's network. If the model does not trace, its verdicts are sampled.
 
         Raises:
-            InputError: The file is no such model, or leaves the input dimension open and `dim` is not given.
+            InputError: The file cannot be read or is no such model, its input dimension differs from `dim`,
+                or it leaves that dimension open and `dim` is not given.
         """
         from tunnelmap.models.onnx_file import of_file
 
         return of_file(path, dim)
 
     def to_dict(self) -> dict[str, Any]:
-        """The network in the exchange format, ready for `json.dumps`."""
+        """Write the network in the exchange format, which `from_dict` and `tunnelmap verdict` read.
+
+        Returns:
+            A dict that is ready for `json.dumps`. It leaves out the training data.
+
+        Raises:
+            InputError: The network is a neural ODE, or is not made of the paper's blocks.
+        """
         return exchange.record_of(vars(self))
 
     @property
     def dim(self) -> int:
+        """The input dimension is the number of coordinates of a point."""
         return int(self.w_in.shape[1])
 
     @property
     def width(self) -> int:
+        """The width is the size of the state h, in a network of the paper's blocks."""
         return len(self.w_in)
 
     @property
     def depth(self) -> int:
+        """The depth is the number of blocks, in a network of the paper's blocks."""
         return len(self.w)
 
     def logit(self, points: ArrayLike) -> Floats:
-        """The logits at points of shape (..., dim). Negative means the inner class."""
+        """Evaluate the network at the given points.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The logits, of shape (...). Negative means the inner class.
+
+        Raises:
+            InputError: The last axis of `points` does not have the length `dim`.
+        """
         x = self._points(points)
         with np.errstate(all="ignore"):
             ((_, h),) = deque(layers_of(self, x), maxlen=1)
@@ -126,13 +205,37 @@ class Network:
         return logits.reshape(x.shape[:-1])
 
     def jacobians(self, points: ArrayLike) -> Floats:
-        """Each block's Jacobian εI + δW̃DW at points (..., dim), with shape (..., depth, width, width)."""
+        """Compute each block's Jacobian εI + δW̃DW, where D holds the activation's slopes.
+
+        For a neural ODE, these are the Jacobians of the flow across each block.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The Jacobians, of shape (..., depth, width, width).
+
+        Raises:
+            InputError: `points` has the wrong shape, or the network is not made of the paper's blocks.
+        """
         x = self._points(points)
         _, jacobians = self._factors(x)
         return jacobians.swapaxes(0, 1).reshape(*x.shape[:-1], self.depth, self.width, self.width)
 
     def gradient(self, points: ArrayLike) -> Floats:
-        """The logit's gradient at points (..., dim), as the product of Proposition 2.11."""
+        """Compute the logit's gradient with respect to the input.
+
+        For the paper's blocks, it is the product of Proposition 2.11.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The gradients, of the same shape as `points`.
+
+        Raises:
+            InputError: `points` has the wrong shape, or the network is a model that did not trace.
+        """
         x = self._points(points)
         input_slopes, jacobians = self._factors(x)
         with np.errstate(all="ignore"):
@@ -143,7 +246,14 @@ class Network:
         return gradients.reshape(x.shape)
 
     def to_torch(self) -> torch.nn.Module:
-        """An ordinary float64 module that maps points of shape (N, dim) to N logits."""
+        """Make an ordinary PyTorch module that computes the same function.
+
+        Returns:
+            A float64 module that maps points of shape (N, dim) to N logits.
+
+        Raises:
+            InputError: The network is a model that did not trace.
+        """
         from tunnelmap.models.module import from_network
 
         return from_network(self)

@@ -31,11 +31,16 @@ _HALVINGS_OF_DELTA = 30
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LevelSets:
-    """The network is proved to lie within `distance` (μ) of `reference`, which has no critical point.
+    """This result of `level_sets` says which level sets of a network reach the domain's boundary.
 
-    By the `theorem`, every level in the open interval `levels` must reach the boundary; it is None
-    where μ is too large to leave any. Every level in `reached` is proved to, without the theorem.
-    `holds` says whether that covers `levels`.
+    Attributes:
+        theorem: The theorem that applies, "2.17" for one input and "2.18" for more.
+        reference: The network without critical points that was used.
+        distance: A proved bound μ on the difference between the logits of the network and the reference.
+        levels: The open interval of levels that must reach the boundary by the theorem. It is None where μ
+            is too large to leave any.
+        reached: The interval of levels that are proved to reach the boundary without the theorem.
+        holds: Whether `reached` covers `levels`. It is true where `levels` is None.
     """
 
     theorem: str
@@ -50,12 +55,28 @@ class LevelSets:
 def level_sets(
     network: Model, reference: Model | None = None, *, box: float | None = None, dim: int | None = None
 ) -> LevelSets:
-    """Check Theorem 2.17 (one input) or 2.18 (more) on a network, or on a module that traces.
+    """Check that level sets reach the boundary, as Theorem 2.17 (one input) or 2.18 (more) predicts.
 
-    The reference must be certified to have no critical point. By default it is the network itself, or
-    else the better of its MLP (ε = 0) and the network with δ halved until it is certified, each
-    with its output layer as it is or fitted anew. For a model of another form than the paper's, it is
-    the affine function that fits best.
+    The theorems need a reference that is near the network and has no critical point. By default it is the
+    network itself, if that is certified. Otherwise it is the better of its MLP (ε = 0) and the network with
+    δ halved until it is certified, each with its output layer as it is or fitted anew. For a model of
+    another form than the paper's, the fallback is the affine function that fits best.
+
+    Args:
+        network: A `Network`, or a PyTorch module or a method of one that traces.
+        reference: A model of the same input dimension that has the certificate of the corners or the waists
+            on the network's domain.
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        dim: The input dimension, for a module that does not tell it.
+
+    Returns:
+        The levels that the theorem predicts, those that are proved to reach the boundary, and whether the
+        latter cover the former.
+
+    Raises:
+        InputError: Either model does not run, does not trace, is a neural ODE or has a weight that is not
+            finite. It is also raised if their input dimensions differ, if `box` or `dim` is invalid, or if
+            there is no certified reference.
     """
     network = as_network(network, dim, box=box)
     reference = (

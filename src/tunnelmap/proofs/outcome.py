@@ -14,6 +14,16 @@ SAMPLED = "sampled"
 
 
 class Outcome(StrEnum):
+    """An outcome is the answer of a verdict. Each member equals its name in lower case, as a string.
+
+    Attributes:
+        CLOSED: No anchor's region reaches the boundary, or the saddle or minimum that is sought exists.
+        TUNNEL: An anchor's region reaches the boundary, or that saddle or minimum does not exist.
+        UNFITTED: An anchor, or one of XOR's four test points, is misclassified.
+        DIVERGED: A weight, a batch-norm statistic, a loss or a sampled value is not finite.
+        UNDECIDED: Nothing could be proved within the budget.
+    """
+
     CLOSED = "closed"
     TUNNEL = "tunnel"
     UNFITTED = "unfitted"
@@ -23,10 +33,15 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True, kw_only=True)
 class CriticalPoint:
-    """A "minimum", "maximum" or "saddle", and the logit at its position.
+    """A critical point is an input at which the logit's gradient is zero.
 
-    With the method "krawczyk" it is proved to lie within `error` of the position, along each axis.
-    With "sampled" nothing is proved, and the error is NaN.
+    Attributes:
+        position: The point's coordinates.
+        kind: "minimum", "maximum" or "saddle".
+        logit: The logit at `position`.
+        method: "krawczyk" where the point is proved, and "sampled" where nothing is.
+        error: The point is proved to lie within this distance of `position`, along each axis. It is NaN for
+            a sampled point.
     """
 
     position: tuple[float, ...]
@@ -42,7 +57,12 @@ def kind_of(negative_eigenvalues: int, dim: int) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class CriticalPoints(Sequence[CriticalPoint]):
-    """A sequence of critical points. It is `complete` when it is proved that the domain holds no other."""
+    """This sequence holds the critical points that a search has found.
+
+    Attributes:
+        points: The critical points, which indexing and iterating give too.
+        complete: Whether it is proved that the domain holds no other.
+    """
 
     points: tuple[CriticalPoint, ...] = ()
     complete: bool = False
@@ -59,12 +79,19 @@ class CriticalPoints(Sequence[CriticalPoint]):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Evidence:
-    """What a verdict rests on, in the network's own coordinates. Parts that play no role are empty.
+    """Evidence shows what a verdict rests on, in the network's own coordinates.
 
-    `path` (points, dim) leads from an anchor to the boundary, below the level all the way. On each of
-    the `boxes` (boxes, 2, dim: lower and upper corner) the logit is at least the level, and they cut
-    every anchor off from the boundary. In two dimensions `loops` has a closed polygon around each
-    anchor, on which the same holds.
+    Parts that play no role are None or empty.
+
+    Attributes:
+        path: Points of shape (points, dim) that lead from an anchor to the boundary, below the level all
+            the way. A certified tunnel may be too thin to have one.
+        loops: In two dimensions, a closed polygon around each anchor, on which the logit is at least the
+            level.
+        boxes: The lower and upper corners, of shape (boxes, 2, dim), of boxes on which the logit is at
+            least the level. They cut every anchor off from the boundary.
+        certificate: The certificate that rules out critical points, if the verdict rests on one.
+        critical_points: The points that were found in the search for a saddle or a minimum.
     """
 
     path: Floats | None = None
@@ -76,11 +103,16 @@ class Evidence:
 
 @dataclass(frozen=True, kw_only=True)
 class Verdict:
-    """An outcome, the `method` that gave it, and the number of `boxes` that were bounded for it.
+    """A verdict says whether a network closes its region, and how that was found. `verdict` returns one.
 
-    The method is "quadtree", "certificate", "krawczyk", "anchor" (its sign), "finiteness" or, where
-    nothing is proved, "sampled". `barrier` is a lower and an upper bound, where there is a region.
-    A sampled verdict has the `reason` why it could not be proved.
+    Attributes:
+        outcome: The answer, such as closed or tunnel.
+        method: "quadtree", "certificate", "krawczyk", "anchor" (the sign there), "finiteness" or, where
+            nothing is proved, "sampled".
+        boxes: The number of boxes that were bounded for the outcome.
+        barrier: A lower and an upper bound on the level at which the region opens, or None where there is
+            no region.
+        reason: Why a sampled verdict could not be proved. It is empty for a proved one.
     """
 
     outcome: Outcome
@@ -95,7 +127,7 @@ class Verdict:
 
     @cached_property
     def evidence(self) -> Evidence:
-        """Drawn up on first use, as that takes longer than the verdict."""
+        """The evidence for the verdict is drawn up on first use, as that takes longer than the verdict."""
         with exact_subnormals():
             evidence: Evidence = vars(self)["explain"]()
         return evidence

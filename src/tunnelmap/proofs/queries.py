@@ -35,8 +35,8 @@ def verdict(
     Args:
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
         box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
-        level: The region is where the model's own output is below this. By default it is where the logit
-            is below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold.
+        level: The region is where the model's own output is below this. By default it is where the logit is
+            below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold.
         anchors: Points of the inner class, one a row. By default the network's own, or the origin.
         tolerance: The barrier's bounds aim to be this far apart, or this share of it.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
@@ -46,7 +46,10 @@ def verdict(
 
     Raises:
         InputError: The model does not run, its input dimension or its output is ambiguous, or its values
-            look like probabilities and no `level` is given.
+            look like probabilities and no `level` is given. It is also raised for an invalid argument, an
+            anchor that is not inside the domain, or a built-in activation with a kink where a saddle or
+            minimum is sought.
+        RuntimeError: A certificate and the search contradict each other, which means a bug in tunnelmap.
     """
     tolerance = number("tolerance", tolerance, 1e-12, 1e12)
     known = as_network(network, dim, box=box, anchors=anchors)
@@ -62,21 +65,42 @@ def verdict(
 def certificates(
     network: Model, *, box: float | None = None, dim: int | None = None
 ) -> dict[str, Certificate]:
-    """What each condition for having no critical point says of the network on its domain.
+    """Test a network against each sufficient condition for having no critical point on its domain.
 
-    The keys are "theorem_3_10" and "theorem_4_17", both also with "_general", and "corners". These apply
-    to the paper's blocks, and a network of any other form also has "waists". The arguments are those of
-    `verdict`.
+    Args:
+        network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Returns:
+        Each condition's certificate, with its `status`, `margin`, `block` and `reason`. The keys are
+        "theorem_3_10" and "theorem_4_17", both also with "_general", and "corners". These apply to the
+        paper's blocks, and a network of any other form also has "waists".
+
+    Raises:
+        InputError: The model does not run, its input dimension or its output is ambiguous, or `box` or
+            `dim` is invalid.
     """
     return certify([as_network(network, dim, box=box)])[0]
 
 
 @exact_subnormals()
 def critical_points(network: Model, *, box: float | None = None, dim: int | None = None) -> CriticalPoints:
-    """The critical points of the logit in the domain, each with its position, kind and proof.
+    """Find the points of the domain at which the logit's gradient is zero.
 
-    The result is `complete` when no other can exist. A degenerate point leaves it incomplete. The
-    arguments are those of `verdict`.
+    Args:
+        network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Returns:
+        A sequence of critical points, each with its position, kind and method of proof. It is `complete`
+        when no other can exist. A degenerate point leaves it incomplete, and so does a sampled search.
+
+    Raises:
+        InputError: The model does not run, its input dimension or its output is ambiguous, `box` or `dim`
+            is invalid, or a weight is not finite. It is also raised for a built-in activation with a kink,
+            unless the network is certified to have no critical point.
     """
     network = as_network(network, dim, box=box)
     if not is_finite(network):

@@ -38,10 +38,27 @@ def plot(
     data: tuple[ArrayLike, ArrayLike] | None = None,
     dim: int | None = None,
 ) -> Figure:
-    """Draw a network or a module with its verdict's evidence, or a frame from `Study.history`.
+    """Draw a network with its verdict's evidence, or draw its history of training.
 
-    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. `data`
-    is (points, targets); a network from a study brings its training data. The rest is as for `verdict`.
+    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours.
+    Above two dimensions, the figure shows the slice through the anchor.
+
+    Args:
+        subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
+        ax: The axes to draw in. By default a new figure is made.
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        level: The region is where the model's own output is below this. By default it is where the logit is
+            below 0.
+        data: The points (N, dim) to show, and their N targets. A network from a study brings its training
+            data.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Returns:
+        The new figure, or the one that holds `ax`.
+
+    Raises:
+        InputError: `verdict` refuses the model or an argument, or `data` has the wrong shape. A frame is
+            refused if it is no history, or comes with `ax`, `box`, `data` or a `level` other than 0.
     """
     if isinstance(subject, pd.DataFrame):
         if ax is not None or box is not None or level or data is not None:
@@ -75,10 +92,22 @@ def plot(
 
 
 def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None) -> Figure:
-    """Draw how each layer deforms the plane, with its folds. Block 0 is the input layer.
+    """Draw how each layer deforms the plane, and where it folds it.
 
-    By default all blocks are drawn, or 23 spread over a deeper network. A module is cut into layers where
-    the fewest numbers pass from one activation to the next.
+    A module is cut into layers where the fewest numbers pass from one activation to the next.
+
+    Args:
+        network: A `Network` with two inputs, or such a PyTorch module or method of one that traces.
+        blocks: The numbers of the layers to draw, where block 0 is the input layer. By default all are
+            drawn, or 23 spread over a deeper network.
+        dim: The input dimension, for a module that does not tell it.
+
+    Returns:
+        A new figure, with a panel for each of those layers.
+
+    Raises:
+        InputError: The model does not run, does not trace or is a neural ODE. It is also refused unless it
+            has two inputs, a width of at least 2, finite weights and every layer in `blocks`.
     """
     layers = Layers(network := as_network(network, dim))
     if network.dim != 2 or min(layers.widths, default=0) < 2 or not is_finite(network):
@@ -99,9 +128,21 @@ def animate(
     fps: float = 5,
     dim: int | None = None,
 ) -> None:
-    """Save a GIF of a frame from `Study.history`, with its curves, or of a list of networks or modules.
+    """Save a GIF that shows how a network and its verdict change in training.
 
     To film your own training loop, keep `Network.from_torch(module)` after each epoch.
+
+    Args:
+        history: A frame from `Study.history`, which is drawn with its curves, or a list of networks or
+            modules. Each row or entry makes one picture, and there may be up to 400.
+        path: The file to write. It must end in .gif, in a folder that exists.
+        fps: The number of pictures a second, from 0.1 to 100.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Raises:
+        InputError: The history is empty, too long or of another form, `path` or `fps` is not as above, or
+            `verdict` refuses one of the models.
+        OSError: The file cannot be written.
     """
     has_curves, target = not isinstance(history, list | tuple) or not history, Path(path).expanduser()
     if not has_curves:

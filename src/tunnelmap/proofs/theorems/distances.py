@@ -18,10 +18,13 @@ _POINTS_LOG2 = 12
 
 @dataclass(frozen=True, kw_only=True)
 class Distance:
-    """The greatest difference of two logits: as `measured` on a grid of the domain, and two upper bounds.
+    """A distance says how far apart the logits of a ResNet and of its limit are, and can be at most.
 
-    The `theorem`'s constants come from each block's own weights, and the `corollary`'s from the greatest
-    norm of each kind of weight. The latter is None where the corollary does not apply.
+    Attributes:
+        measured: The greatest difference of the two logits on a grid of the domain.
+        theorem: An upper bound whose constants come from each block's own weights.
+        corollary: An upper bound whose constants come from the greatest norm of each kind of weight. It is
+            None where the corollary does not apply.
     """
 
     measured: float
@@ -39,9 +42,20 @@ class _Constants(NamedTuple):
 
 
 def ode_distance(network: Network, steps: int = 1) -> Distance:
-    """Between a ResNet and its neural ODE, or between a `NeuralODE` and Euler's method with `steps` a block.
+    """Measure and bound the distance between a neural ODE and the ResNet that is Euler's method for it.
 
-    The bounds are those of Theorem 3.6 and, for ε = 1, of Corollary 3.8 with its missing factor ‖W‖.
+    Args:
+        network: A `NeuralODE`, or a ResNet of the paper's blocks, which stands for its neural ODE.
+        steps: The number of Euler steps for each block. With 1, a ResNet is itself compared with its ODE.
+
+    Returns:
+        The measured distance, the bound of Theorem 3.6 and, for ε = 1, that of Corollary 3.8 with its
+        missing factor ‖W‖.
+
+    Raises:
+        InputError: The network is not a `Network` of the paper's blocks with finite weights, tanh or the
+            sigmoid, at least one block and δ > 0. It is also raised unless `steps` is a positive whole
+            number that makes at most 1000 blocks, of at most 4096 units in all.
     """
     own, uniform = _constants(network)
     if not (network.delta > 0 and network.depth):
@@ -65,9 +79,18 @@ def ode_distance(network: Network, steps: int = 1) -> Distance:
 
 
 def mlp_distance(network: Network) -> Distance:
-    """Between a ResNet with 0 ≤ ε < 1 and the same without its skips.
+    """Measure and bound the distance between a ResNet and its MLP, the same network without its skips.
 
-    The bounds are those of Theorem 4.12 and Corollary 4.15, in the form (4.7) that holds at every such ε.
+    Args:
+        network: A ResNet of the paper's blocks, with 0 ≤ ε < 1.
+
+    Returns:
+        The measured distance, and the bounds of Theorem 4.12 and Corollary 4.15 in the form (4.7), which
+        holds at every such ε.
+
+    Raises:
+        InputError: The network is not a ResNet of the paper's blocks with finite weights, tanh or the
+            sigmoid, at least one block and 0 ≤ ε < 1.
     """
     own, uniform = _constants(resnet(network, "mlp_distance"))
     eps, delta, depth = network.eps, abs(network.delta), network.depth

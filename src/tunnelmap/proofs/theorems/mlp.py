@@ -16,7 +16,20 @@ from tunnelmap.models.network import Floats, Network, is_finite, layers_of, resn
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MLP:
-    """Affine maps h ↦ W h + b in turn. σ follows those that are `activated`, and the last gives the logit."""
+    """An MLP is a multilayer perceptron, which a ResNet becomes at ε = 0.
+
+    It applies affine maps h ↦ W h + b in turn, and the last of them gives the logit.
+
+    Attributes:
+        weights: Each map's matrix W, of shape (outputs, inputs). The last has one row.
+        biases: Each map's vector b.
+        activated: For each map, whether the activation follows it.
+        activation: The name of a built-in activation, or the import path of your own.
+
+    Raises:
+        InputError: The weights and biases are not arrays of finite numbers, their sizes or their counts do
+            not match each other and `activated`, or there is not exactly one output.
+    """
 
     weights: tuple[Floats, ...]
     biases: tuple[Floats, ...]
@@ -42,7 +55,17 @@ class MLP:
 
     @classmethod
     def from_resnet(cls, network: Network) -> MLP:
-        """The network without its skips (Proposition 4.9). It is the same function where ε = 0."""
+        """Make the MLP that is left when a ResNet loses its skips (Proposition 4.9).
+
+        Args:
+            network: A ResNet of the paper's blocks.
+
+        Returns:
+            The MLP. It is the same function as the network where ε = 0.
+
+        Raises:
+            InputError: The network is not a ResNet of the paper's blocks, or a weight is not finite.
+        """
         if not is_finite(resnet(network, "from_resnet")):
             raise InputError("the network has diverged: a weight is not finite")
         tilde, shift = tildes(network)
@@ -53,10 +76,21 @@ class MLP:
 
     @property
     def widths(self) -> list[int]:
-        """From the input to the output."""
+        """The widths are the sizes of the layers, from the input to the output."""
         return [self.weights[0].shape[1], *map(len, self.weights)]
 
     def logit(self, points: ArrayLike) -> Floats:
+        """Evaluate the MLP at the given points.
+
+        Args:
+            points: Inputs of shape (..., dim), where dim is the first of the `widths`.
+
+        Returns:
+            The logits, of shape (...).
+
+        Raises:
+            InputError: The last axis of `points` has another length, or the activation cannot be loaded.
+        """
         h, value = np.asarray(points, float), activation_named(self.activation).value
         if h.shape[-1:] != (self.widths[0],):
             raise InputError(f"points must have shape (..., {self.widths[0]}), got {h.shape}")
@@ -65,10 +99,16 @@ class MLP:
         return h[..., 0]
 
     def normal_form(self) -> MLP:
-        """The same function with matrices of full rank alone (Theorem 4.7), so that bottlenecks show.
+        """Rewrite the MLP with matrices of full rank alone (Theorem 4.7), so that its bottlenecks show.
 
         The affine maps between two activations are joined, and split again at their rank. Rank is taken as
-        NumPy takes it, up to rounding. A constant function has no such form.
+        NumPy takes it, up to rounding.
+
+        Returns:
+            An MLP of the same function, whose `widths` show any hidden bottleneck.
+
+        Raises:
+            InputError: A joined matrix is zero, so the function is constant and has no such form.
         """
         layers: list[tuple[Floats, Floats, bool]] = []
         w, b = np.eye(self.widths[0]), np.zeros(self.widths[0])
@@ -101,9 +141,20 @@ def tildes(network: Network) -> tuple[Floats, Floats]:
 
 
 def unrolled(network: Network, points: ArrayLike) -> Floats:
-    """What the input layer and each block add to the last state (Lemma 4.10): (..., 1 + depth, width).
+    """Split a ResNet's last state into what the input layer and each block add to it (Lemma 4.10).
 
-    The terms are ε^L λ(x) and δ ε^(L−j) f_j(h_(j−1)), and the logit is w_out · their sum + b_out.
+    With the input layer λ and the depth L, the terms are ε^L λ(x) and δ ε^(L−j) f_j(h_(j−1)) for each block
+    j. The logit is w_out · their sum + b_out.
+
+    Args:
+        network: A ResNet of the paper's blocks.
+        points: Inputs of shape (..., dim).
+
+    Returns:
+        The terms, of shape (..., 1 + depth, width), with the input layer's first.
+
+    Raises:
+        InputError: The network is not a ResNet of the paper's blocks, or `points` has the wrong shape.
     """
     x = resnet(network, "unrolled")._points(points)
     (_, first), *blocks = layers_of(network, x)
