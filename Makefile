@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep results test soak .venv
+.PHONY: sweep results test quick soak .venv
 
 sweep: .venv
 	$(BIN)/python -m src.sweep +grid=alpha
@@ -16,6 +16,9 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+quick: .venv/.dev
+	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not slow and not soak"
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --capture=no

@@ -2,11 +2,15 @@
 
 import re
 import shlex
+import shutil
 import sys
 
+import pandas as pd
 import pytest
-from commands import command_here, finish, start
+from commands import command_here, finish, start, without_ray
 from problems import ROOT
+
+import tunnelmap as tm
 
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
@@ -17,6 +21,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
         ("own-data", "inner class 'ore', 2 anchors", ["ore.png"]),
         ("own-activation", "16 to train on simd (CPU)\n", []),
         ("own-model", "it uses aten.atan", ["gate.png", "runs/gate/figures/phases-expressivity.png"]),
+        ("python", "max_slope_high", ["slopes.png"]),
         ("limits", "Distance(measured=", []),
         ("one-network", "theorem_4_17_general", ["network.png", "layers.png", "history.png", "training.gif"]),
     ],
@@ -38,7 +43,8 @@ def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
             else:
                 output += command_here(*arguments)[0]
         else:
-            exec(code, names)
+            with without_ray():
+                exec(code, names)
     assert printed in output + capsys.readouterr().out
     assert all((tmp_path / name).stat().st_size > 10_000 for name in written)
 
@@ -52,6 +58,20 @@ def test_the_analysis_guide_runs_on_the_published_results(monkeypatch, capsys):
     )
     exec(code, {})
     assert "certified_share" in capsys.readouterr().out
+
+
+def test_a_data_set_and_a_goal_are_one_file_each(tmp_path):
+    package = shutil.copytree(ROOT / "src" / "tunnelmap", tmp_path / "tunnelmap")
+    shutil.copytree(ROOT / "conf", package / "conf")
+    *files, (_, _, command) = BLOCK.findall((ROOT / "docs" / "extending.md").read_text())
+    for _, title, code in files:
+        (package / title).write_text(code)
+    finish(start([sys.executable, "-m", *shlex.split(command)], cwd=tmp_path))
+    cells = pd.read_csv(tmp_path / "runs" / "sweep" / "cells.csv")
+    assert cells[["tunnel", "sampled"]].iloc[0].tolist() == [8, 0]
+    assert cells["closed"][1] > 4
+    with pytest.raises(tm.InputError, match="newer release"):
+        tm.load(tmp_path / "runs" / "sweep")
 
 
 def test_every_link_leads_somewhere():
