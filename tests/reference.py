@@ -124,11 +124,11 @@ def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
         )
 
 
-def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, **train):
+def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, on_gpu=False, **train):
     """Against the model's own module in float64, with PyTorch's optimiser and losses."""
     data = DataSettings(**{"train_size": 75} | (data or {}))
     cell = Cell(model.completed(data.dim), TrainSettings(**{"epochs": 2, "batch_size": 32} | train), data)
-    fit(ensemble := Ensemble([Member(cell, seed) for seed in range(3)]), engine)
+    fit(ensemble := Ensemble([Member(cell, seed) for seed in range(3)]), engine, on_gpu)
     for seed in range(3):
         built = build(cell.model, data.dim, seed)
         start = initial_weights(cell.model, data.dim, seed)

@@ -30,4 +30,8 @@ def test_a_docstring_has_every_argument_and_the_result(name, found):
     if not inspect.isclass(found):
         signature = inspect.signature(found)
         assert [x for x in signature.parameters if x != "self" and f"{x}:" not in text] == []
-        assert "Returns:" in text or "InputError: Always" in text or signature.return_annotation in (None, "None")
+        assert (
+            "Returns:" in text
+            or "InputError: Always" in text
+            or signature.return_annotation in (None, "None")
+        )

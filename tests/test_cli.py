@@ -90,6 +90,8 @@ with contextlib.suppress(SystemExit):
 
 
 def test_engines_import_without_ray_hydra_and_wandb():
-    modules = imported_by("import tunnelmap.training.engines.batched, tunnelmap.training.engines.simd")
+    modules = imported_by(
+        "import tunnelmap.training.engines.batched, tunnelmap.training.engines.simd, tunnelmap.bench.report"
+    )
     assert "torch" in modules
     assert not modules & {"ray", "hydra", "wandb"}

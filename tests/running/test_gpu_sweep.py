@@ -81,3 +81,15 @@ def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):
     settings, work = planned(tmp_path, "seeds=100000")
     assert len(work.jobs[0].parts[0][1]) * bytes_per_network(settings.cells[0], "cuda", 0) <= 2**30
     assert settings.workers == 1
+
+
+@pytest.mark.skipif(not machine.cards(), reason="needs a GPU")
+@pytest.mark.parametrize("engine", ["cuda", "torch"])
+def test_the_local_executor_trains_on_a_real_card(tmp_path, engine):
+    arguments = "model.alpha=[0.1,3] model.depth=3 train.epochs=2 train.optimizer=adamw seeds=40"
+    found = tm.sweep(
+        *arguments.split(), device="cuda", train={"engine": engine}, out=tmp_path / "gpu"
+    ).networks
+    _, expected = sweep_here(tmp_path / "cpu", arguments)
+    assert set(found["engine"]) == {engine}
+    assert (found["train_loss"] - expected.networks["train_loss"]).abs().quantile(0.9) < 1e-4

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from reference import assert_matches_reference, members
+from reference import assert_matches_reference, assert_trains_as_pytorch_does, members
 from stand_in_card import Card
 
 from tunnelmap.jit.targets import ptx
@@ -99,3 +99,16 @@ def test_a_real_card_matches_the_reference(options):
 @needs_a_card
 def test_a_real_card_passes_the_self_check():
     assert self_check.self_check_failure(Cell(), "cuda") == ""
+
+
+@needs_a_card
+@pytest.mark.parametrize(
+    ("engine", "model"),
+    [
+        *((engine, MIXED) for engine in ("cuda", "torch")),
+        *((engine, ModelSettings(0.5, 0.3, 3, block="highway")) for engine in ("cuda", "torch")),
+        ("torch", ModelSettings(0.5, 0.3, 2, batch_norm=False, kind="ode", solver_steps=2)),
+    ],
+)
+def test_a_real_card_trains_other_models_as_pytorch_does(engine, model):
+    assert_trains_as_pytorch_does(engine, model, on_gpu=True)

@@ -102,7 +102,11 @@ def test_the_torch_engine_matches_the_reference_on_a_gpu(batch_norm, protocol):
 
 
 def test_the_torch_engine_keeps_to_the_ensembles_device():
-    state = batched.trained_state(Ensemble(members(protocol="rollback", clip=1)), range(1), "meta")
+    state = batched.trained_state(
+        ensemble := Ensemble(members(protocol="rollback", clip=1)), range(1), "meta"
+    )
+    first, _, last = ensemble.own_modules[0].module.blocks
+    assert (last.eps is first.eps, last.delta is first.delta, last.eps.is_meta) == (True, True, True)
     assert {tensor.device.type for tensor in vars(state).values()} == {"meta"}
 
 
@@ -120,7 +124,7 @@ def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradien
     code = "from reference import *; assert_matches_reference('simd', members())"
     code += "; from problems import *; tm.verdict(tm.Network.from_dict(CASES[0]))"
     environment = os.environ | {
-        "PYTHONPATH": f"{tmp_path}{os.pathsep}{ROOT / 'tests'}",
+        "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")]),
         "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
         "NUMBA_CPU_NAME": "generic",
     }

@@ -16,9 +16,9 @@ from tunnelmap.checks import InputError
 from tunnelmap.jit.targets import float32_lanes
 from tunnelmap.models.layout import BLOCKS
 from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
-from tunnelmap.running.plan import THREADS_A_MULTIPROCESSOR
 from tunnelmap.store.study import load
 from tunnelmap.training.engines import simd
+from tunnelmap.training.engines.choice import THREADS_A_MULTIPROCESSOR
 
 _PEER_EPOCHS = 10
 

@@ -57,6 +57,14 @@ class Built(NamedTuple):
         for name, numbers in self.numbering.items():
             tensors[name].data = weights[torch.as_tensor(numbers)].to(tensors[name])
 
+    def move(self, device: torch.device) -> None:
+        """`Module.to` alone would give each holder of a shared buffer, such as ε, a copy of its own."""
+        moved = {each: each.to(device) for each in self.module.buffers()}
+        for name, each in list(self.module.named_buffers(remove_duplicate=False)):
+            owner, _, last = name.rpartition(".")
+            setattr(self.module.get_submodule(owner), last, moved[each])
+        self.module.to(device)
+
     def vector(self) -> Floats:
         return _vector(weights_of(self.module), self.numbering, self.size)
 

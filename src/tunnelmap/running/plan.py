@@ -20,7 +20,7 @@ from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key
 from tunnelmap.store.origins import Starts, starting_weights
 from tunnelmap.store.request import Seeds, united
-from tunnelmap.training.engines.choice import bytes_per_network, judging_seconds
+from tunnelmap.training.engines.choice import THREADS_A_MULTIPROCESSOR, bytes_per_network, judging_seconds
 from tunnelmap.training.settings import Cell, tracked_epochs
 
 ATTEMPTS = 3
@@ -34,8 +34,6 @@ _RESULT_BYTES = 2**25
 _PACK = 16
 _TORCH_NETWORKS = 256
 _GPU_NETWORKS = 4096
-# A thread mostly waits for memory, so a multiprocessor needs this many to be busy.
-THREADS_A_MULTIPROCESSOR = 256
 
 
 @dataclass(frozen=True, eq=False)

@@ -74,7 +74,7 @@ class _Models:
             members = ensemble.members[: 1 if self._is_pure else None]
             ensemble.own_modules += [build(cell.model, cell.data.dim, each.seed) for each in members]
         for each in ensemble.own_modules:
-            each.module.to(state.weights.device)
+            each.move(state.weights.device)
 
     def gradient(self, batch: Tensor, step: int) -> Tensor:
         """Of the mean loss on the batch (networks, points, columns). This updates running statistics."""

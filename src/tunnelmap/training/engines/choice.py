@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 MAX_KERNEL_WORK = 6000
 # A block of the paper's stays within that up to this many weights in a matrix, which saves tracing it to ask.
 MAX_MATRIX = 256
+# A thread mostly waits for memory, so a multiprocessor needs this many to be busy.
+THREADS_A_MULTIPROCESSOR = 256
 
 Abilities = Mapping[str, tuple[str, ...] | None]
 
