@@ -54,3 +54,11 @@ def wordy(net):
 
 def deadly(net):
     os._exit(1)
+
+
+FACTOR, CALLS = 1, []
+
+
+def reach(net):
+    CALLS.append(net)
+    return FACTOR * net.box

@@ -4,9 +4,10 @@ import json
 import math
 
 import pytest
-from commands import cells
+from commands import cells, swept
 from problems import FIXTURES
 
+import tunnelmap as tm
 from tunnelmap.config.compose import composed
 from tunnelmap.running.settings import checked
 from tunnelmap.store.keys import cell_key, settings_frame
@@ -58,6 +59,29 @@ def test_formulas_read_each_other_and_what_is_unset():
     assert columns("model.alpha=[0.1,10] train.lr=eps/delta", "lr") == [[10], [0.1]]
     assert columns("model.delta=0.5 train.lr=alpha", "lr") == [[0.5]]
     assert columns("data=ball data.dim=[3,4] model.width=dim+1 train.epochs=width", "epochs") == [[4], [5]]
+
+
+def test_a_setting_may_name_one_that_follows_it_while_both_are_unset():
+    assert cells("model.width=${model.inner_width}") == cells()
+
+
+def test_statistics_follow_the_formulas_and_pool_nothing_else(tmp_path):
+    small = "train.epochs=2", "seeds=3"
+    grid = "model.depth=[2,4]", "model.delta=[1/depth,1/sqrt(depth)]"
+    networks = swept(*small, *grid, out=tmp_path / "a").networks
+    formulas = ["model.delta=1/depth", "model.delta=1/sqrt(depth)"]
+    assert tm.compare(networks, "depth", 2, 4)[["formulas", "pairs"]].to_numpy().tolist() == [
+        [x, 3] for x in formulas
+    ]
+    assert tm.crossovers(networks)["depth"].tolist() == [2, 4]
+    with pytest.raises(tm.InputError, match="as an axis"):
+        tm.crossovers(networks[networks["formulas"] == formulas[0]])
+    assert tm.compare(networks, "formulas", *formulas)["depth"].tolist() == [2, 4]
+    networks = swept(*small, "model.alpha=[0.1,1,10]", "train.lr=0.01/alpha", out=tmp_path / "b").networks
+    assert len(tm.crossovers(networks)) == 1
+    swept(*small, "model.alpha=[0.1,1,10]", out=tmp_path / "c")
+    networks = swept(*small, "model.alpha=0.3", "model.depth=4", out=tmp_path / "c").networks
+    assert tm.crossovers(networks)["depth"].tolist() == [4, 10]
 
 
 def test_an_argument_is_a_formula_only_if_it_does_arithmetic_on_settings():
@@ -113,7 +137,10 @@ def test_a_bad_formula_is_refused(arguments, message, refused, tmp_path):
     [
         ("model.depth=[2,4,8] model.delta=1/sqrt(depth)", ["depth"]),
         ("model.depth=[2,4] model.alpha=[0.1,1] train.epochs=10*depth", ["alpha", "depth"]),
-        ("model.depth=[2,4] model.alpha=[1/depth,10/depth]", ["alpha", "depth"]),
+        ("model.depth=[2,4] model.delta=[1/depth,1/sqrt(depth)]", ["depth", "formulas"]),
+        ("model.depth=[2,4] model.eps=[0.5,1] model.delta=1/depth", ["eps", "depth"]),
+        ("model.width=[2,4] train.lr=0.1/width", ["width"]),
+        ("model.alpha=[0.1,1] train.lr=[0.1,0.2,alpha/7]", ["alpha", "lr", "formulas"]),
         ("+grid=alpha train.lr=0.01/delta", ["alpha", "batch_norm"]),
         ("model.alpha=[0.1,1] train.lr=[0.1,1]", ["alpha", "lr"]),
     ],

@@ -69,19 +69,21 @@ def test_what_is_no_number_is_named(out):
     assert "got 'large'" in err
 
 
-def test_a_measure_is_computed_once_until_its_code_or_the_domain_changes(out, monkeypatch):
-    def measured(factor, *more):
-        def reach(net):
-            return factor * net.box
+def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(out, monkeypatch):
+    def measured(*more):
+        own_data.CALLS.clear()
+        return set(swept(*GRID, *more, measures=[own_data.reach], out=out).networks["reach"]), len(
+            own_data.CALLS
+        )
 
-        return set(swept(*GRID, *more, measures=[reach], out=out).networks["reach"])
-
-    assert measured(1) == {2.5}
-    with monkeypatch.context() as patch:
-        patch.setattr("tunnelmap.running.measuring._measured", None)
-        assert measured(1) == {2.5}
-    assert measured(2) == {5}
-    assert measured(2, "verdict.box=1") == {2}
+    assert measured() == ({2.5}, 16)
+    values, calls = measured()
+    assert (values, calls <= 4) == ({2.5}, True)
+    monkeypatch.setattr(own_data, "FACTOR", 2)
+    assert measured()[0] == {5}
+    assert measured("verdict.box=1")[0] == {2}
+    with pytest.warns(InputWarning, match="reach has no values for 4 networks"):
+        swept(*GRID, "seeds=5", "verdict.box=1", out=out)
 
 
 def test_a_damaged_file_of_values_is_named_and_mended(out):

@@ -47,6 +47,16 @@ def test_a_fit_gives_the_network_of_the_sweep(settings, tmp_path):
     assert np.array_equal(restored.logit(ours.data.points), ours.logit(ours.data.points))
 
 
+def test_a_module_keeps_its_own_function_when_another_has_the_same_name():
+    first = tm.NetworkModule(model={"depth": 2, "activation": lambda z: torch.atan(2 * z)}).eval()
+    before = first(points := torch.tensor([[0.3, 1.0], [-1.0, 0.5]])).detach()
+    tm.NetworkModule(model={"depth": 2, "activation": lambda z: torch.sin(z)})
+    assert torch.equal(first(points), before)
+    np.testing.assert_allclose(first.network().logit(points), before, atol=1e-5)
+    with pytest.raises(tm.InputError, match="did you mean box"):
+        tm.VerdictCallback(bx=1)
+
+
 def test_the_callback_logs_verdicts_that_other_callbacks_can_monitor(tmp_path):
     module, judge = tm.NetworkModule(seed=1, model={"depth": 3, "width": 4}), tm.VerdictCallback()
     stop = EarlyStopping(

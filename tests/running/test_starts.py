@@ -41,9 +41,10 @@ def test_warm_and_cold_starts_pair_up_and_the_study_needs_its_origin_no_more(fir
 
 def test_one_cell_starts_a_whole_axis(tmp_path):
     source = swept("model.depth=2", "seeds=2", "train.epochs=2", out=tmp_path / "one")
-    study = swept(
-        *GRID, "seeds=2", train={"start_from": tmp_path / "one", "epochs": 0}, out=tmp_path / "many"
-    )
+    with pytest.warns(InputWarning, match="another α"):
+        study = swept(
+            *GRID, "seeds=2", train={"start_from": tmp_path / "one", "epochs": 0}, out=tmp_path / "many"
+        )
     assert np.array_equal(study.network(alpha=10, seed=1).w, source.network(seed=1).w)
 
 
@@ -51,7 +52,7 @@ def test_one_cell_starts_a_whole_axis(tmp_path):
     ("arguments", "message"),
     [
         ("model.depth=3", "no cell with this architecture"),
-        ("model.alpha=0.5", "must have one cell with eps=1.0, delta=0.5, and has 0"),
+        ("model.alpha=0.5", "must have one cell with alpha=0.5, and has 0"),
         ("model.init_scale=2", "init_scale=2.0"),
         ("seeds=4", "lacks seed 3"),
         ("out={first}", "choose another out="),

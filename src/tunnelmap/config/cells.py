@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tunnelmap import schema
@@ -36,7 +37,7 @@ def cells_of(config: Config) -> tuple[Cell, ...]:
         return made[key]
 
     cells, unused = dict[Cell, None](), dict(needs)
-    for point in points(config.values):
+    for point, formulas in points(config.values):
         for name, (other, options) in needs.items():
             if point[other] in options:
                 unused.pop(name, None)
@@ -44,7 +45,10 @@ def cells_of(config: Config) -> tuple[Cell, ...]:
                 del point[name]
         data = once("data.", point, DataSettings.checked)
         model = once("model.", point, lambda given, data: ModelSettings.checked(given, data.frame()), data)
-        cells[Cell.checked(model, once("train.", point, TrainSettings.checked), data)] = None
+        cell = Cell.checked(model, once("train.", point, TrainSettings.checked), data)
+        cells[
+            replace(cell, formulas="; ".join(f"{x}={text}" for x, text in formulas.items() if x in point))
+        ] = None
     for name, (other, options) in unused.items():
         undo = f"; {name}=null unsets it" * (name in SETTINGS and SETTINGS[name].default is None)
         raise InputError(f"{name} needs {_AS_TYPED.get(other, other)}={' or '.join(options)}{undo}")

@@ -2,21 +2,25 @@
 
 import math
 import re
+import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from itertools import product
 from typing import Any
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, as_float, canonical, first_line, shown, suggestion
+from tunnelmap.checks import InputError, InputWarning, as_float, canonical, first_line, shown, suggestion
 from tunnelmap.config.formulas import GRAMMAR, Formula, formula_in
 from tunnelmap.config.interpolation import REFERENCE, resolved_in
 from tunnelmap.data.settings import DataSettings
+from tunnelmap.models.given_weights import GivenWeights
 from tunnelmap.models.settings import SOLVER_STEPS, channel_weights
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
 from tunnelmap.training.settings import usual_decay
 
 MAX_CELLS = 100_000
+# Without these, an ε or δ that is unset is 1.
+_MOVE_A_CHANNEL = ("model.alpha", "model.init_weights")
 
 
 def axes_in(config: Mapping[str, Any]) -> dict[str, list[Any]]:
@@ -41,15 +45,16 @@ def is_of_a_cell(name: str) -> bool:
     return name.startswith(OF_A_CELL) and not (name in SETTINGS and SETTINGS[name].no_axis)
 
 
-def points(config: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """For each combination, the values of the settings of a cell."""
+def points(config: Mapping[str, Any]) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
+    """For each combination, the values of the settings of a cell, and the text of those that read others."""
     axes = axes_in(config)
     plain = {name: value for name, value in config.items() if is_of_a_cell(name)}
     with_text = [name for name, value in plain.items() if _may_need_work(name, value)]
     for values in product(*axes.values()):
         chosen = dict(zip(axes, values, strict=True))
-        scope = _Scope({**config, **chosen}) if with_text else None
-        yield plain | chosen | {name: scope.value(name) for name in with_text if scope}
+        scope = _Scope({**config, **chosen})
+        point = plain | chosen | {name: scope.value(name) for name in with_text}
+        yield point, {name: text for name in with_text if (text := scope.formulas.get(name))}
 
 
 def shared(config: Mapping[str, Any]) -> dict[str, Any]:
@@ -60,7 +65,7 @@ def shared(config: Mapping[str, Any]) -> dict[str, Any]:
 
 def resolved(config: Mapping[str, Any]) -> dict[str, Any]:
     """The configuration, with each formula and interpolation that is the same in all cells worked out."""
-    cells = list(points(config))
+    cells = [point for point, _ in points(config)]
     same = {name: x for name, x in cells[0].items() if all(each[name] == x for each in cells)}
     return {**config, **shared(config), **same, **axes_in(config)}
 
@@ -76,6 +81,10 @@ def _may_need_work(name: str, value: object) -> bool:
     return isinstance(value, str) and ("${" in value or _is_numeric(name) or is_argument(name))
 
 
+class _CircleError(InputError):
+    """Settings need each other."""
+
+
 class _Scope:
     """Works out each setting when it is first asked for. It refuses to read those that are still `axes`."""
 
@@ -83,6 +92,7 @@ class _Scope:
         self._given, self._axes = given, axes
         self._known: dict[str, Any] = {}
         self._open: list[str] = []
+        self.formulas: dict[str, str] = {}
 
     def value(self, name: str) -> Any:
         if name in self._axes:
@@ -91,29 +101,33 @@ class _Scope:
             )
         if name in self._open:
             circle = " needs ".join([*self._open[self._open.index(name) :], name])
-            raise InputError(f"the settings are circular: {circle}")
+            raise _CircleError(f"the settings are circular: {circle}")
         if name not in self._known:
             self._open.append(name)
-            self._known[name] = self._worked_out(name, self._given[name])
-            self._open.pop()
+            try:
+                self._known[name] = self._worked_out(name, self._given[name])
+            finally:
+                self._open.pop()
         return self._known[name]
 
     def _worked_out(self, name: str, given: Any) -> Any:
         if isinstance(given, dict):
             return {key: self._interpolated(name, each) for key, each in given.items()}
         value = self._interpolated(name, given)
+        if isinstance(given, str) and value not in (given, None) and (_is_numeric(name) or is_argument(name)):
+            self.formulas[name] = given
         if not isinstance(value, str) or not (_is_numeric(name) or is_argument(name)):
             return value
         formula = formula_in(value)
         if is_argument(name):
             # An argument may be any text, so only arithmetic on settings makes it a formula.
-            if (
-                formula
-                and formula.names
-                and not formula.is_one_term
-                and all(map(self._candidates, formula.names))
-            ):
+            if not formula or formula.is_one_term:
+                return value
+            if formula.names and all(map(self._candidates, formula.names)):
                 return self._result(name, value, formula)
+            if re.search(r"[*(]|[0-9]/", value):
+                note = f"{name}={value} is passed on as text, since a formula must name numeric settings"
+                warnings.warn(note, InputWarning, stacklevel=1)
             return value
         with suppress(ValueError):
             return as_float(value)
@@ -138,12 +152,19 @@ class _Scope:
             return f"({text})" if text.startswith("-") and _is_numeric(name) and ":" not in given else text
 
         if (whole := REFERENCE.fullmatch(given)) and target(whole) in self._given:
+            if self.value(target(whole)) is None:
+                # An unset one may follow this one, which then is unset too.
+                with suppress(_CircleError):
+                    return self._read(target(whole))
+                return None
             return self._read(target(whole))
         text = REFERENCE.sub(as_text, given)
         return resolved_in({**self._given, name: text}, [name])[name] if "${" in text else text
 
     def _result(self, name: str, text: str, formula: Formula) -> float:
         numbers = {}
+        if formula.names:
+            self.formulas.setdefault(name, text)
         for word in formula.names:
             candidates = self._candidates(word)
             if not candidates:
@@ -183,11 +204,12 @@ class _Scope:
         if (value := self.value(name)) is not None:
             return value
         match name.partition("."):
-            case ("model", _, "eps" | "delta") if self._given["model.alpha"] is None:
+            case ("model", _, "eps" | "delta") if {self._given[x] is None for x in _MOVE_A_CHANNEL} == {True}:
                 return 1
             case ("model", _, "eps" | "delta" | "alpha" as which):
-                channels = {each: self.value(each) for each in ("model.eps", "model.delta", "model.alpha")}
+                channels = {each: self.value(each) for each in ("model.eps", "model.delta", *_MOVE_A_CHANNEL)}
                 given = schema.validated(schema.Model, channels)
+                given = GivenWeights(given.init_weights).completing(given)
                 eps, delta = channel_weights(given.eps, given.delta, given.alpha)
                 return {"eps": eps, "delta": delta, "alpha": delta / eps if eps else math.inf}[which]
             case ("model", _, "width"):

@@ -22,6 +22,7 @@ _PROBES = np.linspace(-6, 6, 24)
 # The code that another process could not import, by its path. Workers get it from the driver.
 GIVEN: dict[str, Any] = {}
 _CACHES: list[Any] = []
+_KEPT: set[str] = set()
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -93,9 +94,15 @@ def cached_by_path(function: Function) -> Function:
     return cast(Function, cached)
 
 
+def keep() -> None:
+    """The code that has been given so far belongs to a module that lives on, so its paths stay its own."""
+    _KEPT.update(GIVEN)
+
+
 def forget() -> None:
     """Before a sweep, since a notebook may have given a name to other code since the last one."""
-    GIVEN.clear()
+    for path in GIVEN.keys() - _KEPT:
+        del GIVEN[path]
     for each in _CACHES:
         each.cache_clear()
 

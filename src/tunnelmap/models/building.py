@@ -79,10 +79,10 @@ def _vector(tensors: dict[str, Tensor], numbering: dict[str, Any], size: int) ->
 class _Activation(nn.Module):
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name = name
+        self.function = activation_named(name).on_tensor
 
     def forward(self, z: Tensor) -> Tensor:
-        return activation_named(self.name).on_tensor(z)
+        return self.function(z)
 
 
 class Stack(nn.Module):

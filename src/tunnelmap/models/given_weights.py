@@ -71,6 +71,8 @@ class GivenWeights:
         for name, (its, ours) in pairs.items():
             if its != ours:
                 raise InputError(f"{_NAME} is a network with {name}={its}, but the sweep has {ours}")
+        if model.init_scale != 1:
+            raise InputError(f"model.init_scale has nothing to scale, as {_NAME} is a whole network")
         if layout.batch_norm:
             warnings.warn(_RENORMALISED, InputWarning, stacklevel=1)
         w_in = network["w_in"]

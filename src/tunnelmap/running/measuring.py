@@ -3,7 +3,7 @@
 import hashlib
 import inspect
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -18,10 +18,12 @@ from tunnelmap.models.network import Network
 from tunnelmap.running.executors.execution import Task
 from tunnelmap.store import measures, shards
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import is_taken
 from tunnelmap.store.measures import Measure
-from tunnelmap.store.study import networks_of
+from tunnelmap.store.study import Study, networks_of
 
 MAX_NUMBERS = 100
+_SPOT_CHECKS = 4
 # A guess, which decides only whether workers are worth starting.
 _SECONDS_EACH = 2e-3
 
@@ -60,11 +62,13 @@ class Measuring:
 
     def __init__(self, folder: Folder, asked: Sequence[Measure], box: float | None) -> None:
         self._folder, self._failures, self._causes = folder, Counter[str](), dict[str, str]()
-        digests = {each.name: each.digest for each in asked}
-        for stored, _, path in measures.files_in(folder.path):
-            # First, or an interruption would leave a column with the values of two functions.
-            if digests.get(stored.name, stored.digest) != stored.digest:
-                path.unlink()
+        for measure in asked:
+            files = [x for x in measures.files_in(folder.path) if x[0].name == measure.name]
+            if files and not self._is_current(measure, files):
+                print(f"note: the measure {measure.name} has changed, so all its values are computed again")
+                # First, or an interruption would leave a column with the values of two functions.
+                for _, _, path in files:
+                    path.unlink()
         sizes = folder.records(box, columns=())["shard"].value_counts(sort=False)
         self.tasks = [
             Task(
@@ -77,9 +81,22 @@ class Measuring:
             if not measures.is_complete(folder.path / each.file_name(str(shard)))
         ]
 
-    def _work(self, measure: Measure, shard: str) -> Callable[[], Any]:
+    def _is_current(self, measure: Measure, files: list[tuple[Measure, str, Path]]) -> bool:
+        """Its digest cannot see the code that it calls, so a few of the stored values are computed again."""
+        if any(stored.digest != measure.digest for stored, _, _ in files):
+            return False
+        for _, shard, path in files[:: 1 + len(files) // _SPOT_CHECKS]:
+            if (self._folder.shards / shard).exists() and (stored := measures.first_in(path)):
+                (found,) = self._work(measure, shard, [stored[0]])()
+                if isinstance(found, str) or not _agree(found, stored[1]):
+                    return False
+        return True
+
+    def _work(self, measure: Measure, shard: str, only: list[int] | None = None) -> Callable[[], Any]:
         rows = shards.read(self._folder.shards / shard, ["cell", "seed", "box", "weights"]).to_pylist()
-        return partial(_measured, measure.path, networks_of(self._folder, rows))
+        return partial(
+            _measured, measure.path, networks_of(self._folder, [rows[k] for k in only] if only else rows)
+        )
 
     def _store(self, measure: Measure, shard: str, results: list[dict[str, float] | str]) -> None:
         content = measures.encode([None if isinstance(each, str) else each for each in results])
@@ -94,6 +111,26 @@ class Measuring:
             for path, count in self._failures.items()
         ]
         for note in notes + [f"a measure kept failing, and some values are empty ({x})" for x in faults[:1]]:
+            warnings.warn(note, InputWarning, stacklevel=1)
+
+
+def _agree(first: dict[str, float], second: dict[str, float]) -> bool:
+    return first.keys() == second.keys() and all(
+        np.isclose(first[key], second[key], rtol=1e-6, atol=0, equal_nan=True) for key in first
+    )
+
+
+def warn_of_gaps(folder: Folder, study: Study) -> None:
+    """A mean over some of a cell's networks must not pass for one over all."""
+    have: dict[str, set[str]] = defaultdict(set)
+    for measure, shard, _ in measures.files_in(folder.path):
+        have[measure.name].add(shard)
+    for name, own in have.items():
+        if count := int((~study._table["shard"].isin(own)).sum()):
+            note = f"the measure {name} has no values for {count:,} networks; a sweep that names it adds them"
+            warnings.warn(note, InputWarning, stacklevel=1)
+        if is_taken(name) and f"{name}_value" in study.networks:
+            note = f"the measure {name} is in the column {name}_value, as its name means something else"
             warnings.warn(note, InputWarning, stacklevel=1)
 
 

@@ -1,5 +1,6 @@
 """One network of a sweep as Lightning's own classes, for a user's `Trainer`, callbacks and logger."""
 
+import inspect
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,11 +12,11 @@ from torch import Tensor
 from torch.utils.data import DataLoader, Sampler, TensorDataset
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, whole
+from tunnelmap.checks import InputError, suggestion, whole
 from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import Config, composed
 from tunnelmap.config.grid import is_of_a_cell, shared
-from tunnelmap.graph.imported import forget
+from tunnelmap.graph.imported import forget, keep
 from tunnelmap.models.building import build
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold, initial_weights
@@ -33,6 +34,7 @@ _OPTIMISERS: dict[str, Any] = {"adam": torch.optim.Adam, "adamw": torch.optim.Ad
 def _one_cell(seed: object, settings: dict[str, Any]) -> tuple[Cell, int, Config]:
     forget()
     config = composed((), settings)
+    keep()
     for name in sorted(name for name in config.typed if not is_of_a_cell(name) and name != "verdict.box"):
         raise InputError(f"{name} is a setting of sweeps, and this is one network")
     cells = with_origins(cells_of(config), range(0))
@@ -214,6 +216,9 @@ class VerdictCallback(pl.Callback):
 
     def __init__(self, every: int = 1, **options: Any) -> None:
         self._every, self._options = whole("every", every, 1, schema.MAX_EPOCHS), options
+        known = list(inspect.signature(verdict).parameters)[1:]
+        for name in sorted(options.keys() - {*known}):
+            raise InputError(f"tm.verdict has no option {name}{suggestion(name, known)}")
         self.verdicts: dict[int, Verdict] = {}
 
     def on_train_start(self, trainer: pl.Trainer, pl_module: pl.LightningModule) -> None:

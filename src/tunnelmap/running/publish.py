@@ -8,6 +8,7 @@ from pathlib import Path
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.frames import has_curves
 from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
+from tunnelmap.running.measuring import warn_of_gaps
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.study import Study, load
 from tunnelmap.tracking.panels import FIGURE, HEAT_MAPS
@@ -27,6 +28,7 @@ def set_aside(folder: Folder) -> Callable[[Path], None]:
 def publish(folder: Folder) -> tuple[Study, list[Path]]:
     """Derive the tables and figures from the shards."""
     study = load(folder.path)
+    warn_of_gaps(folder, study)
     with folder.writing("networks.parquet") as file:
         study.networks.to_parquet(file, index=False)
     folder.write("cells.csv", study.cells.to_csv(index=False).encode())

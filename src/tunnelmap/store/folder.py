@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import count
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -22,11 +22,13 @@ from tunnelmap.data.table import Table
 from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
 from tunnelmap.models.settings import Blueprint
 from tunnelmap.store import blueprints, draws, shards
-from tunnelmap.store.keys import cell_of
+from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.request import Seeds
 from tunnelmap.training.settings import Cell
 
 FORMAT = 3
+# The lists of the manifest that only say how things were named.
+LABELS = ("models", "origins", "formulas")
 _PARTIAL = ".partial"
 _LOCK = ".lock"
 _CHOSEN_BY = ("cell", "seed", "box", "corners", "track_every")
@@ -88,10 +90,15 @@ class Folder:
 
     def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
-        activations, models, origins = (dict(self._listed(x)) for x in ("activations", "models", "origins"))
+        activations, models, origins, formulas = (dict(self._listed(x)) for x in ("activations", *LABELS))
+        # A folder keeps its first spelling, or the cells that start from it would fall into two groups.
+        resolved = cache(lambda name: Path(name).expanduser().resolve())
+        spellings = {resolved(name): name for name in origins.values()}
         for cell in cells:
-            if cell.train.origin:
-                origins[cell.train.origin] = cell.train.start_from
+            if name := cell.train.start_from:
+                origins[cell.train.origin] = spellings.setdefault(resolved(name), name)
+            if cell.formulas or formulas:
+                formulas[cell_key(cell)] = cell.formulas
             if cell.model.path:
                 models[cell.model.graph] = cell.model.path
             if cell.model.blueprint and not (self.path / (file := blueprints.file_name(cell))).exists():
@@ -104,10 +111,16 @@ class Folder:
         if self.manifest_path.exists() and self.manifest().get("box") != box:
             # It derives from the shards, and its crossovers are those of the other box.
             (self.path / "refined.csv").unlink(missing_ok=True)
-        self.write_manifest(box, activations=activations, models=models, origins=origins)
+        self.write_manifest(
+            box,
+            activations=activations,
+            models=models,
+            origins=origins,
+            formulas={k: x for k, x in formulas.items() if x},
+        )
 
     def write_manifest(self, box: float | None, **lists: dict[str, Any]) -> None:
-        """`models` and `origins` have the path under which each digest was last swept."""
+        """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key."""
         self.write_json("study.json", {"format": FORMAT, "box": box, **lists})
         self._lists = None
 
@@ -132,7 +145,7 @@ class Folder:
         return self._lists.get(key, {})  # type: ignore[no-any-return]
 
     def cell(self, key: str) -> Cell:
-        return self.as_stored(cell_of(key))
+        return self.as_stored(replace(cell_of(key), formulas=self._listed("formulas").get(key, "")))
 
     def as_stored(self, cell: Cell) -> Cell:
         """The cell with what the study keeps of its data, its model and its origin."""

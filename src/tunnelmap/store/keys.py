@@ -19,6 +19,7 @@ from tunnelmap.training.settings import Cell, TrainSettings
 _LONGEST_TEXT = 60
 # An empty text would come back from cells.csv as NaN, which pandas drops from groups.
 _UNSET = "none"
+CHANNELS = {"eps", "delta", "alpha"}
 _ANY_LENGTH = ("init_weights", "anchors")
 # The columns with the JSON text of a group's arguments.
 _ARGUMENTS = {"model": "args", "data": "data_args"}
@@ -52,7 +53,7 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
     """Every setting under its last name. `settings_frame` adds a column for each of the user's arguments."""
     data, model = cell.data, cell.model
     columns = {"data": data.name, "alpha": model.alpha}
-    for group, settings in vars(cell).items():
+    for group, settings in cell.groups.items():
         for name in (field.name for field in fields(settings) if field.compare):
             value = getattr(settings, name)
             if name == "content":
@@ -61,7 +62,11 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
                 columns[_ARGUMENTS[group]] = value or _UNSET
             elif name != "name":
                 columns[name] = _shortened(value) if name in _ANY_LENGTH else _UNSET if value == "" else value
-    columns |= {"block": model.name, "start_from": cell.train.start_from or _UNSET}
+    columns |= {
+        "block": model.name,
+        "start_from": cell.train.start_from or _UNSET,
+        "formulas": cell.formulas or _UNSET,
+    }
     if data.table:
         columns["data" if data.data_set.drawn_by_the_user else "file"] = data.table.name
     return columns | _of_a_whole_model(model) if model.block == WHOLE else columns
@@ -126,6 +131,17 @@ def is_taken(name: str) -> bool:
 def setting_columns(frame: pd.DataFrame) -> list[str]:
     """Those of a frame's columns that are settings, or arguments of the user's code."""
     return [name for name in (*CELL_COLUMNS, *_argument_columns(frame).values()) if name in frame]
+
+
+def formula_columns(frame: pd.DataFrame) -> set[str]:
+    """The columns that a formula gave in some row. One for ε, δ or α may move all three."""
+    texts, arguments = frame["formulas"].unique() if "formulas" in frame else (), _argument_columns(frame)
+    columns = set()
+    for name in {part.partition("=")[0] for text in texts if text != _UNSET for part in text.split("; ")}:
+        group, *within, last = name.split(".")
+        column = arguments.get((_ARGUMENTS[group], last), last) if within else last
+        columns.add(column if column in frame else last)
+    return columns | CHANNELS if columns & CHANNELS else columns
 
 
 def _shortened(text: str) -> str:

@@ -64,6 +64,13 @@ def is_complete(path: Path) -> bool:
     return (table := _read(path)) is not None and not table["key"].null_count
 
 
+def first_in(path: Path) -> tuple[int, dict[str, float]] | None:
+    """The first row of the shard that has numbers, and those."""
+    entries = (_read(path) or _SCHEMA.empty_table()).drop_null().to_pylist()
+    own = [each for each in entries if each["row"] == entries[0]["row"]]
+    return (own[0]["row"], {each["key"]: each["value"] for each in own}) if own else None
+
+
 def with_measures(table: pd.DataFrame, study: Path) -> pd.DataFrame:
     """Adds a column for each number to a table that has the `shard` and `row` of each network."""
     if not (files := list(files_in(study))):

@@ -13,7 +13,7 @@ import numpy as np
 from tunnelmap.checks import InputError
 from tunnelmap.graph.imported import is_same
 from tunnelmap.store import blueprints, measures, shards
-from tunnelmap.store.folder import Folder, read_table, seeds_by_cell
+from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell
 from tunnelmap.store.request import Request, Seeds
 
 _NONE = np.zeros(0, np.int64)
@@ -30,7 +30,7 @@ class Gaps:
 def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     """Refuses folders whose rows would not mean the same."""
     box, activations = folders[0].manifest().get("box"), dict[str, list[float]]()
-    models, origins, graphs = dict[str, str](), dict[str, str](), dict[str, bytes]()
+    labels, graphs = {name: dict[str, str]() for name in LABELS}, dict[str, bytes]()
     digests: dict[str, str] = {}
     for folder in folders:
         manifest = folder.manifest()
@@ -42,8 +42,8 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
         for name, values in manifest.get("activations", {}).items():
             if not is_same(activations.setdefault(name, values), values):
                 raise InputError(f"{folder.path} used another {name} than the folders before it")
-        models |= manifest.get("models", {})
-        origins |= manifest.get("origins", {})
+        for name, each in labels.items():
+            each |= manifest.get(name, {})
         for measure, _, _ in measures.files_in(folder.path):
             if digests.setdefault(measure.name, measure.digest) != measure.digest:
                 raise InputError(
@@ -54,7 +54,7 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
             content = blueprints.encode(blueprints.read(path))
             if graphs.setdefault(path.name, content) != content:
                 raise InputError(f"{path} is another graph than the folders before it have for that model")
-    return {"box": box, "activations": activations, "models": models, "origins": origins}
+    return {"box": box, "activations": activations, **labels}
 
 
 def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None]) -> None:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import warnings
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -11,11 +12,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, checked_folder
+from tunnelmap.checks import InputError, InputWarning, checked_folder
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_columns, cell_of
+from tunnelmap.store.keys import CELL_COLUMNS, cell_columns, settings_frame
 from tunnelmap.store.request import Seeds
+from tunnelmap.store.tables import free_axes
 from tunnelmap.training.settings import Cell
 
 Starts = dict[tuple[Cell, int], NDArray[np.float32]]
@@ -23,8 +25,7 @@ Starts = dict[tuple[Cell, int], NDArray[np.float32]]
 _NAME = "train.start_from"
 _OF_THE_START = ("init_scale", "init_scope", "init_weights")
 _ARCHITECTURE = ("block", "depth", "width", "activation", "batch_norm", "input_layer", "dim")
-# These follow from other settings, or name the study's own origin.
-_DERIVED = ("alpha", "origin", "start_from")
+_LABELS = ("origin", "start_from", "formulas")
 
 
 class _Source:
@@ -33,26 +34,40 @@ class _Source:
         self.records = self.folder.records(self.folder.manifest().get("box"), columns=())
         self._rows = self.records.groupby("cell", observed=True).indices
         self._keys = {hashlib.sha256(str(key).encode()).hexdigest()[:16]: str(key) for key in self._rows}
-        self._by_architecture: dict[Any, dict[str, dict[str, Any]]] = {}
-        for digest, key in self._keys.items():
-            cell = cell_of(key)
-            self._by_architecture.setdefault(_architecture(cell), {})[digest] = _compared(cell)
+        self._cells = {digest: self.folder.cell(key) for digest, key in self._keys.items()}
+        self._candidates = functools.cache(self._of_architecture)
 
-    def origin_of(self, cell: Cell) -> str:
-        """Of the cells with the same architecture, the one that agrees wherever they differ."""
-        candidates, own = self._by_architecture.get(_architecture(cell), {}), _compared(cell)
+    def _of_architecture(self, architecture: object) -> tuple[list[str], dict[str, dict[str, Any]]]:
+        """The settings that tell those cells apart, and the columns of each by its digest."""
+        cells = {digest: x for digest, x in self._cells.items() if _architecture(x) == architecture}
+        names = free_axes(settings_frame(cells.values())) if cells else []
+        columns = {digest: cell_columns(cell) for digest, cell in cells.items()}
+        # The architecture settles a model's arguments, and the data's show in its content.
+        names = [x if x in CELL_COLUMNS else "content" for x in names if x not in _LABELS]
+        return names, columns
+
+    def started(self, cell: Cell) -> Cell:
+        """With the origin: the cell of this architecture that agrees with it wherever those cells differ."""
+        (names, candidates), own, usual = (
+            self._candidates(_architecture(cell)),
+            cell_columns(cell),
+            cell_columns(Cell()),
+        )
         if not candidates:
-            parts = ", ".join(f"{x}={cell_columns(cell)[x]}" for x in _ARCHITECTURE)
+            parts = ", ".join(f"{x}={own[x]}" for x in _ARCHITECTURE)
             raise InputError(f"{self.name} has no cell with this architecture ({parts})")
-        usual = _compared(Cell())
-        names = [name for name in own if len({each[name] for each in candidates.values()}) > 1]
         # A start that was asked for in another way would be passed over without a word.
-        names += [name for name in _OF_THE_START if own[name] != usual[name] and name not in names]
+        names = list(dict.fromkeys([*names, *(name for name in _OF_THE_START if own[name] != usual[name])]))
         matches = [digest for digest, each in candidates.items() if all(each[x] == own[x] for x in names)]
         if len(matches) != 1:
             wanted = ", ".join(f"{name}={own[name]}" for name in names) or "this architecture"
             raise InputError(f"{self.name} must have one cell with {wanted}, and has {len(matches)}")
-        return matches[0]
+        origin = self._cells[matches[0]]
+        model = replace(cell.model, **{name: getattr(origin.model, name) for name in _OF_THE_START})
+        if (model, cell.data) != (origin.model, origin.data):
+            note = f"some cells start from networks of {self.name} that have another α, ε, δ or data"
+            warnings.warn(note, InputWarning, stacklevel=1)
+        return replace(cell, model=model, train=replace(cell.train, origin=matches[0]))
 
     def rows_of(self, cell: Cell, seeds: Seeds) -> pd.DataFrame:
         rows = self.records.iloc[self._rows[self._keys[cell.train.origin]]]
@@ -73,11 +88,6 @@ def _architecture(cell: Cell) -> object:
     return replace(cell.model.shape, eps=1.0, delta=1.0), cell.data.dim
 
 
-def _compared(cell: Cell) -> dict[str, Any]:
-    columns = cell_columns(cell) | {"data": cell.data.name}
-    return {name: x for name, x in columns.items() if name not in (*_DERIVED, "file", "block")}
-
-
 def with_origins(cells: Iterable[Cell], seeds: range, out: Path | None = None) -> tuple[Cell, ...]:
     """The cells, each with the digest of the one that it starts from, which must have these seeds."""
     source_at = functools.cache(_Source)
@@ -86,8 +96,7 @@ def with_origins(cells: Iterable[Cell], seeds: range, out: Path | None = None) -
         source = source_at(cell.train.start_from)
         if out and source.folder.path.resolve() == out.resolve():
             raise InputError(f"{source.name} is the study that this sweep adds to; choose another out=")
-        cell = replace(cell, train=replace(cell.train, origin=source.origin_of(cell)))
-        source.rows_of(cell, np.array(seeds))
+        source.rows_of(cell := source.started(cell), np.array(seeds))
         return cell
 
     return tuple(dict.fromkeys(resolved(cell) if cell.train.start_from else cell for cell in cells))

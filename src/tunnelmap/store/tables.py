@@ -9,7 +9,7 @@ import pandas as pd
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
 from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS, WAISTS
 from tunnelmap.store.folder import emptied
-from tunnelmap.store.keys import DIGESTS, setting_columns, settings_frame
+from tunnelmap.store.keys import DIGESTS, formula_columns, setting_columns, settings_frame
 from tunnelmap.store.shards import SCHEMA
 from tunnelmap.training.settings import Cell
 
@@ -20,8 +20,6 @@ Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
 _DEPENDENT = ("content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
 _SORTED_LAST = ("content", *DIGESTS)
-# Where two settings follow each other, the one that is earlier here is taken to lead.
-_LEADING = ("depth", "width", "dim", "alpha")
 
 
 def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.DataFrame:
@@ -47,8 +45,8 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
-    names = sorted(setting_columns(networks), key=_SORTED_LAST.__contains__)
-    groups = networks.groupby(names).ngroup().to_numpy()
+    names = sorted(setting_columns(networks), key=DIGESTS.__contains__)
+    groups = networks.groupby(sorted(names, key=_SORTED_LAST.__contains__)).ngroup().to_numpy()
     settings = networks[names].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
     table = with_rates(indicators(networks).groupby(groups).sum())
     return pd.concat([settings, table, networks[measure_columns(networks)].groupby(groups).mean()], axis=1)
@@ -112,25 +110,25 @@ def varying(cells: pd.DataFrame) -> list[str]:
 
 
 def free_axes(cells: pd.DataFrame) -> list[str]:
-    """The settings that are `varying`, without the numbers that only follow others, as a formula's do."""
-    names = varying(cells)
-    numbers = [name for name in names if cells[name].dtype.kind in "if"]
-    for name in sorted(numbers, key=lambda x: (*_LEADING, x).index(x))[::-1]:
-        others = [other for other in names if other != name]
-        if _follows(cells, name, others):
-            names = others
-    return names
+    """The settings that are `varying`, without what formulas gave, unless cells differ in that alone."""
+    if not (derived := formula_columns(cells)):
+        return varying(cells)
+    names = varying(cells.drop(columns=[*derived, *DIGESTS], errors="ignore"))
+    for _, part in cells.groupby("formulas"):
+        names += [x for x in varying(part) if x in derived - formula_columns(part) and x not in names]
+    # Of ε, δ and α, one that was given has fewer values than one that follows.
+    spare = sorted(derived & {*cells.columns}, key=lambda name: (cells[name].nunique(), name))
+    for name in (*spare, *(name for name in DIGESTS if name in cells)):
+        names += [name] * (_repeats(cells, [*names, name]) < _repeats(cells, names))
+    return sorted(names, key=setting_columns(cells).index)
 
 
-def _follows(cells: pd.DataFrame, name: str, others: list[str]) -> bool:
-    def is_given_by(names: list[str]) -> bool:
-        return bool(names) and bool((cells.groupby(names)[name].nunique() == 1).all())
-
-    besides = [other for other in others if other != "alpha"]
-    if is_given_by(besides) or not is_given_by(others):
-        return is_given_by(besides)
-    # Two curves on different values of α are still two. What follows α would cut them into points.
-    return bool((cells.groupby([*besides, name])["alpha"].nunique() == 1).mean() >= 0.5)
+def curve_axes(cells: pd.DataFrame) -> list[str]:
+    """The `free_axes`, but α is one of them even if it is a list of formulas that moves it."""
+    if "alpha" in (names := free_axes(cells)) or "formulas" not in names:
+        return names
+    merged = free_axes(cells.assign(formulas=cells["formulas"].str.replace(r"=[^;]*", "=", regex=True)))
+    return merged if "alpha" in merged else names
 
 
 def _repeats(cells: pd.DataFrame, names: list[str]) -> int:

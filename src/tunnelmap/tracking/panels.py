@@ -14,7 +14,7 @@ from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.phases import MAX_MEASURES
 from tunnelmap.checks import InputError
 from tunnelmap.store.study import Study
-from tunnelmap.store.tables import RATES, free_axes, varying
+from tunnelmap.store.tables import RATES, curve_axes, varying
 
 TABLE = "cells"
 FIGURE = "rates"
@@ -53,7 +53,7 @@ def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
 def _curves(cells: pd.DataFrame, rate: str) -> pd.DataFrame:
     from tunnelmap.analysis.figures.labels import plain, short
 
-    others = [name for name in free_axes(cells) if name != "alpha"]
+    others = [name for name in curve_axes(cells) if name != "alpha"]
     cells = cells[cells["alpha"].between(0, np.inf, inclusive="neither")].dropna(subset=rate)
     names = [
         ", ".join(

@@ -59,9 +59,12 @@ class TrainSettings(schema.Optimisation):
 
 @dataclass(frozen=True)
 class Cell:
+    """`formulas` says which settings were worked out from others, as in "model.delta=1/depth"."""
+
     model: ModelSettings = field(default_factory=ModelSettings)
     train: TrainSettings = field(default_factory=TrainSettings)
     data: DataSettings = field(default_factory=DataSettings)
+    formulas: str = field(default="", compare=False)
 
     @classmethod
     def checked(cls, model: ModelSettings, train: TrainSettings, data: DataSettings) -> Self:
@@ -85,11 +88,15 @@ class Cell:
         return cell
 
     @property
+    def groups(self) -> dict[str, Any]:
+        return {"model": self.model, "train": self.train, "data": self.data}
+
+    @property
     def changed(self) -> dict[str, Any]:
         """The fields that tell cells apart and differ from their defaults, under their full names."""
         return {
             f"{group}.{each.name}": getattr(settings, each.name)
-            for group, settings in vars(self).items()
+            for group, settings in self.groups.items()
             for each in fields(settings)
             if each.compare and getattr(settings, each.name) != each.default
         }

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from tunnelmap.analysis.figures import labels, style
 from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_size
 from tunnelmap.analysis.figures.scaling_figure import draw_scaling
-from tunnelmap.analysis.stats.frames import free_axes_of, has_alpha_axis, on_log_axis, require
+from tunnelmap.analysis.stats.frames import curve_axes_of, has_alpha_axis, on_log_axis, require
 from tunnelmap.analysis.stats.phases import MAX_PANELS, METRICS, Phases, phases
 from tunnelmap.analysis.stats.transitions import scaling
 from tunnelmap.checks import InputError
@@ -88,7 +88,7 @@ def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
 
 
 def _family_settings(networks: pd.DataFrame) -> list[str]:
-    return [name for name in free_axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
+    return [name for name in curve_axes_of(on_log_axis(networks)) if name not in ("alpha", "depth")]
 
 
 def _check_room(count: int, most: int, names: list[str]) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.stats.frames import axes_of, grouped, require
+from tunnelmap.analysis.stats.pairing import FIRST, SECOND, paired
 from tunnelmap.analysis.stats.resampling import resampled, summarised
 from tunnelmap.checks import InputError, choice, shown, suggestion
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
@@ -109,26 +110,22 @@ def compare(
         and their `difference`, second minus first, whose 95% interval is in `_low` and `_high`.
 
     Raises:
-        InputError: A column or value is unknown, or no networks pair up.
+        InputError: A column or value is unknown, or no two networks differ in this setting alone.
     """
     require(networks, setting)
     networks = networks.reset_index(drop=True)
     sides = [rows_with(networks, setting, value) for value in (first, second)]
     if sides[0].index.equals(sides[1].index):
         raise InputError(f"compare needs two values of {setting}, got {shown(first)} twice")
-    options = [_besides(pd.concat(sides), setting)]
-    other = {"eps": "delta", "delta": "eps"}.get(setting, "")
-    if "alpha" in options[0] and other in networks:
-        # On a grid of ε and δ it is the other weight that both sides share, and not α.
-        options.append(list(dict.fromkeys(other if name == "alpha" else name for name in options[0])))
-    others, pairs = max(((each, _pairs(sides, each, metric)) for each in options), key=lambda x: len(x[1]))
-    if pairs.empty:
-        raise InputError(f"the two values of {setting} share no seed at the same other settings")
-    table, groups = grouped(pairs, _columns(pairs.assign(outcome=""), by, others))
-    before, after = (resampled(groups, pairs["seed"], pairs[name]).means for name in ("value_x", "value_y"))
+    others, pairs = paired(sides, setting, [values_of(side, metric) for side in sides])
+    by = _columns(networks, by, others)
+    for name in (name for name in by if name not in pairs):
+        raise InputError(f"by must have columns that both networks of a pair share, and {name} differs")
+    table, groups = grouped(pairs, by)
+    before, after = (resampled(groups, pairs["seed"], pairs[name]).means for name in (FIRST, SECOND))
     table = table.assign(pairs=np.bincount(groups), first=before[:, 0], second=after[:, 0])
     table = table.assign(**summarised("difference", after - before))
-    changes, seeds = pairs["value_y"] - pairs["value_x"], pairs["seed"].groupby(groups).nunique()
+    changes, seeds = pairs[SECOND] - pairs[FIRST], pairs["seed"].groupby(groups).nunique()
     if not _are_flags(changes.abs()):
         table.loc[seeds < 2, ["difference_low", "difference_high"]] = np.nan
         return table
@@ -140,17 +137,6 @@ def compare(
     table["difference_low"] = np.minimum(table["difference_low"], (centre - reach).clip(lower=-1))
     table["difference_high"] = np.maximum(table["difference_high"], (centre + reach).clip(upper=1))
     return table
-
-
-def _pairs(sides: list[pd.DataFrame], others: list[str], metric: str) -> pd.DataFrame:
-    left, right = (side[[*others, "seed"]].assign(value=values_of(side, metric)) for side in sides)
-    return left.merge(right, on=[*others, "seed"])
-
-
-def _besides(networks: pd.DataFrame, setting: str) -> list[str]:
-    """The other axes, without those that merely follow the setting, as a width follows the data."""
-    others = [name for name in axes_of(networks) if name != setting]
-    return [name for name in others if (networks.groupby(setting)[name].nunique() > 1).any()]
 
 
 def _columns(networks: pd.DataFrame, by: Sequence[str] | None, default: list[str]) -> list[str]:

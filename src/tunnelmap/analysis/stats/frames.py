@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, shown, suggestion
 from tunnelmap.store.keys import setting_columns
-from tunnelmap.store.tables import free_axes, varying
+from tunnelmap.store.tables import curve_axes, free_axes, varying
 
 
 def require(networks: pd.DataFrame, *columns: str) -> None:
@@ -32,6 +32,11 @@ def axes_of(networks: pd.DataFrame) -> list[str]:
 def free_axes_of(networks: pd.DataFrame) -> list[str]:
     """Those of its axes that do not merely follow others."""
     return free_axes(_cells(networks))
+
+
+def curve_axes_of(networks: pd.DataFrame) -> list[str]:
+    """α, if it varies while the others stay, and those others."""
+    return curve_axes(_cells(networks))
 
 
 def _cells(networks: pd.DataFrame) -> pd.DataFrame:
@@ -60,4 +65,4 @@ def has_alpha_axis(networks: pd.DataFrame) -> bool:
 
 def has_curves(networks: pd.DataFrame) -> bool:
     """Whether α varies on its own, and not only with another setting, as δ = 1/depth makes it."""
-    return has_alpha_axis(networks) and "alpha" in free_axes_of(networks)
+    return has_alpha_axis(networks) and "alpha" in curve_axes_of(networks)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.stats.estimates import rates, values_of
-from tunnelmap.analysis.stats.frames import axes_of, free_axes_of, grouped, has_alpha_axis, require
+from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, grouped, has_alpha_axis, require
 from tunnelmap.checks import InputError, shown
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
 from tunnelmap.store.tables import OUTCOMES
@@ -35,7 +35,7 @@ def phases(networks: pd.DataFrame, y: str | None = None, measures: Sequence[str]
     require(networks, "alpha", "test_accuracy", "barrier_low", "barrier_high", "method", *CONDITIONS)
     if not has_alpha_axis(networks):
         raise InputError("a phase diagram needs at least two values of alpha between 0 and inf")
-    axes, free = axes_of(networks), free_axes_of(networks)
+    axes, free = axes_of(networks), curve_axes_of(networks)
     others = [name for name in axes if name != "alpha" and (name in free or name == y)]
     if y is None:
         y = min(others, key=lambda name: (name != "depth", -networks[name].nunique()), default=None)

@@ -7,9 +7,9 @@ from numpy.typing import NDArray
 from tunnelmap.analysis.stats.crossing import crossings
 from tunnelmap.analysis.stats.frames import (
     axes_of,
-    free_axes_of,
+    curve_axes_of,
     grouped,
-    has_alpha_axis,
+    has_curves,
     on_log_axis,
     require,
 )
@@ -27,10 +27,10 @@ class _Curves:
 
     def __init__(self, networks: pd.DataFrame) -> None:
         require(networks, "alpha")
-        if not has_alpha_axis(networks):
-            raise InputError("crossovers need at least two values of alpha between 0 and inf")
+        if not has_curves(networks):
+            raise InputError("crossovers need at least two values of alpha between 0 and inf, as an axis")
         networks = on_log_axis(networks)
-        axes, self.free = axes_of(networks), [name for name in free_axes_of(networks) if name != "alpha"]
+        axes, self.free = axes_of(networks), [name for name in curve_axes_of(networks) if name != "alpha"]
         # A setting that follows α would cut the curves into points.
         curves = grouped(networks, self.free)[1]
         others = [x for x in axes if x != "alpha" and (networks[x].groupby(curves).nunique() == 1).all()]
