@@ -1,11 +1,13 @@
 # docker build -f docker/Dockerfile -t tunnelmap .
 # docker build -f docker/Dockerfile -t tunnelmap:cuda --build-arg DEVICE=cuda .
+# That image needs NVIDIA's driver 580 and a card of sm_75 or newer. For others, add --build-arg CUDA=cu126.
 ARG BASE=python:3.11-slim-bookworm
 FROM ${BASE}
 
 # tini passes signals on and reaps Ray's processes. KubeRay's probes use wget.
+# The font is for names in Chinese, Japanese and Korean.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends tini wget \
+    && apt-get install --yes --no-install-recommends fonts-wqy-microhei tini wget \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/venv
 ENV PATH=/opt/venv/bin:$PATH
@@ -13,10 +15,12 @@ ENV PATH=/opt/venv/bin:$PATH
 # PyPI's PyTorch brings the CUDA libraries, and `--gpus` the driver, so both images have the same base.
 ARG DEVICE=cpu
 ARG CPU_TORCH_INDEX=https://download.pytorch.org/whl/cpu
+ARG CUDA=
+ARG CUDA_TORCH_INDEX=${CUDA:+https://download.pytorch.org/whl/$CUDA}
 COPY constraints.txt /app/
 RUN case "$DEVICE" in \
         cpu) pip install --no-cache-dir -c /app/constraints.txt --no-deps --index-url "$CPU_TORCH_INDEX" torch ;; \
-        cuda) pip install --no-cache-dir -c /app/constraints.txt torch ;; \
+        cuda) pip install --no-cache-dir -c /app/constraints.txt ${CUDA_TORCH_INDEX:+--index-url "$CUDA_TORCH_INDEX"} torch ;; \
         *) echo "DEVICE must be cpu or cuda, got $DEVICE" >&2; exit 2 ;; \
     esac
 

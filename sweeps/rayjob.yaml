@@ -21,6 +21,8 @@ spec:
   backoffLimit: 3
   rayClusterSpec:
     rayVersion: "2.61.0"
+    # KubeRay starts the job once all `replicas` run, so it starts with one and grows as trials wait.
+    enableInTreeAutoscaling: true
     authOptions:
       mode: token
     headGroupSpec:
@@ -41,7 +43,7 @@ spec:
               persistentVolumeClaim: {claimName: tunnelmap-runs}
     workerGroupSpecs:
       - groupName: workers
-        replicas: 8
+        replicas: 1
         minReplicas: 1
         maxReplicas: 8
         rayStartParams: {}

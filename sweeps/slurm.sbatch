@@ -1,6 +1,7 @@
 #!/bin/bash
 # One part of the full study. From a checkout, after `make .venv`:
-#   sbatch --dependency=afterany:$(sbatch --parsable sweeps/slurm.sbatch) sweeps/slurm-merge.sbatch
+#   parts=$(sbatch --parsable sweeps/slurm.sbatch | cut -d';' -f1)
+#   sbatch --dependency=afterany:$parts sweeps/slurm-merge.sbatch
 # Submitting again resumes. Add --gpus=1 --mem=16G to train on a GPU.
 #SBATCH --job-name=tunnelmap
 #SBATCH --array=1-8

@@ -3,14 +3,17 @@
 import difflib
 import json
 import math
+import os
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from numbers import Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
+
+Kind = TypeVar("Kind")
 
 
 class InputError(ValueError):
@@ -112,11 +115,29 @@ def choice(name: str, value: object, options: Sequence[str]) -> str:
     return value
 
 
-def checked_folder(name: str, value: object) -> Path:
-    if not isinstance(value, str | int) or value == "":
-        raise InputError(f"{name} must be the path of a folder, got {shown(value)}")
+def of_type(name: str, value: Kind, kind: Any, wanted: str) -> Kind:
+    if not isinstance(value, kind):
+        raise InputError(f"{name} must be {wanted}, got {shown(value)}")
+    return value
+
+
+def as_points(given: object, dim: int) -> NDArray[np.float64]:
     try:
-        return Path(str(value)).expanduser().absolute()
+        points = np.asarray(given, dtype=np.float64)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise InputError(f"points must be an array of numbers: {first_line(error)}") from None
+    if points.shape[-1:] != (dim,):
+        raise InputError(f"points must have shape (..., {dim}), got {points.shape}")
+    return points
+
+
+def checked_path(name: str, value: object, kind: str = "folder") -> Path:
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(value, str | int) or isinstance(value, bool) or "\0" in str(value) or value == "":
+        raise InputError(f"{name} must be the path of a {kind}, got {shown(value)}")
+    try:
+        path = Path(str(value)).expanduser()
+        return path.absolute() if kind == "folder" else path
     except RuntimeError:
         raise InputError(f"{name} starts with a home folder that does not exist: {shown(value)}") from None
     except FileNotFoundError:

@@ -4,6 +4,7 @@ import ctypes
 import math
 import os
 import platform
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -69,10 +70,8 @@ def _cgroup_limits(controller: str, names: list[str]) -> Iterator[list[int]]:
 
 
 def cards() -> list[Card]:
-    """The GPUs that PyTorch can use. Where there is no driver, PyTorch is not even imported."""
-    try:
-        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-    except OSError:
+    """The NVIDIA GPUs that PyTorch can use. Where there is no driver, PyTorch is not even imported."""
+    if not _driver_version() or why_no_card():
         return []
     import torch
 
@@ -80,6 +79,41 @@ def cards() -> list[Card]:
         torch.cuda.get_device_properties, range(torch.cuda.device_count() * torch.cuda.is_available())
     )
     return [Card(each.name, each.multi_processor_count, each.total_memory) for each in found]
+
+
+def why_no_card() -> str:
+    """Why PyTorch cannot use this machine's NVIDIA GPUs, if it has a driver for any."""
+    if not (driver := _driver_version()):
+        return ""
+    import torch
+
+    if not (built := torch.version.cuda):
+        return "this PyTorch is built without CUDA"
+    older = "install PyTorch's cu126 build, or build the image with CUDA=cu126"
+    if driver // 1000 < int(built.partition(".")[0]):
+        needed = " (580 or newer)" * built.startswith("13.")
+        return (
+            f"PyTorch needs a driver for CUDA {built}{needed}, and this one is for {driver // 1000}."
+            f"{driver % 1000 // 10}; update it, or {older}"
+        )
+    if not torch.cuda.is_available():
+        return ""
+    least = min(int(re.sub(r"\D", "", name)) for name in torch.cuda.get_arch_list())
+    for index in range(torch.cuda.device_count()):
+        major, minor = torch.cuda.get_device_capability(index)
+        if 10 * major + minor < least:
+            name = torch.cuda.get_device_name(index)
+            return f"PyTorch needs sm_{least} or newer, and {name} is sm_{major}{minor}; {older}"
+    return ""
+
+
+def _driver_version() -> int:
+    """The newest CUDA that NVIDIA's driver runs, as 12060 for 12.6; 0 without a driver."""
+    with suppress(OSError):
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        driver.cuDriverGetVersion(ctypes.byref(version := ctypes.c_int()))
+        return version.value
+    return 0
 
 
 def peak_memory() -> int:

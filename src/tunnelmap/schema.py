@@ -159,7 +159,16 @@ class Data:
     )
     noise: Real = _setting(0.0, "The share of the training labels that are flipped.", ge=0, le=1)
     path: Any = _setting(None, "The file of points, for `data=file`.", is_text=True)
-    label: Any = _setting(None, "The file's column of labels.", is_text=True)
+    columns: Any = _setting(
+        None,
+        "The file's columns of coordinates, by name or by place from 1. Only a list of lists is an axis.",
+        is_text=True,
+        is_list=True,
+    )
+    label: Any = _setting(None, "The file's column of labels, by name or by place.", is_text=True)
+    decimal: Literal["point", "comma"] | None = _setting(
+        None, "The file's decimal mark, `point` or `comma`. The other mark may then separate thousands."
+    )
     inner: Any = _setting(None, "The label of the inner class of your own data.", is_text=True)
     anchors: Any = _setting(None, "Points of that class, as a mapping or a file.", is_text=True)
     target: Any = _setting(
@@ -190,7 +199,8 @@ class Cluster:
 @dataclass(frozen=True)
 class Wandb:
     mode: Literal["offline", "online", "disabled"] = _setting(
-        "offline", "`offline`, `online` or `disabled`. For `tm.sweep` it is `disabled`."
+        "offline",
+        "`offline`, `online` or `disabled`. For `tm.sweep`, or with `WANDB_MODE=disabled`, it is `disabled`.",
     )
 
 
@@ -232,6 +242,8 @@ OF_A_CELL = ("data.", "model.", "train.")
 class Setting(NamedTuple):
     """A setting that `is_text` is taken as it was typed, unless it is a list or a mapping.
 
+    The value of one that `is_list` may be a list, so its axis is a list of lists.
+
     One that `needs` another of its group to have some value is passed over in the cells where it has not.
     `no_axis` says why a setting of `model`, `train` or `data` cannot be a list.
     """
@@ -240,6 +252,7 @@ class Setting(NamedTuple):
     description: str
     is_number: bool
     is_text: bool
+    is_list: bool
     needs: tuple[str, ...]
     no_axis: str
 
@@ -250,6 +263,7 @@ SETTINGS = {
         description=each.metadata["description"],
         is_number=bool({"ge", "gt"} & each.metadata.keys()),
         is_text=each.metadata.get("is_text", False),
+        is_list=each.metadata.get("is_list", False),
         needs=each.metadata.get("needs", ()),
         no_axis=each.metadata.get("no_axis", ""),
     )

@@ -1,6 +1,10 @@
+import io
+import json
+
 import numpy as np
+import pandas as pd
 import pytest
-from commands import planned, sweep_here
+from commands import cells, command_here, planned, sweep_here
 
 import tunnelmap as tm
 from tunnelmap import schema
@@ -37,12 +41,30 @@ def per_line(change):
     return "\n".join(change(index, line) for index, line in enumerate(text().splitlines()))
 
 
+ARFF = (
+    "% a survey\n@relation survey\n@attribute x numeric\n@attribute y numeric\n@attribute kind {a,b}\n@data\n"
+)
+ARFF += text(header=(), names="ab")
+FRAME = pd.DataFrame({"x": POINTS[:, 0], "y": POINTS[:, 1], "label": np.where(TWO_DISCS, "ore", "rock")})
+
+
+def saved(write):
+    write(content := io.BytesIO())
+    return content.getvalue()
+
+
+def two_sheets(file):
+    with pd.ExcelWriter(file) as book:
+        for name in ("north", "south"):
+            FRAME.to_excel(book, sheet_name=name)
+
+
 @pytest.fixture
 def read(tmp_path):
-    def run(content, label=None, inner=None, anchors=None):
-        path = tmp_path / f"{len(list(tmp_path.iterdir()))}.csv"
+    def run(content, suffix=".csv", **options):
+        path = tmp_path / f"{len(list(tmp_path.iterdir()))}{suffix}"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        given = schema.Data("file", None, path=str(path), label=label, inner=inner, anchors=anchors)
+        given = schema.Data("file", None, path=str(path), **options)
         return DataSettings.checked(given).table
 
     return run
@@ -99,6 +121,20 @@ def test_xor_and_the_parabola():
         per_line(lambda index, line: f"{index or 'id'},{line}"),
         per_line(lambda index, line: f'"{index}",{line}' if index else line),
         per_line(lambda index, line: f",{line}"),
+        per_line(lambda index, line: f"{index - 1},{index - 1},{line}" if index else f",Unnamed: 0,{line}"),
+        per_line(lambda index, line: f"{(index - 1) % 250 if index else ''},{line}"),
+        per_line(lambda index, line: f"{100 + 7 * index if index else 'sample_id'},{line}"),
+        per_line(lambda index, line: f"{line},{f'S{index}' if index else 'SampleID'}"),
+        text(header=("0", "1", "label")),
+        text(header=("2023", "2024", "Label")),
+        text(names=("Na", "K")),
+        text(header=("Na", "K", "kind"), names=("in", "out")),
+        text(names=("矿石", "岩石"), header=("东", "深度", "类别")).encode("gbk"),
+        *(
+            "\n".join(",".join(np.roll(line.split(","), 1)) for line in text(**options).splitlines())
+            for options in ({"header": ("x", "y", "class")}, {"header": (), "names": ("in", "out")})
+        ),
+        ARFF,
         per_line(lambda _, line: ",".join(np.roll(line.replace("label", "Label").split(","), 1))),
         per_line(lambda _, line: ",".join(f'"{cell.replace(".", ",")}"' for cell in line.split(","))),
     ],
@@ -124,6 +160,13 @@ def test_a_file_as_people_save_it_is_the_same_data(read, content):
         (edited(9, '110,"0,5",1'), "row 9: .* another decimal mark"),
         (edited(9, "110,0.5,2"), "row 9: column 'label' has a third label, '2'"),
         (edited(9, "110,0.5,NA"), "row 9: the label .* is missing"),
+        ("NA,NA,1\n" + text(header=()), "row 1: column 1 must be a number, but the value is missing"),
+        (
+            "NA,NA,b\n" + text(header=(), names="ab"),
+            "row 1: column 1 must be a number, but the value is missing",
+        ),
+        (",,b\n" + text(header=(), names="ab"), "row 1: column 1 is empty"),
+        (per_line(lambda index, line: f"{index % 9},{line}" if index else line), "the header names 3"),
         (text() + "Total,12.5,3\n", "row 602: column 'x' must be a number"),
         ("x,0.5,1\n" + text(header=()), "row 1: column 1 must be a number"),
         (text(sep=";", points=POINTS.astype(int)) + "1.234;2;1\n", "row 602: .* thousands separator"),
@@ -143,6 +186,98 @@ def test_a_file_as_people_save_it_is_the_same_data(read, content):
 def test_a_file_that_could_be_misread_is_refused_with_its_row(read, content, message):
     with pytest.raises(tm.InputError, match=message):
         read(content)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write"),
+    [
+        (".parquet", FRAME.set_axis(FRAME.index[::-1]).to_parquet),
+        (".PARQUET", FRAME.astype({"y": "float32", "label": "category"}).set_index("x").to_parquet),
+        (".xlsx", lambda file: FRAME.to_excel(file, startrow=2, startcol=1)),
+        (".npy", lambda file: np.save(file, np.column_stack([POINTS, TWO_DISCS]))),
+        (".npz", lambda file: np.savez_compressed(file, y=TWO_DISCS, X=POINTS)),
+        (".npz", lambda file: np.savez(file, **{name: FRAME[name].tolist() for name in FRAME})),
+        (".arff", lambda file: file.write(ARFF.encode())),
+    ],
+)
+def test_every_format_gives_the_same_data(read, suffix, write):
+    assert read(saved(write), suffix).digest == read(text()).digest
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "message"),
+    [
+        (".parquet", lambda file: file.write(text().encode()), "cannot be read as .parquet"),
+        (
+            ".parquet",
+            FRAME.assign(y=FRAME["y"].where(FRAME.index != 4)).to_parquet,
+            "row 5: column 'y' is empty",
+        ),
+        (".xlsx", two_sheets, "each of the sheets 'north', 'south'"),
+        (".npy", lambda file: np.save(file, np.array([{}])), "cannot be read as .npy"),
+        (".npz", lambda file: np.savez(file, X=POINTS, y=TWO_DISCS[:9]), "a row for each point"),
+    ],
+)
+def test_a_bad_file_of_another_format_is_named(read, suffix, write, message):
+    with pytest.raises(tm.InputError, match=message):
+        read(saved(write), suffix)
+
+
+WHOLE = FRAME.assign(x=(FRAME["x"] * 100).round().astype(int), y=(FRAME["y"] * 100).round().astype(int))
+
+
+@pytest.mark.parametrize(
+    ("frame", "options", "hint", "setting"),
+    [
+        (
+            WHOLE.assign(x=WHOLE["x"].map("{:,}".format)),
+            {},
+            "if it has, give data.decimal=point",
+            {"decimal": "point"},
+        ),
+        (
+            WHOLE.assign(x=WHOLE["x"].map("{:,}".format).str.replace(",", ".")),
+            {"sep": ";"},
+            "if it has, give data.decimal=comma",
+            {"decimal": "comma"},
+        ),
+        (WHOLE.assign(hole=range(900, 300, -1)), {}, "'data.columns=x,y'", {"columns": "x,y"}),
+        (WHOLE.assign(site_id=WHOLE.index % 7 * 3), {}, "'data.columns=x,y'", {"columns": ["X", 2]}),
+        (WHOLE.assign(notes=["wet"] + [""] * 599), {}, "it has 4 values", {"columns": "x,y"}),
+        (WHOLE.assign(site="north"), {}, "data.columns names", {"columns": "x,y"}),
+        (WHOLE.assign(ok=TWO_DISCS * 1)[["ok", "x", "y"]], {}, "give data.label=ok", {"label": "ok"}),
+    ],
+)
+def test_what_is_ambiguous_is_refused_with_the_setting_that_resolves_it(read, frame, options, hint, setting):
+    content = frame.to_csv(index=False, **options)
+    with pytest.raises(tm.InputError, match=hint):
+        read(content)
+    assert read(content, **setting).digest == read(WHOLE.to_csv(index=False)).digest
+
+
+def test_the_sweep_prints_what_it_read_and_a_list_of_columns_is_no_axis(tmp_path):
+    FRAME.assign(z=RANDOM.random(600)).to_csv(path := tmp_path / "a.csv")
+    arguments = "data=file", f"data.path={path}", "dry_run=true"
+    out, _ = command_here("sweep", *arguments, "data.columns=[y,x]")
+    assert out.startswith("1 cell")
+    assert (
+        "600 rows in 2 dimensions (coordinates from the columns 'y', 'x', and the label from column 'label')"
+        in out
+    )
+    names = [cell.data.table.axis_names for cell in cells(*arguments, "data.columns=[[x,y],[y,x]]")]
+    assert names == [("x", "y"), ("y", "x")]
+
+
+def test_a_ring_has_anchors_all_along_it_so_that_no_arc_of_it_can_leak(tmp_path):
+    points = np.random.default_rng(1).uniform(-1, 1, (1500, 2))
+    (path := tmp_path / "band.csv").write_text(text(abs(np.hypot(*points.T) - 0.5) < 0.12, points=points))
+    (cell,) = cells("data=file", f"data.path={path}")
+    anchors = cell.data.frame().anchors
+    angles = np.sort(np.arctan2(*anchors.T))
+    assert np.diff(angles, append=angles[0] + 2 * np.pi).max() < 0.7
+    assert (abs(np.hypot(*anchors.T) - 0.5) < 0.08).all()
+    # They are in the key, so networks that were judged around the first alone are not pooled with these.
+    assert json.loads(cell.changed["data.anchors"]) == anchors.tolist()
 
 
 def test_each_inner_cluster_gets_an_anchor_despite_wrong_labels(read):

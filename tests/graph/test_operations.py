@@ -10,7 +10,10 @@ from tunnelmap.graph.derivatives import gradient
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.operations import FUNCTIONS, elementary
 from tunnelmap.graph.scalar import leaves
+from tunnelmap.graph.subnormals import exact_subnormals, flushing, is_flushing
+from tunnelmap.jit import targets
 from tunnelmap.jit.code import ENTRY, FLOAT32, FLOAT64, Code, vector
+from tunnelmap.jit.float_mode import switch_code
 from tunnelmap.jit.targets import HostKernel
 from tunnelmap.proofs.bounds.high_precision import _intervals
 
@@ -161,3 +164,15 @@ def test_high_precision_holds_and_is_tight(name):
         interval, true = FUNCTIONS[name].precise(_intervals().mpf(x)), TRUE[name](mpmath.mpf(x))
         assert abs(mpmath.mpf(interval.mid) - true) <= 1e-58 * max(1, abs(true))
         assert mpmath.mpf(interval.delta) <= 1e-130 * max(1, abs(true))
+
+
+def test_subnormals_are_flushed_and_restored_without_pytorchs_help():
+    with flushing(True):
+        assert is_flushing()
+        with exact_subnormals():
+            assert not is_flushing()
+        assert is_flushing()
+    assert not is_flushing()
+    machine = targets._machine("aarch64-unknown-linux-gnu")
+    code = targets._optimised(str(switch_code(machine.triple).module), machine)
+    assert "msr\tFPCR" in machine.emit_assembly(code)

@@ -4,7 +4,8 @@ import json
 import numpy as np
 import pytest
 import torch
-from problems import CASES, exact, random_network
+from commands import command_here
+from problems import CASES, exact, random_network, well
 
 import tunnelmap as tm
 from tunnelmap.data.settings import DataSettings
@@ -144,3 +145,33 @@ def test_the_exchange_format_round_trips_exactly(options, version):
 def test_a_network_that_could_be_misread_is_refused(change, message):
     with pytest.raises(tm.InputError, match=message):
         tm.Network.from_dict(CASES[0] | change)
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"),
+    [
+        ("anchor", "anchors"),
+        ("Activation", "activation"),
+        ("center", "centre with"),
+        ("centre", "centre with"),
+    ],
+)
+def test_a_near_miss_of_a_key_is_ignored_with_a_warning(key, meant, tmp_path):
+    record = {name: x for name, x in well(2, 0.5).to_dict().items() if name not in ("anchors", "activation")}
+    (path := tmp_path / "networks.jsonl").write_text(
+        f"{json.dumps(record)}\n" + f"{json.dumps(record | {key: [9, 9]})}\n" * 2
+    )
+    out, err = command_here("verdict", path)
+    assert [json.loads(line)["outcome"] for line in out.splitlines()] == ["closed"] * 3
+    assert (
+        err.count("\n"),
+        f"line 2: the key '{key}' is ignored as a note; did you mean {meant}" in err,
+    ) == (1, True)
+
+
+@pytest.mark.filterwarnings("error")
+def test_ordinary_notes_give_no_warning():
+    notes = dict.fromkeys(
+        ["name", "expected", "seed", "alpha", "depth", "width", "note", "accuracy", "epochs"], 1
+    )
+    assert tm.Network.from_dict(well(2, 0.5).to_dict() | notes).dim == 2

@@ -1,7 +1,9 @@
 """Damaged files, full disks, and the limits of the machines that jobs land on."""
 
 import os
+import signal
 import sys
+from types import SimpleNamespace
 
 import pandas as pd
 import pyarrow as pa
@@ -9,10 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 from commands import SWEEP, command_here, finish, planned, start, sweep_here
 from hosts import OWN_MOUNTS, after, mounted, works
+from problems import H100
 
 import tunnelmap as tm
 from tunnelmap import machine
+from tunnelmap.checks import FaultError, InputWarning
 from tunnelmap.cli import main
+from tunnelmap.running.executors import ray_session
 from tunnelmap.store.shards import file_name
 
 QUICK = "model.depth=3 train.epochs=5 data.train_size=100 seeds=40 cluster.workers=2 wandb.mode=disabled"
@@ -73,9 +78,91 @@ def test_a_damaged_kernel_cache_is_made_anew(tmp_path):
     code = "import tunnelmap as tm; from tests.problems import well; print(tm.verdict(well(2, 0.5)))"
     first, _ = finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))
     for file in (files := [*tmp_path.rglob("*.nbc"), *tmp_path.rglob("code")]):
-        file.write_bytes(file.read_bytes()[:100])
+        # Within the machine code, so that the file still unpickles.
+        content = file.read_bytes()
+        place = max(0, content.find(b"\x7fELF")) + 64
+        file.write_bytes(content[:place] + b"\xcc" * 200 + content[place + 200 :])
     assert {file.suffix for file in files} == {".nbc", ""}
     assert finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))[0] == first
+
+
+@pytest.mark.parametrize(("module", "number"), [("numpy", signal.SIGINT), ("ray", signal.SIGTERM)])
+def test_a_signal_during_the_start_gives_its_status_and_no_traceback(tmp_path, module, number):
+    """It arrives while NumPy is imported, or while Ray starts its processes."""
+    moments = {"numpy": "event == 'import' and x[0] == 'numpy'"}
+    moments["ray"] = "event == 'subprocess.Popen' and 'raylet' in str(x[0])"
+    code = f"""
+import os, runpy, sys
+sys.addaudithook(lambda event, x: {moments[module]} and os.kill(os.getpid(), {int(number)}))
+runpy.run_module("src.sweep", run_name="__main__")"""
+    _, err = finish(start([sys.executable, "-c", code, *QUICK.split(), f"out={tmp_path}"]), 128 + number)
+    assert "Traceback" not in err
+
+
+def test_ray_is_not_started_or_waited_for_on_a_full_disk(tmp_path, monkeypatch):
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2**20))
+    with pytest.raises(tm.InputError, match="set TMPDIR"):
+        ray_session._scratch_folder()
+    with pytest.raises(FaultError, match="is full"):
+        ray_session.check_room(tmp_path)
+
+
+def test_the_local_executor_uses_nothing_that_only_posix_has(tmp_path):
+    code = """
+import os, signal, sys, pandas, platformdirs, psutil, loky
+for name in "getuid geteuid getpgid killpg setsid fork sched_getaffinity".split():
+    delattr(os, name)
+del signal.SIGHUP
+from tunnelmap.cli import main
+sys.exit(main(sys.argv[1:]))"""
+    finish(start([sys.executable, "-c", code, "sweep", *QUICK.split(), "executor=local", f"out={tmp_path}"]))
+    assert len(tm.load(tmp_path).networks) == 40
+
+
+@pytest.mark.parametrize(
+    ("driver", "capability", "message"),
+    [
+        (12060, (9, 0), "driver for CUDA 13.0 (580 or newer), and this one is for 12.6"),
+        (13000, (7, 0), "needs sm_75 or newer, and V100 is sm_70"),
+    ],
+)
+def test_a_driver_or_card_that_is_too_old_is_named(
+    tmp_path, monkeypatch, refused, driver, capability, message
+):
+    monkeypatch.setattr(machine, "_driver_version", lambda: driver)
+    monkeypatch.setattr("torch.version.cuda", "13.0")
+    answers = {"is_available": True, "device_count": 1, "get_arch_list": ["sm_75", "sm_100", "compute_120"]}
+    for name, answer in (answers | {"get_device_capability": capability, "get_device_name": "V100"}).items():
+        monkeypatch.setattr(f"torch.cuda.{name}", lambda *_, answer=answer: answer)
+    assert message in (error := refused("sweep", "device=cuda"))
+    assert "cu126" in error
+    with pytest.warns(InputWarning, match="training on the CPU"):
+        assert planned(tmp_path, "seeds=1")[0].gpus == 0
+
+
+def test_a_gpu_of_rays_that_is_no_cuda_card_is_left_alone(tmp_path):
+    settings, _ = planned(tmp_path, "cluster.address=head")
+    other, nvidia = ({"CPU": 4, "GPU": 2, "cards": cards} for cards in ([], [H100._asdict()]))
+    assert (settings.on_cluster([other]).gpus, settings.on_cluster([other, nvidia]).gpus) == (0, 2)
+
+
+@pytest.mark.skipif(bool(machine.cards()), reason="pretends to have a GPU")
+def test_the_torch_engine_finds_its_way_back_to_the_cpu(tmp_path, monkeypatch, capsys):
+    arguments = f"{QUICK} seeds=3 cluster.workers=1 train.engine=torch"
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
+    found = tm.sweep(*arguments.split(), out=tmp_path / "gpu").networks
+    assert "the CPUs take over from the torch engine" in capsys.readouterr().err
+    pd.testing.assert_frame_equal(found, sweep_here(tmp_path / "cpu", arguments)[1].networks)
+
+
+def test_wandbs_own_variable_switches_it_off_unless_the_setting_is_given(tmp_path, monkeypatch):
+    for variable, typed, mode in [
+        ("disabled", "", "disabled"),
+        ("disabled", "wandb.mode=offline", "offline"),
+        ("online", "", "offline"),
+    ]:
+        monkeypatch.setenv("WANDB_MODE", variable)
+        assert planned(tmp_path, typed)[0].wandb_mode == mode
 
 
 @pytest.mark.parametrize(

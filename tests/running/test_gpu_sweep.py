@@ -56,7 +56,7 @@ sys.exit(main(["sweep", *sys.argv[2:], "wandb.mode=disabled", f"out={out}"]))"""
 def test_verdicts_run_beside_the_training_and_a_distrusted_card_leaves_its_work_to_the_cpus(tmp_path):
     out, err = finish(start([sys.executable, "-c", SCRIPT, tmp_path / "gpu", *ARGUMENTS.split()]))
     assert "120 to train on cuda (GPU)" in out
-    assert err.count("warning: simd takes over from the cuda engine, as it failed on this card") == 1
+    assert err.count("warning: the CPUs take over from the cuda engine, as it failed on this card") == 1
     _, expected = sweep_here(tmp_path / "cpu", ARGUMENTS)
     pd.testing.assert_frame_equal(tm.load(tmp_path / "gpu").networks, expected.networks, check_exact=True)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from problems import ROOT
 
-from tunnelmap.cli import _parser
+from tunnelmap.commands import _parser
 from tunnelmap.config.compose import composed
 from tunnelmap.running.settings import checked
 
@@ -55,6 +55,10 @@ def test_the_rayjob_writes_into_its_volume():
     (mount,) = cluster["headGroupSpec"]["template"]["spec"]["containers"][0]["volumeMounts"]
     assert is_the_full_study(settings)
     assert (settings.address, settings.out.parent) == ("auto", Path(mount["mountPath"]))
+    assert ([x["replicas"] for x in cluster["workerGroupSpecs"]], cluster["enableInTreeAutoscaling"]) == (
+        [1],
+        True,
+    )
     assert f"ray=={cluster['rayVersion']}\n" in (ROOT / "constraints.txt").read_text()
 
 
@@ -80,3 +84,15 @@ def test_the_compose_job_writes_into_its_volume_and_no_port_is_published(monkeyp
     assert services["job"]["volumes"][0].endswith(f":{dockerfile['VOLUME']}")
     assert not any({"ports", "network_mode"} & service.keys() for service in services.values())
     assert int(dockerfile["USER"].split(":")[0]) > 0
+
+
+def test_the_merge_depends_on_the_job_even_where_sbatch_also_prints_its_cluster(tmp_path):
+    (sbatch := tmp_path / "sbatch").write_text(
+        '#!/bin/sh\n[ "$1" = --parsable ] && echo "77;west" || echo "$1"\n'
+    )
+    sbatch.chmod(0o755)
+    usage = "\n".join(re.findall(r"(?m)^#   (.*)", (ROOT / "sweeps" / "slurm.sbatch").read_text()))
+    out = subprocess.check_output(
+        ["/bin/sh", "-c", usage], env={"PATH": f"{tmp_path}:/usr/bin:/bin"}, text=True
+    )
+    assert out == "--dependency=afterany:77\n"

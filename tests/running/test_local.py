@@ -13,6 +13,7 @@ from nbclient import NotebookClient
 from problems import ROOT
 
 import tunnelmap as tm
+from tunnelmap import machine
 
 # However little there is to do, workers do it.
 WITH_WORKERS = """
@@ -116,7 +117,7 @@ def test_a_warm_sweep_of_the_papers_model_loads_no_heavy_library(tmp_path):
     code += "; print(*sys.modules)"
     for name in ("cold", "warm"):
         out, _ = finish(start([sys.executable, "-c", code, tmp_path / name], CUDA_VISIBLE_DEVICES=""))
-    heavy = {"pytorch_lightning", "ray", "wandb"} | ({"torch"} if not tm.machine.cards() else set())
+    heavy = {"pytorch_lightning", "ray", "wandb"} | ({"torch"} if not machine.cards() else set())
     assert not heavy & set(out.split())
 
 

@@ -4,6 +4,7 @@ import json
 import shutil
 from collections import Counter
 
+import numpy as np
 import pandas as pd
 import pytest
 from commands import command_here, planned, sweep_here, wandb_records
@@ -102,3 +103,20 @@ def test_folders_that_do_not_belong_together_are_refused(tmp_path, refused, mani
     assert message in refused("merge", "a", "b", "--out", "all")
     assert "is not a study" in refused("merge", "a", "absent", "--out", "all")
     assert not (tmp_path / "all").exists()
+
+
+def test_a_part_with_a_damaged_data_file_leaves_the_target_untouched(tmp_path, refused):
+    def contents():
+        return {path: path.read_bytes() for path in (tmp_path / "target").rglob("*") if path.is_file()}
+
+    points = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    np.savetxt(tmp_path / "points.txt", np.column_stack([points, np.hypot(*points.T) > 0.5]))
+    small, data = "model.depth=2 train.epochs=1 seeds=2", f"data=file data.path={tmp_path / 'points.txt'}"
+    for name, more in {"target": "", "part": data, "other": f"{data} first_seed=2"}.items():
+        sweep_here(tmp_path / name, f"{small} {more}")
+    next(tmp_path.glob("part/data/*")).write_text("spoilt")
+    before = contents()
+    assert "is missing or damaged, so nothing was merged" in refused("merge", "part", "--out", "target")
+    assert contents() == before
+    command_here("merge", "part", "other", "--out", "target", "--wandb", "disabled")
+    assert len(tm.load(tmp_path / "target").networks) == 6

@@ -52,13 +52,14 @@ CHANGES = {
     "data.gap": ["", 0.3],
     "data.noise": ["", 0.1],
     "data.path": [FILE, "{folder}/other.csv"],
+    "data.columns": [FILE, "x2,x1,x3"],
     "data.label": [FILE, "x3"],
     "data.inner": [f"{FILE} data.anchors={{{{a:[0,0,0]}}}} data.inner=0", 1],
     "data._target_": ["", "own_data.rings"],
     "data.args.radius": [GENERATOR, 3],
 }
-# Anchors are for the verdict alone.
-NOT_FOR_TRAINING = {"data.anchors"}
+# Anchors are for the verdict alone, and a decimal mark is right or is refused.
+NOT_FOR_TRAINING = {"data.anchors", "data.decimal"}
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,14 @@ def axes_in(config: Mapping[str, Any]) -> dict[str, list[Any]]:
         name: value
         for prefix in OF_A_CELL
         for name, value in config.items()
-        if name.startswith(prefix) and isinstance(value, list)
+        if name.startswith(prefix)
+        and isinstance(value, list)
+        and not (
+            name in SETTINGS
+            and SETTINGS[name].is_list
+            and value
+            and not any(isinstance(x, list) for x in value)
+        )
     }
     for name, values in axes.items():
         if name in SETTINGS and SETTINGS[name].no_axis:

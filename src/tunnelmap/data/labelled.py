@@ -1,14 +1,17 @@
 """From a user's points in two classes to a table that knows its inner class and its anchors."""
 
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from tunnelmap.checks import InputError, shown
-from tunnelmap.data.delimited import as_number
+from tunnelmap.data.formats import NUMBER
 from tunnelmap.data.nesting import Flags, Nesting
 from tunnelmap.data.table import Table
+from tunnelmap.models.exchange import MAX_ANCHORS
 from tunnelmap.models.network import Floats
 from tunnelmap.schema import MAX_DIM
 
@@ -25,10 +28,7 @@ def table_of(
     has_anchors: bool,
 ) -> Table:
     """`classes` marks the points of the second of the `class_names`. `inner` is `data.inner`."""
-    if not 1 <= points.shape[1] <= MAX_DIM:
-        raise InputError(
-            f"{source} must have 1 to {MAX_DIM} columns of coordinates and a label, got {points.shape[1]}"
-        )
+    check_dimension(source, points.shape[1])
     if len(points) < MIN_ROWS:
         raise InputError(f"{source} must have at least {MIN_ROWS} rows, got {len(points)}")
     for name, values in zip(axis_names, points.T, strict=True):
@@ -38,20 +38,35 @@ def table_of(
             )
     nesting = Nesting(points, classes)
     side = _inner_side(source, nesting, class_names, None if inner is None else str(inner), has_anchors)
+    deepest, further = nesting.anchors(side)
+    if len(deepest) + len(further) > MAX_ANCHORS and not has_anchors:
+        raise InputError(
+            f"{source}: the inner class would need over {MAX_ANCHORS} anchors; give data.anchors"
+        )
     return Table(
         points=points,
         outer=classes != side,
-        anchors=points[nesting.anchors(side)],
+        anchors=points[deepest[:MAX_ANCHORS]],
+        further_anchors=points[further],
         name=Path(source).name,
         axis_names=tuple(axis_names),
         class_names=(class_names[side], class_names[not side]),
     )
 
 
+def check_dimension(source: Path | str, dim: int, hint: str = "") -> None:
+    if not 1 <= dim <= MAX_DIM:
+        raise InputError(
+            f"{source} must have 1 to {MAX_DIM} columns of coordinates and a label, got {dim}{hint}"
+        )
+
+
 def identity(label: str) -> float | str:
     """1 and 1.0 are one label, and so are Yes and yes."""
-    value = as_number(label)
-    return label.casefold() if value is None else value
+    with suppress(ValueError):
+        if re.fullmatch(NUMBER, label):
+            return float(label.replace(",", ".").replace("−", "-"))
+    return label.casefold()
 
 
 def _inner_side(

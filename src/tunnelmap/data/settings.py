@@ -33,8 +33,9 @@ class Sample(NamedTuple):
 class DataSettings:
     """The defaults are left out of stored keys, so they must never change.
 
-    For the user's data, `content` is the digest of its `table`. `anchors`, those given by hand, and `args`
-    are JSON text. `function` has the import path of what draws the points, and its inner and outer label.
+    For the user's data, `content` is the digest of its `table`. `args` is JSON text, and so is `anchors`,
+    unless they are the table's own one for each cluster. `function` has the import path of what draws the
+    points, its inner and outer label, and whether the anchors were given by hand.
     A study gives the points that it has `kept` for a seed instead.
     """
 
@@ -47,7 +48,7 @@ class DataSettings:
     noise: float = schema.Data.noise
     args: str = ""
     table: Table | None = field(default=None, compare=False, repr=False)
-    function: tuple[str, tuple[str, ...]] | None = field(default=None, compare=False, repr=False)
+    function: tuple[str, tuple[str, ...], bool] | None = field(default=None, compare=False, repr=False)
     kept: Callable[[int], Floats] | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -120,5 +121,8 @@ def fields_with(table: Table, anchors: list[list[float]], given: schema.Data) ->
         raise InputError(f"data.train_size must be less than the {count} rows of {table.name}, got {size}")
     if anchors and len(anchors[0]) != dim:
         raise InputError(f"data.anchors must have {dim} coordinates each, got {len(anchors[0])}")
+    if not anchors and len(table.further_anchors):
+        # In the key, so that networks that were judged around fewer anchors stay in cells of their own.
+        anchors = np.vstack([table.anchors, table.further_anchors]).tolist()
     text = json.dumps(anchors, separators=(",", ":")) if anchors else ""
     return {"train_size": size, "dim": dim, "content": table.digest, "anchors": text, "table": table}

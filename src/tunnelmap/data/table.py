@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Self
 
@@ -16,7 +16,10 @@ from tunnelmap.models.network import Floats
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`outer` marks the points of the outer class. `anchors` are those found; the names are for display."""
+    """`outer` marks the points of the outer class. `anchors` has one for each inner cluster.
+
+    The names are for display. A study keeps neither the `further_anchors` nor the words on the `source`.
+    """
 
     points: Floats
     outer: NDArray[np.bool_]
@@ -24,6 +27,8 @@ class Table:
     name: str
     axis_names: tuple[str, ...]
     class_names: tuple[str, ...]
+    further_anchors: Floats = field(default_factory=lambda: np.zeros(0))
+    source: str = ""
 
     @cached_property
     def digest(self) -> str:

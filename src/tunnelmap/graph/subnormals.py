@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tunnelmap.checks import FaultError
+from tunnelmap.jit.float_mode import set_flushing
 
 
 def is_flushing() -> bool:
@@ -15,15 +16,14 @@ def is_flushing() -> bool:
 @contextmanager
 def flushing(wanted: bool) -> Iterator[None]:
     """Sets it for this thread, and puts the caller's choice back afterwards."""
-    before, torch = is_flushing(), sys.modules.get("torch")
-    if before == wanted or torch is None:
+    if (before := is_flushing()) == wanted:
         yield
         return
-    torch.set_flush_denormal(wanted)
+    set_flushing(wanted)
     try:
         yield
     finally:
-        torch.set_flush_denormal(before)
+        set_flushing(before)
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import platformdirs
@@ -33,9 +33,14 @@ def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
 @contextmanager
 def cache_folder(name: str, identity: str) -> Iterator[Path]:
     """The folder of one kernel, locked against other processes."""
-    folder = cache_root() / f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
-    folder.mkdir(exist_ok=True)
-    with FileLock(folder / "lock", is_singleton=True):
+    own = f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    with ExitStack() as stack:
+        try:
+            (folder := cache_root() / own).mkdir(exist_ok=True)
+            stack.enter_context(FileLock(folder / "lock", is_singleton=True))
+        except OSError:
+            # The disk is full. Nothing can be written to this folder either, so the kernel is not kept.
+            folder = cache_root() / "absent" / own
         yield folder
 
 

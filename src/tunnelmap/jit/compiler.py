@@ -6,6 +6,7 @@ it can draw on, and is compiled under a lock.
 """
 
 import functools
+import hashlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
@@ -63,15 +64,28 @@ def _compile(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callab
     with cache_folder(function.__name__, identity) as folder:
         previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
         try:
+            # Numba would load damaged machine code, and crash in it.
+            if not (folder / _checksum(folder)).exists():
+                _clear(folder)
             dispatcher.enable_caching()
             dispatcher.compile(signature)
+            (folder / _checksum(folder)).touch()
         except Exception:
             # A cache that is damaged, or on a full disk, costs time and nothing else.
-            for file in folder.rglob("*.nb?"):
-                file.unlink()
+            _clear(folder)
             if signature not in dispatcher.overloads:
                 dispatcher = numba.njit(signature, error_model="numpy", nogil=True)(function)
         finally:
             numba.config.CACHE_DIR = previous
     # Past the dispatcher, which would take longer to type the arguments than many calls last.
     return cast(Callable[..., Any], dispatcher.overloads[signature].entry_point)
+
+
+def _checksum(folder: Path) -> str:
+    """The name of the empty file that vouches for the folder's code."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sorted(folder.rglob("*.nb?")))).hexdigest()
+
+
+def _clear(folder: Path) -> None:
+    for file in list(folder.rglob("*.nb?")):
+        file.unlink()

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tunnelmap.checks import FaultError, InputError, first_line, number
+from tunnelmap.checks import FaultError, InputError, first_line, number, of_type
 
 if TYPE_CHECKING:
     from torch import Tensor, nn
@@ -60,6 +60,7 @@ def adjoint_gradients(
 
     if not isinstance(field, torch.nn.Module) or not (torch.is_tensor(state) and state.is_floating_point()):
         raise InputError("field must be a torch.nn.Module of (t, z), and state a tensor of floats")
+    of_type("cost", cost, Callable, "a function")
     times = state.new_tensor([number("start", start, -1e30, 1e30), number("end", end, -1e30, 1e30)])
     if times[0] == times[1]:
         raise InputError(f"start and end must differ, got {start} twice")
@@ -71,6 +72,10 @@ def adjoint_gradients(
             if not torch.is_tensor(value) or value.numel() != 1:
                 raise InputError("cost must return a tensor of one number")
             by_state, by_time, *rest = torch.autograd.grad(value, inputs)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, InputError):
+            raise
+        raise InputError(f"the field, the cost or a solver's option is wrong: {first_line(error)}") from error
     except AssertionError as error:
         raise FaultError(f"the solver failed: {first_line(error)}") from None
     return AdjointGradients(

@@ -1,7 +1,9 @@
 """The exchange format: JSON Lines, one network a line."""
 
+import difflib
 import io
 import json
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, choice, flag, number, numbers_in, shown
+from tunnelmap.checks import InputError, InputWarning, choice, flag, number, numbers_in, shown
 from tunnelmap.graph.activations import BUILT_IN
 from tunnelmap.graph.imported import is_import_path
 from tunnelmap.models.goals import DEFAULT_GOAL, goals
@@ -19,6 +21,8 @@ from tunnelmap.schema import HALF_WIDTHS, MAX_DEPTH, MAX_DIM, MAX_WIDTH
 DEFAULT_HALF_WIDTH = 2.5
 MAX_ANCHORS = 256
 MAX_LINE = 32 * 2**20
+# How alike an unknown key and a known one must be for a warning: center and centre are 0.83.
+_NEAR = 0.75
 
 _KINDS: dict[str, tuple[Any, ...]] = {"format": (1, 2), "block": BLOCKS, "input_layer": (True, False)}
 _WEIGHTS = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out")
@@ -50,6 +54,7 @@ def fields_of(record: object, allow_import: bool) -> dict[str, Any]:
     if "format" not in record and (has_goal or {"centre", "scale"} <= set(record)):
         raise InputError('goal, centre and scale need "format": 2, or would be taken for notes')
     is_first = record.get("format", 1) == 1
+    _warn_of_near_misses(record, is_first)
     given = record | (_FORMAT_2 if is_first else {})
     if given.get("block") != "canonical":
         given |= {"w_tilde": None, "b_tilde": None}
@@ -60,6 +65,20 @@ def fields_of(record: object, allow_import: bool) -> dict[str, Any]:
     if is_first and not _has_plain_input(fields):
         raise InputError("input_layer is False, so w_in and b_in must be left out, or be the identity and 0")
     return fields
+
+
+def _warn_of_near_misses(record: dict[Any, Any], is_first: bool) -> None:
+    known = [*_KINDS, *_WEIGHTS, *_FORMAT_2, "activation", "box", "anchors", "w_tilde", "b_tilde"]
+    for key in map(str, record):
+        close = [key] if key in known else difflib.get_close_matches(key.strip().lower(), known, 1, _NEAR)
+        needs_format = is_first and bool({*close} & _FORMAT_2.keys())
+        if close and (close[0] not in record or (key in known and needs_format)):
+            meant = close[0] + ' with "format": 2' * needs_format
+            warnings.warn(
+                f"the key {shown(key)} is ignored as a note; did you mean {meant}?",
+                InputWarning,
+                stacklevel=4,
+            )
 
 
 def record_of(fields: dict[str, Any]) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tunnelmap.checks import InputError
+from tunnelmap.checks import InputError, as_points, of_type
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.models import exchange
 from tunnelmap.models.domain import Domain
@@ -102,6 +102,7 @@ class Network:
     def __post_init__(self) -> None:
         # The kernels trust these shapes and types, however the network was made.
         vars(self).update(exchange.checked_fields(vars(self)))
+        of_type("data", self.data, TrainingData | None, "the data of another network")
 
     @classmethod
     def from_dict(cls, record: dict[str, Any], *, allow_import: bool = False) -> Network:
@@ -118,6 +119,7 @@ class Network:
             InputError: The record is no dict, a key is missing, a value is unknown or has the wrong shape,
                 the network is too large, or the activation is an import path and `allow_import` is false.
         """
+        of_type("allow_import", allow_import, int | np.bool_, "True or False")
         return cls(**exchange.fields_of(record, allow_import))
 
     @staticmethod
@@ -259,10 +261,7 @@ class Network:
         return from_network(self)
 
     def _points(self, points: ArrayLike) -> Floats:
-        x = np.asarray(points, dtype=np.float64)
-        if x.shape[-1:] != (self.dim,):
-            raise InputError(f"points must have shape (..., {self.dim}), got {x.shape}")
-        return x
+        return as_points(points, self.dim)
 
     def _factors(self, x: Floats) -> tuple[Floats, Floats]:
         """The input layer's slopes (points, width), and the Jacobians (depth, points, width, width)."""

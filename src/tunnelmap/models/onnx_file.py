@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ import onnx.inliner
 from onnx.reference import ReferenceEvaluator
 from onnx.reference.op_run import OpRun
 
-from tunnelmap.checks import InputError, first_line, whole
+from tunnelmap.checks import InputError, checked_path, first_line, whole
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.tracing.heads import Head, own_output, suspected
 from tunnelmap.graph.tracing.onnx_tracer import trace
@@ -63,7 +62,7 @@ class _Model:
 
 @exact_subnormals()
 def of_file(given: str | os.PathLike[str], dim: int | None) -> Network:
-    path = Path(given).expanduser()
+    path = checked_path("path", given, "file")
     try:
         if path.stat().st_size > _MAX_BYTES:
             raise InputError(f"it must be under {_MAX_BYTES // 2**20} MiB")

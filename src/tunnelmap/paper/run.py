@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import pyplot
 
-from tunnelmap.analysis.figures.style import png
+from tunnelmap.analysis.figures.style import for_files, png
 from tunnelmap.analysis.pages import rendered
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
@@ -57,7 +57,7 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
     if (out / "index.html").exists() and not (out / "claims.csv").exists():
         raise InputError(f"{out} has an index.html of its own, which would be overwritten")
     folder, claims, figures = Folder(out), list[Claim](), []
-    with folder.locked():
+    with folder.locked(), for_files():
         commands = {
             name: f"seeds={math.ceil(each.seeds * effort)} {text}"
             for each in chosen

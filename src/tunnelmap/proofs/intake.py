@@ -18,6 +18,7 @@ Model: TypeAlias = Network | Callable[[Any], Any]
 
 def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
     """A copy that the caller cannot change, with those of the fields in `place` that are not None."""
+    dim = None if dim is None else whole("the input dimension", dim, 1, MAX_DIM)
     place = {name: value for name, value in place.items() if value is not None}
     # A module of ours knows its own domain and goal.
     model = getattr(model, "_as_tunnelmap_network", lambda: model)()

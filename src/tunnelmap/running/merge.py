@@ -7,7 +7,7 @@ from pathlib import Path
 from tunnelmap.running import terminal
 from tunnelmap.running.publish import publish, set_aside
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.merge import copy_into, gaps, joint_manifest
+from tunnelmap.store.merge import companions, copy_into, gaps, joint_manifest
 from tunnelmap.tracking.tracker import Tracker
 
 
@@ -16,10 +16,13 @@ def merge(paths: Sequence[Path], out: Path, wandb_mode: str) -> None:
     target.check_usable()
     # Before the lock, which makes the folder.
     joint_manifest(sources)
+    files = companions(target, [*sources, *[target] * target.manifest_path.exists()])
     with target.locked():
         manifest = joint_manifest([*sources, *[target] * target.manifest_path.exists()])
         with Tracker(wandb_mode, out, {"merged": [path.name for path in paths]}) as tracker:
             target.write_manifest(**manifest)
+            for name, path in files.items():
+                target.write(name, path.read_bytes())
             target.records(manifest["box"], columns=(), on_damage=set_aside(target))
             for source in sources:
                 copy_into(target, source, _leave_out)

@@ -20,7 +20,12 @@ from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key
 from tunnelmap.store.origins import Starts, starting_weights
 from tunnelmap.store.request import Seeds, united
-from tunnelmap.training.engines.choice import THREADS_A_MULTIPROCESSOR, bytes_per_network, judging_seconds
+from tunnelmap.training.engines.choice import (
+    ON_THE_CPU,
+    THREADS_A_MULTIPROCESSOR,
+    bytes_per_network,
+    judging_seconds,
+)
 from tunnelmap.training.settings import Cell, tracked_epochs
 
 ATTEMPTS = 3
@@ -149,10 +154,10 @@ def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
     return sum(len(seeds) for _, seeds in parts)
 
 
-def for_simd(job: Training, settings: SweepSettings) -> list[Training]:
-    """A job of the `cuda` engine as jobs for the CPUs, with the same weight in the plan's progress."""
+def for_the_cpus(job: Training, settings: SweepSettings) -> list[Training]:
+    """A job for a GPU as jobs for the CPUs, with the same weight in the plan's progress."""
     jobs, each = (
-        _trainings(replace(settings, engine="simd"), job.parts, job.starts, 0),
+        _trainings(replace(settings, engine=ON_THE_CPU[job.engine], gpus=0), job.parts, job.starts, 0),
         job.seconds / _count(job.parts),
     )
     return [replace(one, seconds=each * _count(one.parts)) for one in jobs]

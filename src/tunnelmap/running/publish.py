@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from tunnelmap.analysis.stats.estimates import measure_means
@@ -11,6 +11,7 @@ from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
 from tunnelmap.running.measuring import warn_of_gaps
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.study import Study, load
+from tunnelmap.store.tables import as_csv
 from tunnelmap.tracking.panels import FIGURE, HEAT_MAPS
 
 
@@ -31,26 +32,28 @@ def publish(folder: Folder) -> tuple[Study, list[Path]]:
     warn_of_gaps(folder, study)
     with folder.writing("networks.parquet") as file:
         study.networks.to_parquet(file, index=False)
-    folder.write("cells.csv", study.cells.to_csv(index=False).encode())
+    folder.write("cells.csv", as_csv(study.cells))
     paths = []
-    for name, content in _figures(study) if len(study.cells) else ():
+    for name, content in _figures(study).items() if len(study.cells) else ():
         folder.write(f"figures/{name}.png", content)
         paths.append(folder.path / "figures" / f"{name}.png")
     return study, paths
 
 
-def _figures(study: Study) -> Iterator[tuple[str, bytes]]:
+def _figures(study: Study) -> dict[str, bytes]:
     # With a read-only home it does fine on a temporary cache, but says so at length.
     logging.getLogger("matplotlib").setLevel(logging.ERROR)
     from tunnelmap.analysis.figures.labels import in_file_name
     from tunnelmap.analysis.figures.rates_figure import rate_figures
     from tunnelmap.analysis.figures.study_plots import phase_figure
-    from tunnelmap.analysis.figures.style import png
+    from tunnelmap.analysis.figures.style import for_files, png
 
-    for page, figure in enumerate(rate_figures(study.cells), 1):
-        yield FIGURE if page == 1 else f"{FIGURE}-{page}", png(figure, 150)
-    if has_curves(study.networks):
-        measures = list(measure_means(study.networks))[:MAX_MEASURES]
-        diagram = phases(study.networks, measures=measures)
-        for metric, name in (HEAT_MAPS | {x: f"phases-{in_file_name(x)}" for x in measures}).items():
-            yield name, png(phase_figure(diagram, metric, study.cells, managed=False), 200)
+    with for_files():
+        pages = enumerate(rate_figures(study.cells), 1)
+        files = {FIGURE if page == 1 else f"{FIGURE}-{page}": png(figure, 150) for page, figure in pages}
+        if has_curves(study.networks):
+            measures = list(measure_means(study.networks))[:MAX_MEASURES]
+            diagram = phases(study.networks, measures=measures)
+            for metric, name in (HEAT_MAPS | {x: f"phases-{in_file_name(x)}" for x in measures}).items():
+                files[name] = png(phase_figure(diagram, metric, study.cells, managed=False), 200)
+    return files

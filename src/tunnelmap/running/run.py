@@ -29,7 +29,7 @@ from tunnelmap.store.keys import cell_columns, cell_key
 from tunnelmap.store.measures import Measure
 from tunnelmap.store.request import Seeds
 from tunnelmap.store.study import Study
-from tunnelmap.store.tables import COUNTED_FROM, measure_columns
+from tunnelmap.store.tables import COUNTED_FROM, as_csv, measure_columns
 from tunnelmap.tracking.tracker import Tracker
 from tunnelmap.training.settings import Cell
 
@@ -110,7 +110,7 @@ class Run:
                 self._execute(work, tally, tracker)
                 if settings.refinement:
                     refinement = refined(settings, folder, partial(self._add, tracker))
-                    folder.write("refined.csv", refinement.to_csv(index=False).encode())
+                    folder.write("refined.csv", as_csv(refinement))
                 self._measure(measures)
         except _TrialsFailedError as error:
             failure = error

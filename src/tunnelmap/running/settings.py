@@ -1,14 +1,16 @@
 """Validates a composed configuration once, into typed and frozen settings."""
 
 import math
+import os
 import re
+import warnings
 from collections import Counter
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from tunnelmap import machine, schema
-from tunnelmap.checks import InputError, checked_folder, choice, shown
+from tunnelmap.checks import InputError, InputWarning, checked_path, choice, shown
 from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import Config
 from tunnelmap.config.grid import axes_in, shared
@@ -80,13 +82,21 @@ class SweepSettings:
             # A trial fills half a card and is prepared on the host, which gives all of them a quarter.
             cards = [card._replace(memory=min(card.memory, memory // 2 // len(cards))) for card in cards]
             memory = 3 * memory // 4 - 2 * _WORKER_BYTES * len(cards)
+        cause = machine.why_no_card() if self.wants_gpus and not cards else ""
+        lack = "PyTorch finds no GPU" + f": {cause}" * bool(cause)
+        if cause and "cuda" not in (self.device, self.engine):
+            warnings.warn(f"training on the CPU, since {cause}", InputWarning, stacklevel=1)
         fitting = (memory - _DRIVER_BYTES) // _WORKER_BYTES
-        return self._with(min(machine.usable_cores(), fitting), len(cards), cards, "PyTorch finds no GPU")
+        return self._with(min(machine.usable_cores(), fitting), len(cards), cards, lack)
 
     def on_cluster(self, nodes: list[dict[str, Any]]) -> Self:
-        cpus, gpus = (int(sum(node[name] for node in nodes)) for name in ("CPU", "GPU"))
-        cards = [Card(**card) for node in nodes if node["GPU"] for card in node["cards"]]
-        return self._with(cpus, gpus * self.wants_gpus, cards, "the cluster has no GPU")
+        # Ray counts any vendor's card as a GPU.
+        usable = [node for node in nodes if node["GPU"] and node["cards"]]
+        cpus, gpus = int(sum(node["CPU"] for node in nodes)), int(sum(node["GPU"] for node in usable))
+        cards = [Card(**card) for node in usable for card in node["cards"]]
+        return self._with(
+            cpus, gpus * self.wants_gpus, cards, "no node has an NVIDIA GPU that its PyTorch can use"
+        )
 
     def _with(self, cores: int, gpus: int, cards: list[Card], lack: str) -> Self:
         if not gpus and "cuda" in (self.device, self.engine):
@@ -125,7 +135,7 @@ def checked(config: Config) -> SweepSettings:
         raise InputError(
             f"a sweep may have at most {MAX_NETWORKS:,} networks, got {count:,} cells × {run.seeds:,} seeds"
         )
-    out, (part, parts) = checked_folder("out", run.out), _part(run.shard)
+    out, (part, parts) = checked_path("out", run.out), _part(run.shard)
     seeds = range(run.first_seed, run.first_seed + run.seeds)
     cells = with_origins(cells_of(config), seeds, out)
     _check_storage(cells, run.seeds, train.track_every or 0)
@@ -142,7 +152,7 @@ def checked(config: Config) -> SweepSettings:
         address=address,
         most_workers=cluster.workers,
         executor=run.executor,
-        wandb_mode=validated(schema.Wandb, values).mode,
+        wandb_mode=wandb_mode(validated(schema.Wandb, values).mode, "wandb.mode" in config.typed),
         dry_run=run.dry_run,
         refinement=_refinement(run, config.values, cells, parts),
     )
@@ -156,6 +166,11 @@ def checked(config: Config) -> SweepSettings:
     if years > MAX_CORE_YEARS:
         raise InputError(f"this sweep needs about {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
     return settings
+
+
+def wandb_mode(mode: str, is_typed: bool) -> str:
+    """W&B's own variable can switch it off, but never puts a run online."""
+    return "disabled" if not is_typed and os.environ.get("WANDB_MODE", "").lower() == "disabled" else mode
 
 
 def _check_storage(cells: tuple[Cell, ...], seeds: int, track_every: int) -> None:

@@ -53,7 +53,8 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
 def _described(data: DataSettings, table: Table) -> str:
     anchors = [f"({', '.join(f'{x:g}' for x in anchor)})" for anchor in data.frame().anchors]
     return (
-        f"{shown(table.name)}: {len(table.points):,} points in {_counted(data.dim, 'dimension')}, "
+        f"{shown(table.name)}: {len(table.points):,} rows in {_counted(data.dim, 'dimension')}"
+        f"{f' ({table.source})' * bool(table.source)}, "
         f"inner class {shown(table.class_names[0])}, {_counted(len(anchors), 'anchor')} at "
         f"{', '.join(anchors[:4])}{', ...' * (len(anchors) > 4)}"
     )

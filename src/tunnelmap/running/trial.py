@@ -2,6 +2,7 @@
 
 import time
 
+from tunnelmap.checks import first_line
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.plan import Cost, Training
 from tunnelmap.store.keys import cell_key
@@ -12,10 +13,15 @@ from tunnelmap.training.settings import Member
 
 
 def run_job(job: Training, fit: Fitter) -> tuple[bytes, Cost] | Unjudged | str:
-    """A GPU leaves the verdicts to other workers and trains on, or says why its kernel cannot be trusted."""
-    if job.engine == "cuda" and (cause := self_check_failure(job.parts[0][0].shape, "cuda")):
-        return cause
-    return trained(job, fit) if job.on_gpu else assess(trained(job, fit))
+    """A GPU leaves the verdicts to other workers and trains on, or says why it cannot be trusted or used."""
+    if not job.on_gpu:
+        return assess(trained(job, fit))
+    import torch
+
+    try:
+        return self_check_failure(job.parts[0][0].shape, "cuda", job.engine) or trained(job, fit)
+    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+        return f"it failed on this card ({first_line(error)})"
 
 
 def trained(job: Training, fit: Fitter) -> Unjudged:

@@ -23,8 +23,11 @@ def encode(rows: Floats) -> bytes:
     return content.getvalue()
 
 
-def read(study: Path, data: DataSettings, seed: int) -> Floats:
-    path = study / file_name(data, seed)
+def of_seed(study: Path, data: DataSettings, seed: int) -> Floats:
+    return read(study / file_name(data, seed))
+
+
+def read(path: Path) -> Floats:
     with suppress(OSError, ValueError, KeyError, EOFError, BadZipFile), np.load(path) as archive:
         return np.asarray(archive["rows"], np.float64)
     raise InputError(f"{path} is missing or damaged; remove it, and the sweep of its data restores it")

@@ -48,7 +48,7 @@ class Folder:
             manifest = json.loads(self.manifest_path.read_bytes())
             version = manifest["format"]
         except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{self.path} is not a study: it has no study.json") from None
+            raise InputError(f"{self.path} is not a study: {self._why_no_study()}") from None
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{self.manifest_path} is not a study's manifest") from None
         if version not in range(1, FORMAT + 1):
@@ -57,6 +57,18 @@ class Folder:
                 "upgrade tunnelmap"
             )
         return dict(manifest)
+
+    def _why_no_study(self) -> str:
+        if not self.path.is_dir():
+            return (
+                "it is a file, and a study is a folder" if self.path.exists() else "there is no such folder"
+            )
+        if self.shard_paths():
+            return "it has shards but no study.json, which the sweep that made it writes again"
+        if (self.path / "networks.parquet").exists():
+            return "it has no study.json and no weights; read its networks.parquet with pandas.read_parquet"
+        near = [path.parent for path in (*self.path.glob("*/study.json"), *self.path.glob("../study.json"))]
+        return "it has no study.json" + (f"; did you mean {min(near).resolve()}?" if near else "")
 
     def check_usable(self) -> None:
         """A sweep may write into a study of this format, or where it can overwrite nothing."""
@@ -81,7 +93,11 @@ class Folder:
                 f"another sweep is writing to {self.path}; wait for it, or choose another out="
             ) from None
         except OSError as error:
-            user = f" for user {os.getuid()}" if isinstance(error, PermissionError) else ""
+            user = (
+                f" for user {os.getuid()}"
+                if isinstance(error, PermissionError) and hasattr(os, "getuid")
+                else ""
+            )
             raise InputError(f"cannot write to out={self.path}: {error.strerror}{user}") from None
         try:
             yield
@@ -106,8 +122,8 @@ class Folder:
             name, table = cell.model.activation, cell.data.table
             if is_import_path(name) and name not in activations:
                 activations[name] = fingerprint(name)
-            if table and not (self.path / _table_name(table.digest)).exists():
-                self.write(_table_name(table.digest), table.to_parquet())
+            if table and not (self.path / table_name(table.digest)).exists():
+                self.write(table_name(table.digest), table.to_parquet())
         if self.manifest_path.exists() and self.manifest().get("box") != box:
             # It derives from the shards, and its crossovers are those of the other box.
             (self.path / "refined.csv").unlink(missing_ok=True)
@@ -154,7 +170,7 @@ class Folder:
                 cell, train=replace(cell.train, start_from=self._listed("origins").get(origin, origin))
             )
         if cell.data.data_set.drawn_by_the_user and not cell.data.function:
-            cell = replace(cell, data=replace(cell.data, kept=partial(draws.read, self.path, cell.data)))
+            cell = replace(cell, data=replace(cell.data, kept=partial(draws.of_seed, self.path, cell.data)))
         return self._with_stored_blueprint(self._with_stored_table(cell))
 
     def _with_stored_blueprint(self, cell: Cell) -> Cell:
@@ -180,7 +196,7 @@ class Folder:
         digest = cell.data.content
         if not digest:
             return cell
-        path = self.path / _table_name(digest)
+        path = self.path / table_name(digest)
         if digest not in self._tables:
             self._tables[digest] = (not path.exists() and cell.data.table) or read_table(path, digest)
         return replace(cell, data=replace(cell.data, table=self._tables[digest]))
@@ -286,7 +302,7 @@ def seeds_by_cell(records: pd.DataFrame) -> dict[str, Seeds]:
     return {str(key): seeds.to_numpy() for key, seeds in groups}
 
 
-def _table_name(digest: str) -> str:
+def table_name(digest: str) -> str:
     return f"data/{digest}.parquet"
 
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +13,9 @@ import numpy as np
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.imported import is_same
-from tunnelmap.store import blueprints, measures, shards
-from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell
+from tunnelmap.store import blueprints, draws, measures, shards
+from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell, table_name
+from tunnelmap.store.keys import cell_of
 from tunnelmap.store.request import Request, Seeds
 
 _NONE = np.zeros(0, np.int64)
@@ -51,30 +53,64 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
                     "run the sweep of one again with the other's"
                 )
         for path in folder.path.glob("graphs/[!.]*.jsonl"):
+            if not _passes(blueprints.read, path):
+                continue
             content = blueprints.encode(blueprints.read(path))
             if graphs.setdefault(path.name, content) != content:
                 raise InputError(f"{path} is another graph than the folders before it have for that model")
     return {"box": box, "activations": activations, **labels}
 
 
+def companions(target: Folder, sources: Sequence[Folder]) -> dict[str, Path]:
+    """By name, a sound copy of each file that the sources' networks need and the target has no sound copy of.
+
+    Raises an `InputError` if there is none, or if a source has settings that this release does not know.
+    """
+    found = {}
+    for name, (check, source) in _needs(sources).items():
+        paths = (folder.path / name for folder in (target, source, *sources))
+        if not (sound := next((path for path in paths if _passes(check, path)), None)):
+            raise InputError(
+                f"{source.path / name} is missing or damaged, so nothing was merged; remove it, and run that "
+                "folder's sweep again to restore it"
+            )
+        if sound != target.path / name:
+            found[name] = sound
+    return found
+
+
+def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object], Folder]]:
+    """For each file, a function that reads it, and the first folder that needs it."""
+    needs: dict[str, tuple[Callable[[Path], object], Folder]] = {}
+    for source in sources:
+        for key, seeds in seeds_by_cell(source.records(None, columns=(), on_damage=lambda _: None)).items():
+            cell = cell_of(key)
+            files: dict[str, Callable[[Path], object]] = {}
+            if digest := cell.data.content:
+                files[table_name(digest)] = partial(read_table, digest=digest)
+            if cell.model.is_general or (source.path / blueprints.file_name(cell)).exists():
+                files[blueprints.file_name(cell)] = blueprints.read
+            if cell.data.data_set.drawn_by_the_user:
+                files |= dict.fromkeys(
+                    (draws.file_name(cell.data, seed) for seed in seeds.tolist()), draws.read
+                )
+            needs |= {name: (read, source) for name, read in files.items() if name not in needs}
+    return needs
+
+
+def _passes(check: Callable[[Path], object], path: Path) -> bool:
+    with suppress(InputError):
+        check(path)
+        return True
+    return False
+
+
 def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None]) -> None:
-    """Shards go last, so that an interrupted merge leaves a study that opens."""
-    patterns = (
-        "data/[!.]*.parquet",
-        "graphs/[!.]*.jsonl",
-        "commands/[!.]*.json",
-        "draws/[!.]*.npz",
-        "measures/[!.]*.parquet",
-    )
+    """Its records, measures and shards. Their `companions` go first, so an interrupted merge still opens."""
+    patterns = ("commands/[!.]*.json", "measures/[!.]*.parquet")
     for path in (path for pattern in patterns for path in source.path.glob(pattern)):
         if not (target.path / (name := f"{path.parent.name}/{path.name}")).exists():
-            try:
-                if path.parent.name == "data":
-                    read_table(path, path.stem)
-            except InputError:
-                on_damage(path)
-            else:
-                target.write(name, path.read_bytes())
+            target.write(name, path.read_bytes())
     for path in source.shard_paths():
         if not (target.shards / path.name).exists():
             try:

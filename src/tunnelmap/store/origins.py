@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, InputWarning, checked_folder
+from tunnelmap.checks import InputError, InputWarning, checked_path
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import CELL_COLUMNS, cell_columns, settings_frame
@@ -30,7 +30,7 @@ _LABELS = ("origin", "start_from", "formulas")
 
 class _Source:
     def __init__(self, name: str) -> None:
-        self.name, self.folder = f"{_NAME}={name}", Folder(checked_folder(_NAME, name))
+        self.name, self.folder = f"{_NAME}={name}", Folder(checked_path(_NAME, name))
         self.records = self.folder.records(self.folder.manifest().get("box"), columns=())
         self._rows = self.records.groupby("cell", observed=True).indices
         self._keys = {hashlib.sha256(str(key).encode()).hexdigest()[:16]: str(key) for key in self._rows}

@@ -5,17 +5,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, cached_property
 from numbers import Real
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.checks import InputError, checked_path, shown, suggestion
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.measures import with_measures
 from tunnelmap.training.settings import Cell
 
@@ -31,7 +30,7 @@ class Study:
     """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self._folder = folder = Folder(Path(path).expanduser().absolute())
+        self._folder = folder = Folder(checked_path("path", path))
         table = tables.with_settings(folder.records(folder.manifest().get("box")), folder.cell)
         self._table = with_measures(table, folder.path)
 
@@ -92,7 +91,7 @@ class Study:
         if matches.empty:
             raise InputError(f"{self._folder.path} holds no networks")
         if len(matches) > 1:
-            names = [*tables.varying(matches.drop_duplicates(list(CELL_COLUMNS))), "seed"]
+            names = [*tables.varying(matches.drop_duplicates(setting_columns(matches))), "seed"]
             differing = "; ".join(_listed(matches[name]) for name in names if matches[name].nunique() > 1)
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
         match = matches.iloc[0]
@@ -147,6 +146,10 @@ def _matching(column: "pd.Series[float]", value: object) -> np.ndarray:
 
 
 def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
+    if not pd.api.types.is_scalar(value):
+        raise InputError(f"{column.name} must be one value, got {shown(value)}")
+    if pd.isna(value):
+        return np.asarray(column.isna())
     if isinstance(value, Real) and column.dtype.kind == "f":
         # Settings are stored at 12 digits, and α is derived from two of them.
         exact = column.to_numpy() == float(value)
@@ -155,5 +158,5 @@ def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
 
 
 def _listed(column: "pd.Series[float]") -> str:
-    values = sorted(column.unique())
+    values = column.drop_duplicates().sort_values().tolist()
     return f"{column.name} = {', '.join(map(str, values[:8]))}{', ...' if len(values) > 8 else ''}"

@@ -1,5 +1,6 @@
 """The tables of networks and cells, derived from the shards."""
 
+import re
 from collections.abc import Callable
 from statistics import NormalDist
 
@@ -18,7 +19,8 @@ RATES = ("tunnel_rate", "expressivity")
 COUNTED_FROM = ["outcome", "method", *CONDITIONS, WAISTS]
 Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
-_DEPENDENT = ("content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
+_DEPENDENT = ("anchors", "content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
+_FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![0-9.e+-]*$)")
 _SORTED_LAST = ("content", *DIGESTS)
 
 
@@ -97,6 +99,16 @@ def wilson(
     return low.mask((successes == 0) & (trials > 0), 0.0), high.mask(
         (successes == trials) & (trials > 0), 1.0
     )
+
+
+def as_csv(frame: pd.DataFrame) -> bytes:
+    """Text that a spreadsheet would run as a formula gets an apostrophe in front."""
+
+    def as_text(value: object) -> object:
+        return f"'{value}" if isinstance(value, str) and _FORMULA.match(value) else value
+
+    texts = {name: frame[name].map(as_text) for name in frame.columns if frame[name].dtype.kind not in "ifb"}
+    return frame.assign(**texts).rename(columns=as_text).to_csv(index=False).encode(errors="backslashreplace")
 
 
 def varying(cells: pd.DataFrame) -> list[str]:

@@ -30,7 +30,7 @@ def in_file_name(name: str) -> str:
 
 
 def title(name: str) -> str:
-    return _TITLES.get(name, short(name))
+    return _TITLES.get(name) or drawn(short(name))
 
 
 def short(name: str) -> str:
@@ -50,7 +50,9 @@ def drawn(value: Any) -> str:
 
 
 def settings(names: Iterable[str], values: Iterable[Any]) -> str:
-    return ", ".join(f"{short(name)} {drawn(value)}" for name, value in zip(names, values, strict=True))
+    return ", ".join(
+        f"{drawn(short(name))} {drawn(value)}" for name, value in zip(names, values, strict=True)
+    )
 
 
 def fixed_settings(frame: pd.DataFrame) -> str:

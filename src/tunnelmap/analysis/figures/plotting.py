@@ -1,7 +1,7 @@
 """The figures that users ask for of one network."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,11 +13,12 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.fonts import with_fonts
 from tunnelmap.analysis.figures.history_figure import draw_history
 from tunnelmap.analysis.figures.layers_figure import COLUMNS, draw_layers
 from tunnelmap.analysis.figures.line_figure import draw_fit, draw_panels
 from tunnelmap.analysis.figures.map_figure import draw_map
-from tunnelmap.checks import InputError, number, numbers_in, whole
+from tunnelmap.checks import InputError, checked_path, number, numbers_in, of_type, shown, whole
 from tunnelmap.models.graphs import logit_of, why_sampled
 from tunnelmap.models.layers import Layers
 from tunnelmap.models.network import Network, TrainingData, is_finite
@@ -60,6 +61,7 @@ def plot(
         InputError: `verdict` refuses the model or an argument, or `data` has the wrong shape. A frame is
             refused if it is no history, or comes with `ax`, `box`, `data` or a `level` other than 0.
     """
+    of_type("ax", ax, Axes | None, "Matplotlib axes")
     if isinstance(subject, pd.DataFrame):
         if ax is not None or box is not None or level or data is not None:
             raise InputError("a history is drawn as it was recorded, without ax, box, level or data")
@@ -68,7 +70,7 @@ def plot(
         losses, verdicts = figure.subplots(2, sharex=True)
         draw_history(losses, verdicts, history)
         losses.set_title(style.architecture(history["network"].iloc[0]), fontsize=10)
-        return figure
+        return with_fonts(figure)
     network = _with_data(as_network(subject, dim, box=box), data)
     result, (network, level) = verdict(network, level=level), at_level(network, level)
     points = _drawable_points(network)
@@ -79,7 +81,7 @@ def plot(
         figure = style.new_figure(12, 4.8)
         draw_panels(figure, network, result, points, level)
         figure.suptitle(title, fontsize=10)
-        return figure
+        return with_fonts(figure)
     axes = ax or style.new_figure(6.2, 6.2).subplots()
     root = axes.get_figure(root=True)
     assert root is not None
@@ -88,7 +90,7 @@ def plot(
     if ax is None and mesh is not None:
         root.colorbar(mesh, ax=axes, label="logit", shrink=0.7)
         style.legend_below(root, 4)
-    return root
+    return with_fonts(root)
 
 
 def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None) -> Figure:
@@ -109,6 +111,7 @@ def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int
         InputError: The model does not run, does not trace or is a neural ODE. It is also refused unless it
             has two inputs, a width of at least 2, finite weights and every layer in `blocks`.
     """
+    of_type("blocks", blocks, Iterable | None, "a list of numbers")
     layers = Layers(network := as_network(network, dim))
     if network.dim != 2 or min(layers.widths, default=0) < 2 or not is_finite(network):
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
@@ -118,7 +121,7 @@ def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int
     figure = style.new_figure(2.9 * min(COLUMNS, len(chosen) + 1), 2.9 * (1 + len(chosen) // COLUMNS) + 0.7)
     draw_layers(figure, layers, chosen)
     figure.suptitle(style.architecture(network), fontsize=10)
-    return figure
+    return with_fonts(figure)
 
 
 def animate(
@@ -144,7 +147,10 @@ def animate(
             `verdict` refuses one of the models.
         OSError: The file cannot be written.
     """
-    has_curves, target = not isinstance(history, list | tuple) or not history, Path(path).expanduser()
+    has_curves, target = (
+        not isinstance(history, list | tuple) or not history,
+        checked_path("path", path, "file"),
+    )
     if not has_curves:
         history = pd.DataFrame({"epoch": range(len(history)), "network": list(history)})
     history = _checked_history(history)
@@ -157,6 +163,11 @@ def animate(
             f"an animation has at most {_MOST_FRAMES} frames, got {len(history)}; pass history[::10], say"
         )
     networks = [as_network(each, dim) for each in history["network"]]
+    with style.for_files():
+        _film(history, networks, has_curves, target, number("fps", fps, 0.1, 100))
+
+
+def _film(history: pd.DataFrame, networks: list[Network], has_curves: bool, target: Path, fps: float) -> None:
     figure, cursors = Figure(figsize=(10 if has_curves else 5.4, 4.8)), []
     if has_curves:
         axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
@@ -164,7 +175,7 @@ def animate(
         cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
     else:
         axes = figure.subplot_mosaic("n")
-    writer = PillowWriter(fps=number("fps", fps, 0.1, 100))  # type: ignore[arg-type]
+    writer = PillowWriter(fps=fps)  # type: ignore[arg-type]
     writer.setup(figure, target, dpi=80)
     for epoch, network in zip(history["epoch"], networks, strict=True):
         result = verdict(network)
@@ -176,6 +187,7 @@ def animate(
         )
         for cursor in cursors:
             cursor.set_xdata([epoch, epoch])
+        with_fonts(figure)
         writer.grab_frame()
     writer.finish()
 
@@ -189,7 +201,10 @@ def _checked_history(history: object) -> pd.DataFrame:
 def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Network:
     if data is None:
         return network
-    points, targets = (numbers_in(np.asarray(part) * 1.0) for part in data)
+    try:
+        points, targets = (numbers_in(np.asarray(part) * 1.0) for part in data)
+    except (TypeError, ValueError):
+        raise InputError(f"data must be a pair of points and targets, got {shown(data)}") from None
     if points is None or targets is None or points.shape != (targets.size, network.dim):
         raise InputError(f"data must be points of shape (N, {network.dim}) and N targets")
     return replace(network, data=TrainingData(points, targets.ravel()))

@@ -1,16 +1,16 @@
 """The figures that users ask for of many networks."""
 
 import pandas as pd
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures.fonts import with_fonts
 from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_size
 from tunnelmap.analysis.figures.scaling_figure import draw_scaling
 from tunnelmap.analysis.stats.frames import curve_axes_of, has_alpha_axis, on_log_axis, require
 from tunnelmap.analysis.stats.phases import MAX_PANELS, METRICS, Phases, phases
 from tunnelmap.analysis.stats.transitions import scaling
-from tunnelmap.checks import InputError
+from tunnelmap.checks import InputError, of_type
 from tunnelmap.store.keys import setting_columns
 
 MAX_FAMILIES = 8
@@ -32,7 +32,8 @@ def plot_phases(networks: pd.DataFrame, metric: str = "expressivity", y: str | N
         InputError: α or `y` does not vary, the metric is unknown, or there would be over 24 panels.
     """
     require(networks)
-    if metric in setting_columns(networks):
+    of_type("y", y, str | None, "the name of a setting")
+    if of_type("metric", metric, str, "a name") in setting_columns(networks):
         raise InputError(f"metric must be a result, and {metric} is a setting")
     diagram = phases(networks, y, [metric] * (metric not in METRICS))
     _check_room(len(diagram.panels), MAX_PANELS, diagram.facets)
@@ -47,9 +48,9 @@ def phase_figure(diagram: Phases, metric: str, settings: pd.DataFrame, managed: 
     size = phase_size(diagram, count, columns)
     # Made outside the context, which would undo what a notebook's back end sets up on first use.
     figure = style.new_figure(*size) if managed else Figure(size, layout="constrained")
-    with rc_context(style.PRINT):
+    with style.in_print():
         draw_phases(figure, diagram, metric, slice(count), columns, caption)
-    return figure
+    return with_fonts(figure)
 
 
 def plot_scaling(networks: pd.DataFrame) -> Figure:
@@ -67,13 +68,13 @@ def plot_scaling(networks: pd.DataFrame) -> Figure:
     _check_room(len(scaling(networks)), MAX_FAMILIES, _family_settings(networks))
     rows = families(networks)
     figure = style.new_figure(3 * style.COLUMN, 0.3 + 2.4 * len(rows))
-    with rc_context(style.PRINT):
+    with style.in_print():
         for axes, (title, part) in zip(figure.subplots(len(rows), 3, squeeze=False), rows, strict=True):
             draw_scaling(axes, part, title)
         figure.suptitle(
             f"{labels.fixed_settings(networks)}{labels.sampled(networks['method'].eq('sampled').sum())}"
         )
-    return figure
+    return with_fonts(figure)
 
 
 def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:

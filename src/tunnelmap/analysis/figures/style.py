@@ -2,14 +2,17 @@
 
 import io
 import math
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context, rcParams, rcParamsDefault
 from matplotlib.axes import Axes
 from matplotlib.colors import Colormap, LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.style import context
 
+from tunnelmap.analysis.figures.fonts import drawable, with_fonts
 from tunnelmap.models.general import GeneralNetwork
 from tunnelmap.models.network import Network
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
@@ -27,7 +30,7 @@ MARKERS = "os^Dv<>P"
 # In inches: a column of a two-column paper.
 COLUMN = 3.35
 # Type for that size, embedded as journals ask.
-PRINT: Any = {"font.size": 8, "pdf.fonttype": 42}
+_PRINT: Any = {"font.size": 8, "pdf.fonttype": 42}
 POINT_MARKERS = {"minimum": "v", "maximum": "^", "saddle": "X"}
 
 
@@ -38,8 +41,18 @@ def new_figure(width: float, height: float) -> Figure:
     return pyplot.figure(figsize=(width, height), layout="constrained")
 
 
+def for_files() -> AbstractContextManager[None]:
+    """What the product writes looks the same under any matplotlibrc."""
+    return context("default")
+
+
+def in_print() -> AbstractContextManager[None]:
+    """Small type for figures of a column's width, except where the user has chosen otherwise."""
+    return rc_context({name: x for name, x in _PRINT.items() if rcParams[name] == rcParamsDefault[name]})
+
+
 def png(figure: Figure, dpi: int) -> bytes:
-    figure.savefig(content := io.BytesIO(), dpi=dpi)
+    with_fonts(figure).savefig(content := io.BytesIO(), format="png", dpi=dpi)
     return content.getvalue()
 
 
@@ -70,7 +83,7 @@ def colour_map(steps: list[Any]) -> Colormap:
 
 def literal(text: str) -> str:
     """A user's text, which Matplotlib must not read as mathematics."""
-    return text.replace("$", r"\$")
+    return drawable(text).replace("$", r"\$")
 
 
 def axis_name(network: Network, axis: int) -> str:

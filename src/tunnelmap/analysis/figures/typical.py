@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import labels, style
@@ -41,7 +40,7 @@ def typical(study: Study, outcome: str, count: int = 1) -> Iterator[Example]:
 def example_figure(example: Example) -> Figure:
     """At the width of a column."""
     network, result = example.network, verdict(example.network)
-    with rc_context(style.PRINT):
+    with style.in_print():
         figure = Figure((style.COLUMN, 4.1), layout="constrained")
         ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(ax, network, result, points, 0.0)

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
-from matplotlib import rc_context
 
 from tunnelmap.analysis.figures import labels, style
 from tunnelmap.analysis.figures.study_plots import families
@@ -44,7 +43,7 @@ def report(path: Path) -> Path:
         raise InputError(f"{path} holds no networks yet")
     sampled, missing = labels.sampled(cells["sampled"].sum()).strip(), gaps(folder).by_part.total()
     writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip())
-    with rc_context(style.PRINT):
+    with style.for_files(), style.in_print():
         means = measure_means(networks)
         sections = [
             *_transitions(writer, networks, path, list(means)[:MAX_MEASURES]),

@@ -13,6 +13,7 @@ from tunnelmap.analysis.figures.style import png
 from tunnelmap.analysis.report.figures import Drawing
 from tunnelmap.analysis.report.tables import Table, latex, readable
 from tunnelmap.store.keys import CELL_COLUMNS
+from tunnelmap.store.tables import as_csv
 
 _MOST_ROWS = 2000
 
@@ -51,7 +52,7 @@ class Writer:
         return images
 
     def numbers(self, name: str, frame: pd.DataFrame) -> None:
-        self.files[f"{name}.csv"] = frame.to_csv(index=False).encode()
+        self.files[f"{name}.csv"] = as_csv(frame)
 
     def table(self, name: str, frame: pd.DataFrame, title: str = "") -> Part:
         self.numbers(name, frame)

@@ -1,6 +1,6 @@
 """Rates over any group of cells, and paired differences between two settings."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ import pandas as pd
 from tunnelmap.analysis.stats.frames import axes_of, grouped, require
 from tunnelmap.analysis.stats.pairing import FIRST, SECOND, paired
 from tunnelmap.analysis.stats.resampling import resampled, summarised
-from tunnelmap.checks import InputError, choice, shown, suggestion
+from tunnelmap.checks import InputError, choice, of_type, shown, suggestion
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
 from tunnelmap.store.study import rows_with
 from tunnelmap.store.tables import Z, is_certified, measure_columns, wilson
@@ -113,6 +113,9 @@ def compare(
         InputError: A column or value is unknown, or no two networks differ in this setting alone.
     """
     require(networks, setting)
+    if networks[setting].nunique() < 2:
+        only, axes = networks[setting].iloc[0], ", ".join(axes_of(networks)) or "no setting"
+        raise InputError(f"{setting} does not vary: it is {only} in every network, and they differ in {axes}")
     networks = networks.reset_index(drop=True)
     sides = [rows_with(networks, setting, value) for value in (first, second)]
     if sides[0].index.equals(sides[1].index):
@@ -140,6 +143,7 @@ def compare(
 
 
 def _columns(networks: pd.DataFrame, by: Sequence[str] | None, default: list[str]) -> list[str]:
+    of_type("by", by, Iterable | None, "a list of columns")
     columns = default if by is None else [by] if isinstance(by, str) else list(by)
     require(networks, *columns)
     return columns

@@ -1,12 +1,12 @@
 """What the analysis needs of a frame of networks, such as `Study.networks` or some of its rows."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, shown, suggestion
+from tunnelmap.checks import InputError, of_type, shown, suggestion
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import curve_axes, free_axes, varying
 
@@ -17,7 +17,7 @@ def require(networks: pd.DataFrame, *columns: str) -> None:
     if networks.empty:
         raise InputError("the frame holds no networks")
     for name in columns:
-        if name not in networks:
+        if of_type("a column", name, Hashable, "a name") not in networks:
             raise InputError(f"there is no column {shown(name)}{suggestion(str(name), networks.columns)}")
 
 

@@ -12,11 +12,11 @@ from tunnelmap.models.network import Floats
 
 
 class File(DataSet):
-    reads = ("noise", "path", "label", "inner", "anchors")
+    reads = ("noise", "path", "columns", "label", "decimal", "inner", "anchors")
 
     def resolved(self, given: schema.Data) -> dict[str, Any]:
         anchors = given_anchors(given.anchors)
-        return fields_with(table_in(given.path, given.label, given.inner, bool(anchors)), anchors, given)
+        return fields_with(table_in(given, bool(anchors)), anchors, given)
 
     def box(self, data: DataSettings) -> float:
         return MARGIN

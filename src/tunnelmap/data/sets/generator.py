@@ -10,7 +10,7 @@ import numpy as np
 
 from tunnelmap import schema
 from tunnelmap.checks import InputError, as_json, first_line, numbers_in, shown
-from tunnelmap.data.delimited import MAX_ROWS
+from tunnelmap.data.formats import MAX_ROWS
 from tunnelmap.data.labelled import table_of
 from tunnelmap.data.sets import DataSet
 from tunnelmap.data.settings import MARGIN, DataSettings, fields_with
@@ -43,7 +43,10 @@ class Generator(DataSet):
         table = table_of(
             path, points, labels == names[1], axes, list(map(str, names)), given.inner, bool(anchors)
         )
-        return fields_with(table, anchors, given) | {"args": args, "function": (path, table.class_names)}
+        return fields_with(table, anchors, given) | {
+            "args": args,
+            "function": (path, table.class_names, bool(anchors)),
+        }
 
     def box(self, data: DataSettings) -> float:
         return MARGIN
@@ -51,7 +54,7 @@ class Generator(DataSet):
     def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
         assert data.table is not None
         assert data.function is not None
-        path, names = data.function
+        path, names, are_anchors_given = data.function
         points, labels = _drawn(path, data.args, random)
         found, classes = np.unique(labels, return_inverse=True)
         found_names = list(map(str, found.tolist()))
@@ -62,7 +65,7 @@ class Generator(DataSet):
                 f"and another {points.shape} with {shown(found_names)}"
             )
         outer = classes == found_names.index(names[1])
-        if not data.anchors:
+        if not are_anchors_given:
             _check_anchors(path, data, points, outer)
         return np.column_stack([points, outer])[random.permutation(len(points))]
 

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from itertools import pairwise
+from numbers import Integral
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tunnelmap.checks import InputError
-from tunnelmap.graph.activations import activation_named
+from tunnelmap.checks import InputError, as_points, of_type, shown
+from tunnelmap.graph.activations import BUILT_IN, activation_named
+from tunnelmap.graph.imported import is_import_path
 from tunnelmap.models.network import Floats, Network, is_finite, layers_of, resnet
 
 
@@ -43,6 +45,15 @@ class MLP:
             )
         except (TypeError, ValueError):
             raise InputError("an MLP's weights and biases must be arrays of numbers") from None
+        for each in of_type("activated", self.activated, list | tuple | np.ndarray, "a sequence of flags"):
+            of_type("each of activated", each, Integral | np.bool_, "True or False")
+        if not (
+            is_import_path(self.activation)
+            or of_type("activation", self.activation, str, "a name") in BUILT_IN
+        ):
+            raise InputError(
+                f"activation must be a built-in one or an import path, got {shown(self.activation)}"
+            )
         fits = len(weights) == len(biases) == len(self.activated) > 0
         fits = fits and all(
             w.ndim == 2 and b.shape == w.shape[:1] for w, b in zip(weights, biases, strict=True)
@@ -91,9 +102,7 @@ class MLP:
         Raises:
             InputError: The last axis of `points` has another length, or the activation cannot be loaded.
         """
-        h, value = np.asarray(points, float), activation_named(self.activation).value
-        if h.shape[-1:] != (self.widths[0],):
-            raise InputError(f"points must have shape (..., {self.widths[0]}), got {h.shape}")
+        h, value = as_points(points, self.widths[0]), activation_named(self.activation).value
         for w, b, is_activated in zip(self.weights, self.biases, self.activated, strict=True):
             h = value(h @ w.T + b) if is_activated else h @ w.T + b
         return h[..., 0]

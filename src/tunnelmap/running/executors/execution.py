@@ -11,7 +11,7 @@ from tunnelmap.checks import InputError
 from tunnelmap.proofs.provers import ContradictionError
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.executors.identity import Identity, check_here
-from tunnelmap.running.plan import Cost, Plan, Rejudging, Training, for_simd, judged_together
+from tunnelmap.running.plan import Cost, Plan, Rejudging, Training, for_the_cpus, judged_together
 from tunnelmap.running.settings import SweepSettings
 
 # It gets each shard, its cost, and the part of the plan's seconds that it stands for.
@@ -72,9 +72,12 @@ class Execution(ABC):
         """Takes what `run_job` returns."""
         if isinstance(result, str):
             if self._is_card_trusted:
-                print(f"\nwarning: simd takes over from the cuda engine, as {result}", file=sys.stderr)
+                print(
+                    f"\nwarning: the CPUs take over from the {job.engine} engine, as {result}",
+                    file=sys.stderr,
+                )
             self._is_card_trusted = False
-            self.for_cpus += for_simd(job, self.settings)
+            self.for_cpus += for_the_cpus(job, self.settings)
         elif isinstance(result, Unjudged):
             pieces = list(result.pieces(judged_together(job, self.settings)))
             self._tasks_a_trial = max(self._tasks_a_trial, len(pieces))

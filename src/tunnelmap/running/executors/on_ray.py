@@ -11,6 +11,7 @@ from tunnelmap.checks import last_line
 from tunnelmap.running.executors.cluster import WorkerTimeout
 from tunnelmap.running.executors.execution import Execution, Task, checked_call
 from tunnelmap.running.executors.identity import Identity
+from tunnelmap.running.executors.ray_session import check_room
 from tunnelmap.running.executors.ray_tune import Pool, run_trials
 from tunnelmap.running.plan import ATTEMPTS, Training
 from tunnelmap.running.settings import SweepSettings
@@ -21,6 +22,7 @@ class RayExecution(Execution):
         super().__init__(settings, identity)
         self._pool, self._timeout = partial(Pool, identity=identity, scratch=scratch), WorkerTimeout()
         self._remote = ray.remote(num_cpus=1, max_retries=ATTEMPTS - 1, retry_exceptions=True)(checked_call)
+        self._scratch = scratch
         self._running: dict[Any, Task] = {}
         self._faults: list[str] = []
 
@@ -31,9 +33,9 @@ class RayExecution(Execution):
             self._pool(on_gpu=True, size=settings.gpus, tick=self._tend, is_held=self.is_behind),
         )
         while self.tasks or self._running:
-            self._timeout.check("CPU")
+            self._check("CPU")
             self._poll(timeout=0.5)
-        tick = partial(self._timeout.check, "CPU")
+        tick = partial(self._check, "CPU")
         self._tune(self.for_cpus, self._pool(size=settings.workers, cap=settings.cluster_cap, tick=tick))
         return self._faults
 
@@ -42,8 +44,12 @@ class RayExecution(Execution):
         queue.clear()
         self._faults.extend(run_trials(jobs, pool, self.on_trained))
 
+    def _check(self, resource: str) -> None:
+        check_room(self._scratch)
+        self._timeout.check(resource)
+
     def _tend(self) -> None:
-        self._timeout.check("CPU" if self.is_behind() else "GPU")
+        self._check("CPU" if self.is_behind() else "GPU")
         self._poll()
 
     def _poll(self, timeout: float = 0) -> None:

@@ -18,6 +18,8 @@ _ENVIRONMENT = {
     "RAY_prestart_worker_first_driver": "0",
     # On a shared node, Ray would kill our workers for the memory that other people's jobs hold.
     "RAY_memory_monitor_refresh_ms": "0",
+    # Ray would take a large disk for full at 95%.
+    "RAY_local_fs_capacity_threshold": "1",
     **machine.ONE_THREAD,
 }
 # Ray reads it once in a process, which may run several sweeps.

@@ -3,7 +3,7 @@
 import logging
 import os
 import re
-import signal
+import shutil
 import sys
 import tempfile
 import warnings
@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from tunnelmap.checks import InputError
+from tunnelmap.checks import FaultError, InputError
 from tunnelmap.running.executors.cleanup import cleanup_process
 
 # Otherwise Ray finds its address by connecting to a public DNS server, and listens on every interface.
@@ -34,7 +34,8 @@ _ENVIRONMENT = {
 }
 # Ray puts sockets some 70 characters below its folder, a socket's path may have 103, and Ray splits
 # some of its command lines at spaces.
-_SUITABLE_FOLDER = r"[\w/.-]{1,18}"
+_SUITABLE_FOLDER = re.compile(r"/[\w/.-]{0,17}", re.ASCII)
+_LEAST_FREE_BYTES = 32 * 2**20
 
 
 @contextmanager
@@ -57,14 +58,31 @@ def ray_session() -> Iterator[Path]:
 def init(**options: Any) -> None:
     import ray
 
-    on_terminate = signal.getsignal(signal.SIGTERM)
+    # Ray's own handlers would end the process with a status of their own, while it starts and afterwards.
+    ray._private.utils.set_sigterm_handler = lambda _: None
     ray.init(logging_level=logging.CRITICAL, log_to_driver=False, **options)
-    signal.signal(signal.SIGTERM, on_terminate)
+
+
+def check_room(scratch: Path) -> None:
+    """Ray's processes neither start nor fail on a full disk, so the sweep would wait for ever."""
+    if shutil.disk_usage(scratch).free < _LEAST_FREE_BYTES // 16:
+        raise FaultError(
+            f"the disk of {scratch.parent}, where Ray keeps its logs, is full. What is stored is safe; "
+            "mend that or set TMPDIR, and run the same command again"
+        )
 
 
 def _scratch_folder() -> Path:
-    for parent in (os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm"):
-        if re.fullmatch(_SUITABLE_FOLDER, parent, re.ASCII) and parent.startswith("/"):
-            with suppress(OSError):
+    usual = (os.environ.get("TMPDIR", ""), "/tmp", "/var/tmp", "/dev/shm")
+    # Windows has no sockets in files, and so no limit on their paths.
+    parents = (
+        [tempfile.gettempdir()] if os.name == "nt" else [x for x in usual if _SUITABLE_FOLDER.fullmatch(x)]
+    )
+    for parent in parents:
+        with suppress(OSError):
+            if shutil.disk_usage(parent).free >= _LEAST_FREE_BYTES:
                 return Path(tempfile.mkdtemp(prefix="tm-", dir=parent))
-    raise InputError("Ray cannot write to /tmp; set TMPDIR to a folder whose path has at most 18 characters")
+    raise InputError(
+        f"Ray needs {_LEAST_FREE_BYTES // 2**20} MiB in /tmp; set TMPDIR to another folder whose path "
+        "has at most 18 characters, or use executor=local"
+    )

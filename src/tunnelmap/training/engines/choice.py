@@ -85,6 +85,10 @@ ENGINES = {
 }
 
 
+# What takes over from an engine whose card cannot be trusted.
+ON_THE_CPU = {"cuda": "simd", "torch": "torch"}
+
+
 def fused_engine(has_gpu: bool) -> str:
     return "cuda" if has_gpu else "simd"
 

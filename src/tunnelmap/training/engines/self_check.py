@@ -1,4 +1,4 @@
-"""Before a worker trusts a kernel on its card, it compares a short run with the `simd` engine."""
+"""Before a worker trusts an engine on its card, it compares a short run with one on the CPU."""
 
 import functools
 from dataclasses import replace
@@ -7,7 +7,7 @@ import numpy as np
 
 from tunnelmap.checks import first_line
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.training.engines.choice import load_engine
+from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
 
@@ -20,22 +20,24 @@ _MOST_STRAYS = 12
 
 
 @functools.cache
-def self_check_failure(shape: Cell, device: str) -> str:
-    """Why the `cuda` engine cannot be trusted with this shape; empty if it can."""
-    members = _members(shape)
-    expected = Ensemble(members)
-    load_engine("simd")(expected, range(_EPOCHS), "cpu")
+def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
+    """Why the engine cannot be trusted with this shape on this device; empty if it can."""
+    members, peer = _members(shape), ON_THE_CPU[engine]
+    load_engine(peer)(expected := Ensemble(members), range(_EPOCHS), "cpu")
     try:
-        load_engine("cuda")(found := Ensemble(members), range(_EPOCHS), device)
+        load_engine(engine)(found := Ensemble(members), range(_EPOCHS), device)
     except Exception as error:
         return f"it failed on this card ({first_line(error)})"
+    if engine == peer and shape.model.path and not shape.traces.training.is_pure:
+        # PyTorch draws other random numbers on a GPU.
+        return ""
     agree = np.ones(_NETWORKS, bool)
     # Adam's steps hide the scale of a gradient, and its moments show it.
     for name in ("weights", "first_moments"):
         ours, theirs = getattr(found, name), getattr(expected, name)
         agree &= abs(ours - theirs).max(axis=0) <= _TOLERANCE * abs(theirs).max(axis=0)
     strays = int((~agree).sum())
-    return f"it differs from simd in {strays} of {_NETWORKS} test networks" if strays > _MOST_STRAYS else ""
+    return f"it differs from {peer} in {strays} of {_NETWORKS} test networks" if strays > _MOST_STRAYS else ""
 
 
 def _members(shape: Cell) -> list[Member]:
