@@ -125,6 +125,7 @@ def test_xor_and_the_parabola():
         per_line(lambda index, line: f"{(index - 1) % 250 if index else ''},{line}"),
         per_line(lambda index, line: f"{100 + 7 * index if index else 'sample_id'},{line}"),
         per_line(lambda index, line: f"{line},{f'S{index}' if index else 'SampleID'}"),
+        per_line(lambda index, line: f"{line},{'checked' if index else 'Remarks'}"),
         text(header=("0", "1", "label")),
         text(header=("2023", "2024", "Label")),
         text(names=("Na", "K")),
@@ -244,7 +245,7 @@ WHOLE = FRAME.assign(x=(FRAME["x"] * 100).round().astype(int), y=(FRAME["y"] * 1
         (WHOLE.assign(hole=range(900, 300, -1)), {}, "'data.columns=x,y'", {"columns": "x,y"}),
         (WHOLE.assign(site_id=WHOLE.index % 7 * 3), {}, "'data.columns=x,y'", {"columns": ["X", 2]}),
         (WHOLE.assign(notes=["wet"] + [""] * 599), {}, "it has 4 values", {"columns": "x,y"}),
-        (WHOLE.assign(site="north"), {}, "data.columns names", {"columns": "x,y"}),
+        (WHOLE.assign(height="5 m"), {}, "data.columns names", {"columns": "x,y"}),
         (WHOLE.assign(ok=TWO_DISCS * 1)[["ok", "x", "y"]], {}, "give data.label=ok", {"label": "ok"}),
     ],
 )

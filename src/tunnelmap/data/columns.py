@@ -61,8 +61,10 @@ def label_column(sheet: Sheet, label: str | None, coordinates: list[int]) -> int
 
 
 def coordinate_columns(sheet: Sheet, label: int | None) -> list[int]:
-    """All but the label and the columns that number the rows. One that may be either is refused."""
+    """All but the label, remarks, and the columns that number the rows. One that may do that is refused."""
     columns = [k for k in _filled(sheet) if k != label]
+    if label is not None and sheet.names[label].casefold() == "label":
+        columns = [k for k in columns if not _holds_remarks(sheet.rows[k])]
     kept = [k for k in columns if len(columns) == 1 or not _numbers_rows(sheet, k, k == _filled(sheet)[0])]
     for k in kept if len(kept) > 1 and len(sheet.rows) >= MIN_ROWS else ():
         if _may_number_rows(sheet, k):
@@ -77,6 +79,10 @@ def coordinate_columns(sheet: Sheet, label: int | None) -> list[int]:
 
 def _filled(sheet: Sheet) -> list[int]:
     return [k for k in range(len(sheet.names)) if (sheet.rows[k] != "").any()]
+
+
+def _holds_remarks(cells: "pd.Series[str]") -> bool:
+    return not (cells.str.contains(r"\d").any() or cells.isin(MISSING).all())
 
 
 def _whole_numbers(cells: "pd.Series[str]") -> "np.ndarray | None":
@@ -119,6 +125,11 @@ def classes_in(sheet: Sheet, column: int, is_sure: bool) -> tuple[Flags, list[st
     for row, cell in cells[cells.isin([""] if is_sure and is_binary else MISSING)][:1].items():
         hint = f"; if {cell} is a class, name the inner one with data.inner" * bool(cell and is_binary)
         raise sheet.error(row, f"the label in {sheet.called(column)} is missing{hint}")
+    if cells.nunique() >= max(MIN_ROWS, len(cells) / 2):
+        raise InputError(
+            f"{sheet.path}: {sheet.called(column)} is taken for the label, but has {cells.nunique()} values; "
+            "the label must have two, and data.label names its column"
+        )
     for row, cell in cells[~labels.isin(common)][:1].items():
         raise sheet.error(
             row,

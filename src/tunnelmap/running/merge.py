@@ -16,7 +16,7 @@ def merge(paths: Sequence[Path], out: Path, wandb_mode: str) -> None:
     target.check_usable()
     # Before the lock, which makes the folder.
     joint_manifest(sources)
-    files = companions(target, [*sources, *[target] * target.manifest_path.exists()])
+    files = companions(target, [*sources, *[target] * target.manifest_path.exists()], _leave_out)
     with target.locked():
         manifest = joint_manifest([*sources, *[target] * target.manifest_path.exists()])
         with Tracker(wandb_mode, out, {"merged": [path.name for path in paths]}) as tracker:

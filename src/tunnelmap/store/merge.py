@@ -61,7 +61,9 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     return {"box": box, "activations": activations, **labels}
 
 
-def companions(target: Folder, sources: Sequence[Folder]) -> dict[str, Path]:
+def companions(
+    target: Folder, sources: Sequence[Folder], on_damage: Callable[[Path], None]
+) -> dict[str, Path]:
     """By name, a sound copy of each file that the sources' networks need and the target has no sound copy of.
 
     Raises an `InputError` if there is none, or if a source has settings that this release does not know.
@@ -74,6 +76,8 @@ def companions(target: Folder, sources: Sequence[Folder]) -> dict[str, Path]:
                 f"{source.path / name} is missing or damaged, so nothing was merged; remove it, and run that "
                 "folder's sweep again to restore it"
             )
+        if sound not in (target.path / name, source.path / name):
+            on_damage(source.path / name)
         if sound != target.path / name:
             found[name] = sound
     return found
