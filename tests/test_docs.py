@@ -12,6 +12,8 @@ from problems import ROOT
 
 import tunnelmap as tm
 
+pytestmark = pytest.mark.slow
+
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re.DOTALL)
 
 

@@ -7,6 +7,8 @@ import pytest
 from commands import without_ray
 from problems import ROOT
 
+pytestmark = pytest.mark.slow
+
 SMALL = ["seeds=4", "train.epochs=10"]
 
 

@@ -15,6 +15,8 @@ from problems import ROOT
 
 import tunnelmap as tm
 
+pytestmark = pytest.mark.slow
+
 TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o"]
 MISLEADING = {
     **dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "PYTHONPATH"], ""),

@@ -16,6 +16,8 @@ from tunnelmap.analysis.report.tables import latex, readable
 from tunnelmap.cli import main
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "<script>a_b & 5% $x$"
 
 

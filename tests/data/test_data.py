@@ -256,6 +256,12 @@ def test_what_is_ambiguous_is_refused_with_the_setting_that_resolves_it(read, fr
     assert read(content, **setting).digest == read(WHOLE.to_csv(index=False)).digest
 
 
+def test_the_rows_and_columns_of_a_grid_are_coordinates(read):
+    grid = np.indices((15, 15)).reshape(2, -1).T[:, ::-1]
+    table = read(text(np.hypot(*(grid - 7).T) < 4, header=("row", "col", "label"), points=grid))
+    assert np.array_equal(table.points, grid)
+
+
 def test_the_sweep_prints_what_it_read_and_a_list_of_columns_is_no_axis(tmp_path):
     FRAME.assign(z=RANDOM.random(600)).to_csv(path := tmp_path / "a.csv")
     arguments = "data=file", f"data.path={path}", "dry_run=true"

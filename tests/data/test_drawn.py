@@ -38,6 +38,7 @@ def test_noise_flips_its_share_of_the_training_labels_and_nothing_else():
     assert np.array_equal(data("data.noise=0.25").training_data(3).targets, more.train[:, -1])
 
 
+@pytest.mark.slow
 def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_path, monkeypatch):
     settings = {"data": {"_target_": own_data.rings, "args": {"radius": [1, 1.5]}}, "out": tmp_path / "a"}
     study = swept("model.depth=3", "train.epochs=150", "seeds=6", **settings)

@@ -16,6 +16,8 @@ from tunnelmap.paper import floor, gradients, min_width, run, shallow
 from tunnelmap.paper.result import order
 from tunnelmap.paper.run import FIGURES, paper
 
+pytestmark = pytest.mark.slow
+
 GUIDE = (ROOT / "docs" / "paper.md").read_text()
 
 

@@ -22,6 +22,8 @@ from tunnelmap.running.executors import cluster
 from tunnelmap.running.executors.identity import Identity, difference
 from tunnelmap.training.settings import Cell
 
+pytestmark = pytest.mark.slow
+
 HEAD = "127.0.0.2:6379"
 ON_CLUSTER = [*SWEEP, f"cluster.address={HEAD}"]
 ARGUMENTS = "model.alpha=[0.1,1] seeds=300"

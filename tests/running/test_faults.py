@@ -20,6 +20,8 @@ from tunnelmap.cli import main
 from tunnelmap.running.executors import ray_session
 from tunnelmap.store.shards import file_name
 
+pytestmark = pytest.mark.slow
+
 QUICK = "model.depth=3 train.epochs=5 data.train_size=100 seeds=40 cluster.workers=2 wandb.mode=disabled"
 
 
@@ -62,7 +64,7 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
         "sweep",
         *QUICK.split(),
         "seeds=2000",
-        "cluster.workers=1",
+        "executor=local",
         "out=disk/study",
     ]
     steps = [mounted(disk, f"size={room + 50_000}"), "cp -r study disk"]

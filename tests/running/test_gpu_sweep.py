@@ -11,6 +11,8 @@ import tunnelmap as tm
 from tunnelmap import machine
 from tunnelmap.training.engines.choice import bytes_per_network
 
+pytestmark = pytest.mark.slow
+
 ARGUMENTS = "model.depth=[2,3,4] train.epochs=5 data.train_size=100 seeds=40 cluster.workers=1"
 SCRIPT = """
 import dataclasses, os, pathlib, sys, time

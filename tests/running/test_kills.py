@@ -12,6 +12,8 @@ import psutil
 import pytest
 from commands import SWEEP, finish, is_alive, start, sweep_here, wait_until
 
+pytestmark = pytest.mark.slow
+
 # Its title between two trials, and during one.
 WORKER = "ray::(EnsembleTrial|ResourceTrainable)"
 

@@ -23,6 +23,7 @@ def out(unmeasured, tmp_path):
     return shutil.copytree(unmeasured, tmp_path / "study")
 
 
+@pytest.mark.slow
 def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_accuracy_does(out):
     shards = sorted(out.glob("shards/*"))
     printed, _ = command_here("sweep", *GRID, f"out={out}", "measures=[own_data.output_bias,own_data.norms]")
@@ -69,6 +70,7 @@ def test_what_is_no_number_is_named(out):
     assert "got 'large'" in err
 
 
+@pytest.mark.slow
 def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(out, monkeypatch):
     def measured(*more):
         own_data.CALLS.clear()

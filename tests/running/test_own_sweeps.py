@@ -14,6 +14,8 @@ import tunnelmap as tm
 from tunnelmap.running.executors.identity import Identity, difference
 from tunnelmap.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 SMALL = "train.epochs=3 seeds=3"
 GATE = f"{SMALL} model.depth=2 model.block=own_models.Gate"
 

@@ -5,10 +5,13 @@ import sys
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pytest
 from commands import finish, planned, start, sweep_here
 
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key
+
+pytestmark = pytest.mark.slow
 
 SMALL = "model.depth=2 train.epochs=1 data.train_size=100"
 SCRIPT = """

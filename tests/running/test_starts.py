@@ -20,6 +20,7 @@ def first(tmp_path_factory):
 
 
 @pytest.mark.parametrize("engine", ["simd", "torch"])
+@pytest.mark.slow
 def test_each_network_starts_from_its_own_seed_in_the_matching_cell(first, tmp_path, engine):
     train = {"start_from": first, "epochs": 1, "track_every": 1, "engine": engine}
     study, source = swept(*GRID, train=train, out=tmp_path), tm.load(first)

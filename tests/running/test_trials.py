@@ -80,6 +80,7 @@ def test_diverged_networks_are_counted(tmp_path, protocol):
     ("arguments", "expected"),
     [("model.depth=10", 464 / 512), ("model.depth=20 model.delta=0.1 train.epochs=100", 356 / 512)],
 )
+@pytest.mark.slow
 def test_closing_rates_agree_with_a_separate_implementation(tmp_path, arguments, expected):
     _, study = sweep_here(tmp_path, f"{arguments} seeds=256")
     assert study.cells["expressivity"][0] == pytest.approx(expected, abs=0.1)
@@ -131,6 +132,7 @@ def test_the_parabola_is_fitted_with_a_minimum_only_with_a_skip(tmp_path):
     assert study.networks["test_accuracy"].isna().all()
 
 
+@pytest.mark.slow
 def test_a_ball_in_three_dimensions_is_closed_by_width_4_and_not_by_width_3(tmp_path):
     arguments = "data=ball model.width=[3,4] model.eps=0 model.depth=1 seeds=6"
     _, study = sweep_here(tmp_path, f"{arguments} train.engine=torch train.epochs=60 train.lr=0.03")

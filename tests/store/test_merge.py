@@ -49,6 +49,7 @@ def test_parts_have_folders_of_their_own_by_default():
     assert composed(["+grid=alpha", "shard=3/8"]).values["out"] == "runs/alpha-3of8"
 
 
+@pytest.mark.slow
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     out = tmp_path / "all"
     printed, _ = command_here("merge", *parts, parts[0], "--out", out)
@@ -61,6 +62,7 @@ def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     assert planned(out, QUICK)[1].jobs == []
 
 
+@pytest.mark.slow
 def test_a_merge_names_what_is_missing_and_can_be_completed(parts, tmp_path, capsys):
     (shard, *_) = (parts[0] / "shards").iterdir()
     lost = len(pd.read_parquet(shard))
@@ -78,6 +80,7 @@ def test_an_empty_part_is_a_study_too(tmp_path, capsys):
     assert "1 of shard=1/2" in merged(capsys, tmp_path / "part", "--out", tmp_path / "all").out
 
 
+@pytest.mark.slow
 def test_studies_of_both_formats_merge_whole(tmp_path, capsys):
     studies = [FIXTURES / "format-1", FIXTURES / "format-2"]
     spoilt = shutil.copytree(studies[1], tmp_path / "spoilt")

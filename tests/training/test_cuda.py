@@ -41,6 +41,7 @@ def card(monkeypatch):
 @pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
+@pytest.mark.slow
 def test_the_kernel_assembles(tmp_path, capability, model):
     code = kernel_code(plan_of(Cell(model.completed(2))).bodies, Rule("adamw", True, False, True), 2, 1)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))

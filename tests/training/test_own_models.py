@@ -75,6 +75,7 @@ def test_what_the_generator_cannot_take_is_named_and_trains_on_torch(model, reas
     assert_trains_as_pytorch_does("torch", model)
 
 
+@pytest.mark.slow
 def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
     assert "Python's random state" in ENGINES["simd"].lack(Cell(block("Skipping").completed(2)))
     assert "operations" in ENGINES["simd"].lack(Cell(whole("Net", hidden=64).completed(2)))

@@ -93,6 +93,9 @@ def _whole_numbers(cells: "pd.Series[str]") -> "np.ndarray | None":
 
 def _is_named_like_an_index(sheet: Sheet, column: int) -> bool:
     name = sheet.names[column]
+    if name.casefold() == "row" and not sheet.rows[column].is_unique:
+        # The rows of a grid.
+        return False
     return any(sheet.names) and bool(re.fullmatch(_INDEX, name.casefold()) or re.fullmatch(_IDENTIFIER, name))
 
 
