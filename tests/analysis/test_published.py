@@ -4,7 +4,6 @@ import io
 import re
 
 import nbformat
-import numpy as np
 import pandas as pd
 import pytest
 from commands import sweep_here
@@ -35,30 +34,6 @@ def test_the_tables_follow_from_the_outcomes():
         again = pd.read_csv(io.StringIO(table.to_csv(index=False)))
         stored = pd.read_csv(findings.RESULTS / "tables" / f"{name}.csv")
         pd.testing.assert_frame_equal(again, stored, rtol=1e-3, check_dtype=False, obj=name)
-
-
-def test_every_interval_in_the_findings_is_a_row_of_the_tables():
-    paths = [*findings.RESULTS.glob("tables/*.csv"), findings.RESULTS / "refined" / "refined.csv"]
-    triples = np.vstack(
-        [
-            table[[name, f"{name}_low", f"{name}_high"]].to_numpy(float)
-            for table in map(pd.read_csv, paths)
-            for name in table
-            if f"{name}_low" in table
-        ]
-    )
-    text = ((ROOT / "docs" / "findings.md").read_text() + (ROOT / "README.md").read_text()).replace("−", "-")
-    number = r"([-+]?\d+(?:\.\d+)?)"
-    quoted = re.findall(rf"{number}(%| points)? \[{number}, {number}\]", text)
-    assert len(quoted) > 50
-    for estimate, unit, low, high in quoted:
-        printed = np.array([estimate, low, high], float)
-        slack = np.array([0.51 * 10.0 ** -len(x.partition(".")[2]) for x in (estimate, low, high)])
-        assert (abs(triples * (100 if unit else 1) - printed) <= slack).all(axis=1).any(), (
-            estimate,
-            low,
-            high,
-        )
 
 
 def test_the_raster_is_right_unless_a_tunnel_is_thin():

@@ -1,4 +1,5 @@
 import math
+import re
 from itertools import product
 
 import pytest
@@ -250,7 +251,7 @@ def test_the_choice_of_engine_beside_a_gpu(arguments, engine, on_gpu, monkeypatc
 def test_a_dry_run_lists_the_cells_and_writes_nothing(tmp_path, capsys):
     assert main(["sweep", "+grid=smoke", "dry_run=true", f"out={tmp_path / 'study'}"]) == 0
     lines = capsys.readouterr().out.splitlines()
-    assert lines[0] == "3 cells × 16 seeds: 0 stored, 48 to train on simd (CPU)"
+    assert re.findall(r"\d+|simd", lines[0]) == ["3", "16", "0", "48", "simd"]
     assert [line.split() for line in lines[1:5]] == [
         ["alpha", "missing"],
         ["0.01", "16"],

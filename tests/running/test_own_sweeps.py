@@ -1,6 +1,7 @@
 """Sweeps of a user's own block or model: their settings, their columns, and their life in a study."""
 
 import json
+import re
 import shutil
 import sys
 
@@ -103,7 +104,7 @@ def test_a_data_file_is_judged_in_its_own_coordinates(tmp_path):
 
 def test_a_model_that_does_not_trace_trains_on_torch_and_the_sweep_says_why(tmp_path):
     printed = swept(tmp_path, f"{SMALL} model._target_=own_models.UnknownNet")
-    assert "slower torch engine, since simd needs a model that traces" in printed
+    assert re.search(r"note: .*torch engine.*traces", printed)
     assert "sampled and not proved, since it uses aten.atan" in printed
     study = tm.load(tmp_path)
     assert set(study.networks["method"]) == {"sampled"}

@@ -148,3 +148,14 @@ def test_a_study_without_shards_is_empty(folder):
     shutil.rmtree(folder / "shards")
     study = tm.load(folder)
     assert (len(study.networks), len(study.cells)) == (0, 0)
+
+
+def test_a_study_with_drawn_data_measures_formulas_and_an_origin_opens_whole():
+    study = tm.load(FIXTURES / "format-3-extended")
+    assert study.cells[
+        ["data", "radius", "depth", "delta", "start_from", "formulas"]
+    ].to_numpy().tolist() == [["own_data.rings", 2, 2, 0.5, "first", "model.delta=1/depth"]]
+    for row in study.networks.to_dict("records"):
+        net = study.network(**row)
+        assert (net.b_out, tm.verdict(net).outcome) == (row["output_bias"], row["outcome"])
+        assert net.data.points.shape == (42, 2)

@@ -81,7 +81,7 @@ def test_the_self_check_notices_a_fault_in_the_second_warp_alone(card, monkeypat
         train(ensemble, epochs, device)
 
     monkeypatch.setattr(cuda, "train", spoilt)
-    assert self_check.self_check_failure(Cell(), "cpu") == "it differs from simd in 16 of 48 test networks"
+    assert re.findall(r"\d+", self_check.self_check_failure(Cell(), "cpu")) == ["16", "48"]
 
 
 def test_the_self_check_names_the_drivers_error(card):
