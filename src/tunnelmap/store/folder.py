@@ -293,7 +293,8 @@ def taken(records: pd.DataFrame, rows: NDArray[np.int64]) -> pd.DataFrame:
 def emptied(frame: pd.DataFrame) -> "dict[Any, pd.Series[Any]]":
     """Its columns, each of which is freed once it is taken out."""
     columns = dict(frame.items())
-    frame.drop(columns=frame.columns, inplace=True)
+    for name in reversed(columns):
+        del frame[name]
     return columns
 
 

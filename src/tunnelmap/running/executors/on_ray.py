@@ -42,7 +42,12 @@ class RayExecution(Execution):
     def _tune(self, queue: deque[Training], pool: Pool) -> None:
         jobs = list(queue)
         queue.clear()
-        self._faults.extend(run_trials(jobs, pool, self.on_trained))
+        try:
+            self._faults.extend(run_trials(jobs, pool, self.on_trained))
+        except OSError:
+            # Tune's own error would not say which disk is full.
+            check_room(self._scratch)
+            raise
 
     def _check(self, resource: str) -> None:
         check_room(self._scratch)
