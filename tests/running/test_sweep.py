@@ -78,7 +78,8 @@ def test_one_wandb_run_mirrors_the_study(smoke):
 def test_every_panel_of_the_dashboard_shows_something_that_the_run_logged(smoke):
     out, _ = finish(start([sys.executable, "-m", "tunnelmap", "dashboard", "--dry-run"]))
     sections = json.loads(out)["spec"]["section"]["panelBankConfig"]["sections"]
-    panels = [json.dumps(panel["config"]) for section in sections for panel in section["panels"]]
+    # The closed section is for the further charts of a large grid.
+    panels = [json.dumps(panel["config"]) for each in sections if each["isOpen"] for panel in each["panels"]]
     *_, logged = (record["history"]["item"] for record in smoke.wandb if record["type"] == "history")
     files, kinds = min(smoke.folder.glob("wandb/offline-run-*")) / "files", Counter()
     for panel in panels:
@@ -89,7 +90,7 @@ def test_every_panel_of_the_dashboard_shows_something_that_the_run_logged(smoke)
         if fields := json.loads(panel).get("fieldSettings"):
             table = json.loads((files / names[0]).read_text())
             assert set(fields.values()) <= set(table["columns"])
-            assert [row[0] for row in table["data"]] == [-2, 0, 2]
+            assert [row[0] for row in table["data"][::4]] == [-2, 0, 2]
     assert kinds == {"table-file": 3, "image-file": 3, "images/separated": 1}
 
 

@@ -4,27 +4,31 @@ import os
 from typing import Any
 
 from tunnelmap.checks import FaultError, InputError, first_line
-from tunnelmap.tracking import panels
+from tunnelmap.tracking import charts, panels
 
 _ANSWER_SECONDS = 20
+# A small grid leaves these panels empty, so their section starts closed.
+_FURTHER = "Further curves of large grids"
 
 
 def workspace(entity: str, project: str) -> Any:
     from wandb_workspaces import workspaces
     from wandb_workspaces.reports import v2 as reports
 
-    charts = [
-        reports.CustomChart(
+    def chart(rate: str, number: int) -> Any:
+        return reports.CustomChart(
             # W&B logs a chart's table under the chart's key with this ending.
-            query={"summaryTable": {"tableKey": f"{key}_table"}},
-            chart_name=panels.CHART_KIND,
-            chart_fields=panels.CHART_FIELDS,
-            chart_strings=panels.chart_strings(rate),
+            query={"summaryTable": {"tableKey": f"{charts.keys(panels.CHARTS[rate])[number - 1]}_table"}},
+            chart_name=charts.KIND,
+            chart_fields=charts.FIELDS,
+            chart_strings=charts.strings(f"{charts.heading(rate)}, chart {number}"),
         )
-        for rate, key in panels.CHARTS.items()
-    ]
+
+    first = [chart(rate, 1) for rate in panels.CHARTS]
+    further = [chart(rate, number) for number in range(2, charts.MAX_CHARTS + 1) for rate in panels.CHARTS]
     sections: dict[str, list[Any]] = {
-        "Rates against alpha": [*charts, reports.MediaBrowser(media_keys=[panels.FIGURE])],
+        "Rates against alpha": [*first, reports.MediaBrowser(media_keys=[panels.FIGURE])],
+        _FURTHER: further,
         "Phase diagrams": [reports.MediaBrowser(media_keys=[key]) for key in panels.HEAT_MAPS.values()],
         "Cells": [reports.WeavePanelSummaryTable(table_name=panels.TABLE)],
         "Typical tunnels": [reports.MediaBrowser(media_keys=[panels.GALLERY], num_columns=4)],
@@ -34,7 +38,8 @@ def workspace(entity: str, project: str) -> Any:
         project=project,
         name="tunnelmap",
         sections=[
-            workspaces.Section(name=name, panels=each, is_open=True) for name, each in sections.items()
+            workspaces.Section(name=name, panels=each, is_open=name != _FURTHER)
+            for name, each in sections.items()
         ],
     )
 

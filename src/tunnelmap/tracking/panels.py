@@ -7,69 +7,56 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.phases import MAX_MEASURES
 from tunnelmap.checks import InputError
 from tunnelmap.store.study import Study
-from tunnelmap.store.tables import RATES, curve_axes, varying
+from tunnelmap.store.tables import RATES, varying
+from tunnelmap.tracking import charts
 
 TABLE = "cells"
 FIGURE = "rates"
 GALLERY = "tunnels"
 CHARTS = {rate: f"{rate}_against_alpha" for rate in RATES}
 HEAT_MAPS = {rate: f"phases-{rate}" for rate in RATES}
-# One of W&B's own charts. It has no logarithmic axis, so it is given log10 α.
-CHART_KIND = "wandb/lineseries/v0"
-CHART_FIELDS = {"step": "log10_alpha", "lineKey": "curve", "lineVal": "rate"}
 _TUNNELS = 4
 
 
-def chart_strings(rate: str) -> dict[str, str]:
-    return {"title": rate.replace("_", " ").capitalize(), "xname": "log10 α"}
-
-
 def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
-    import wandb
-
+    """The arguments of `Writer.log_panels`."""
     from tunnelmap.analysis.figures.labels import in_file_name
 
     cells = study.cells
-    logged: dict[str, Any] = {TABLE: wandb.Table(dataframe=cells)}
-    logged |= {path.stem: wandb.Image(str(path)) for path in figures}
-    charts = [(rate, key, cells) for rate, key in CHARTS.items()]
+    quantities = [(rate, key, cells) for rate, key in CHARTS.items()]
     for name, means in islice(measure_means(study.networks).items(), MAX_MEASURES):
         ends = means.drop(columns=["networks", name])
         with_ends = cells.merge(ends) if varying(cells) else cells.join(ends)
-        charts.append((name, f"{in_file_name(name)}_against_alpha", with_ends))
-    for rate, key, numbers in charts:
-        table = wandb.Table(dataframe=_curves(numbers, rate))
-        logged[key] = wandb.plot_table(CHART_KIND, table, CHART_FIELDS, chart_strings(rate))
-    return logged | ({GALLERY: gallery} if (gallery := _gallery(study)) else {})
+        quantities.append((name, f"{in_file_name(name)}_against_alpha", with_ends))
+    lines = {
+        key: {
+            "kind": charts.KIND,
+            "fields": charts.FIELDS,
+            "strings": charts.strings(chart.title),
+            "table": _table(chart.points),
+        }
+        for name, first_key, numbers in quantities
+        for key, chart in zip(charts.keys(first_key), charts.charts(numbers, name), strict=False)
+    }
+    return {
+        "tables": {TABLE: _table(cells)},
+        "charts": lines,
+        "figures": {path.stem: str(path) for path in figures},
+        "galleries": {GALLERY: gallery} if (gallery := _gallery(study)) else {},
+    }
 
 
-def _curves(cells: pd.DataFrame, rate: str) -> pd.DataFrame:
-    from tunnelmap.analysis.figures.labels import plain, short
-
-    others = [name for name in curve_axes(cells) if name != "alpha"]
-    cells = cells[cells["alpha"].between(0, np.inf, inclusive="neither")].dropna(subset=rate)
-    names = [
-        ", ".join(
-            [*(f"{short(name)} {plain(row[name])}" for name in others), *["sampled"] * (row["sampled"] > 0)]
-        )
-        or "all"
-        for row in cells.to_dict("records")
-    ]
-    columns = {"log10_alpha": np.log10(cells["alpha"]), "curve": names, "rate": cells[rate]}
-    return pd.DataFrame(columns | {end: cells[f"{rate}_{end}"] for end in ("low", "high")})
+def _table(frame: pd.DataFrame) -> dict[str, Any]:
+    return {"columns": list(frame.columns), "data": frame.to_dict("split")["data"]}
 
 
-def _gallery(study: Study) -> list[Any]:
-    import wandb
-    from PIL import Image
-
+def _gallery(study: Study) -> list[tuple[bytes, str]]:
     from tunnelmap.analysis.figures.style import png
     from tunnelmap.analysis.figures.typical import example_figure, typical
 
@@ -79,5 +66,5 @@ def _gallery(study: Study) -> list[Any]:
         for example in typical(study, "tunnel", _TUNNELS):
             content = io.BytesIO(png(example_figure(example), 130))
             caption = f"number {example.rank:,} of {example.among:,} tunnels by test loss"
-            images.append(wandb.Image(Image.open(content), caption=caption))
+            images.append((content.getvalue(), caption))
     return images
