@@ -1,6 +1,5 @@
 """What a W&B run carries at its end. The dashboard's panels refer to these keys."""
 
-import io
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
@@ -57,14 +56,14 @@ def _table(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _gallery(study: Study) -> list[tuple[bytes, str]]:
-    from tunnelmap.analysis.figures.style import png
+    from tunnelmap.analysis.figures.style import for_files, png
     from tunnelmap.analysis.figures.typical import example_figure, typical
 
     images = []
     # A study may hold an activation that cannot be imported from here.
-    with suppress(InputError):
+    with suppress(InputError), for_files():
         for example in typical(study, "tunnel", _TUNNELS):
-            content = io.BytesIO(png(example_figure(example), 130))
+            content = png(example_figure(example), 130)
             caption = f"number {example.rank:,} of {example.among:,} tunnels by test loss"
-            images.append((content.getvalue(), caption))
+            images.append((content, caption))
     return images
