@@ -24,6 +24,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.MULTILINE | re
         ("own-activation", "16 to train on simd (CPU)\n", []),
         ("own-model", "it uses aten.atan", ["gate.png", "runs/gate/figures/phases-expressivity.png"]),
         ("python", "max_slope_high", ["slopes.png"]),
+        ("expressivity", "pieces=1, holes=0, leaking=0, proved=True", []),
         ("limits", "Distance(measured=", []),
         ("one-network", "theorem_4_17_general", ["network.png", "layers.png", "history.png", "training.gif"]),
     ],
@@ -38,9 +39,10 @@ def test_a_guide_runs(page, printed, written, tmp_path, monkeypatch, capsys):
             (tmp_path / title).write_text(code)
         elif language == "sh":
             command, *arguments = shlex.split(code)
-            if page == "own-activation":
-                # On Ray, whose workers must find the reader's file too.
+            if page in ("own-activation", "expressivity"):
+                # Ray's workers must find the reader's file too, and tuning imports Ray.
                 command = [sys.executable, "-P", "-m", command, *arguments, "cluster.workers=1"]
+                command += ["executor=local", "wandb.mode=disabled"] * (page == "expressivity")
                 output += finish(start(command, cwd=tmp_path))[0]
             else:
                 output += command_here(*arguments)[0]

@@ -29,10 +29,18 @@ VALID = {
     **dict.fromkeys(["network", "subject"], NET),
     **{"networks": NETWORKS, "setting": "depth", "first": 2, "second": 5, "points": np.zeros((3, 2))},
     **{"record": NET.to_dict(), "model": torch.nn.Linear(2, 1), "history": [NET], "path": "film.gif"},
-    **{"field": Field(), "cost": torch.sum, "state": torch.ones(2), "start": 0, "end": 1},
+    **{
+        "field": Field(),
+        "cost": torch.sum,
+        "state": torch.ones(2),
+        "start": 0,
+        "end": 1,
+        "alpha": 1,
+        "depth": 1,
+    },
     **{name: getattr(MLP, name) for name in ("weights", "biases", "activated")},
 }
-RESULTS = ("Distance", "InputError", "Outcome", "Verdict")
+RESULTS = ("Distance", "InputError", "Outcome", "Shape", "Verdict")
 CALLS = {name: getattr(tm, name) for name in tm.__all__ if name not in RESULTS} | {
     f"{type(owner).__name__}.{name}": getattr(owner, name)
     for owner in (NET, ODE, MLP, STUDY)

@@ -18,8 +18,10 @@ if TYPE_CHECKING:
     from tunnelmap.proofs.level_sets import level_sets
     from tunnelmap.proofs.outcome import Outcome, Verdict
     from tunnelmap.proofs.queries import certificates, critical_points, verdict
+    from tunnelmap.proofs.shape import Shape, shape
     from tunnelmap.proofs.theorems.distances import Distance, mlp_distance, ode_distance
     from tunnelmap.proofs.theorems.mlp import MLP, unrolled
+    from tunnelmap.proofs.witness import witness
     from tunnelmap.running.api import sweep
     from tunnelmap.running.one_network import DataModule, NetworkModule, VerdictCallback
     from tunnelmap.store.study import Study, load
@@ -33,6 +35,7 @@ __all__ = [
     "NetworkModule",
     "NeuralODE",
     "Outcome",
+    "Shape",
     "Study",
     "Verdict",
     "VerdictCallback",
@@ -52,9 +55,11 @@ __all__ = [
     "plot_scaling",
     "rates",
     "scaling",
+    "shape",
     "sweep",
     "unrolled",
     "verdict",
+    "witness",
 ]
 
 
@@ -70,6 +75,8 @@ _HOMES = {
     "proofs.level_sets": ("level_sets",),
     "proofs.outcome": ("Outcome", "Verdict"),
     "proofs.queries": ("certificates", "critical_points", "verdict"),
+    "proofs.shape": ("Shape", "shape"),
+    "proofs.witness": ("witness",),
     "proofs.theorems.distances": ("Distance", "mlp_distance", "ode_distance"),
     "proofs.theorems.mlp": ("MLP", "unrolled"),
     "running.api": ("sweep",),

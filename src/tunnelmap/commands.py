@@ -65,6 +65,18 @@ def _parser() -> argparse.ArgumentParser:
     )
     sweep.add_argument("-cn", "--config-name", metavar="NAME", help="a file in that folder to start from")
     sweep.set_defaults(run=_sweep, usage=sweep.format_help)
+    tune = commands.add_parser(
+        "tune",
+        help="search some settings for each cell, and measure the best on fresh seeds",
+        epilog="example: tunnelmap tune model.alpha=0.01 'search.train.lr=loguniform(1e-3,1)' trials=40",
+    )
+    tune.add_argument(
+        "settings",
+        nargs="*",
+        metavar="KEY=VALUE",
+        help="those of sweep, search.NAME=RANGE, trials and search_seeds",
+    )
+    tune.set_defaults(run=_tune)
     merge = commands.add_parser("merge", help="join study folders, such as the parts of shard=3/8")
     merge.add_argument("folders", nargs="+", type=_path, metavar="DIR")
     merge.add_argument("--out", required=True, type=_path, metavar="DIR", help="a new or an existing study")
@@ -94,6 +106,14 @@ def _parser() -> argparse.ArgumentParser:
     judge.add_argument("--level", help="the region is where the output is below this (default: a logit of 0)")
     judge.add_argument("--dim", help="the input dimension, where an ONNX file leaves it open")
     judge.set_defaults(run=_verdict)
+    check = commands.add_parser("check", help="verify a study's verdicts again, with a separate checker")
+    check.add_argument("folder", type=_path, metavar="DIR")
+    check.add_argument(
+        "--sample", default="100", metavar="N", help="how many to take at random (default: 100)"
+    )
+    check.add_argument("--seed", default="0", help="of that choice (default: 0)")
+    check.add_argument("--all", action="store_true", help="take every verdict")
+    check.set_defaults(run=_check)
     bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
     bench.add_argument("--quick", action="store_true", help="only check that it runs; too short to measure")
     bench.add_argument(
@@ -122,6 +142,12 @@ def _sweep(arguments: argparse.Namespace) -> None:
 
     if result := sweep_of(config):
         print_result(result)
+
+
+def _tune(arguments: argparse.Namespace) -> None:
+    from tunnelmap.running.tuning import tune
+
+    tune(arguments.settings)
 
 
 def _merge(arguments: argparse.Namespace) -> None:
@@ -179,6 +205,16 @@ def _verdict(arguments: argparse.Namespace) -> None:
         # JSON has no infinity, so a bound that says nothing is null.
         barrier = result["barrier"] and [x if math.isfinite(x) else None for x in result["barrier"]]
         print(json.dumps({"line": line, **result, "barrier": barrier, "box": network.box}), flush=True)
+
+
+def _check(arguments: argparse.Namespace) -> None:
+    from tunnelmap.running.checking import check_study
+
+    sample, seed = (
+        whole("--sample", arguments.sample, 1, 2**53),
+        whole("--seed", arguments.seed, 0, 2**32 - 1),
+    )
+    check_study(arguments.folder, None if arguments.all else sample, seed)
 
 
 def _bench(arguments: argparse.Namespace) -> None:

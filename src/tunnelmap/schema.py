@@ -91,6 +91,11 @@ class Model:
         le=MAX_DEPTH,
         needs=("kind", "ode"),
     )
+    scale_input: Real = _setting(
+        1, "A fixed factor on the input layer's weights and bias, in the forward pass.", gt=0, le=MAX_FACTOR
+    )
+    scale_blocks: Real = _setting(1, "The same on each built-in block's W.", gt=0, le=MAX_FACTOR)
+    scale_output: Real = _setting(1, "The same on the output layer's weights.", gt=0, le=MAX_FACTOR)
     target: Any = _setting(None, "The import path of a whole model of your own.", alias="_target_")
     args: dict[str, Any] = _setting({}, "`model.args.NAME` is an argument of your block or model.")
 
@@ -116,6 +121,11 @@ class Optimisation:
         "constant", "Whether the learning rate is `constant`, or falls to 0 along a `cosine` or `linear`."
     )
     warmup: Real = _setting(0.0, "The share of the steps in which the learning rate first rises.", ge=0, le=1)
+    weight_bound: Real = _setting(
+        math.inf,
+        "The largest spectral norm of each built-in block's W, from the start and after every step.",
+        gt=0,
+    )
 
 
 @dataclass(frozen=True)
@@ -208,7 +218,9 @@ class Wandb:
 class Sweep:
     seeds: Whole = _setting(128, "The number of networks in each cell.", ge=1, le=MAX_NETWORKS)
     first_seed: Whole = _setting(0, "The first of those seeds.", ge=0, le=MAX_SEED - MAX_NETWORKS)
-    measures: Any = _setting([], "Import paths of functions from a network to numbers, which become columns.")
+    measures: Any = _setting(
+        [], "`shape`, or import paths of functions from a network to numbers. Each is a column."
+    )
     shard: Any = _setting(None, "`3/8` runs the third of eight parts.")
     refine: Literal["alpha"] | None = _setting(None, "`alpha` adds networks to narrow the crossovers.")
     refine_width: Real | None = _setting(

@@ -64,7 +64,7 @@ def test_a_config_dir_adds_presets_groups_and_files_to_start_from(own_folder, re
 def test_the_help_has_every_setting_and_the_users_presets(own_folder):
     out, _ = command_here("sweep", "--help", "--config-dir", own_folder)
     assert [name for name in SETTINGS if f"\n  {name}=" not in out] == []
-    assert "init, mine, phase" in out
+    assert "matched, mine, phase" in out
 
 
 def test_keywords_are_the_commands_settings():

@@ -28,7 +28,16 @@ def test_the_configured_defaults_are_those_that_keys_leave_out():
 
 def test_the_presets():
     sizes = {"smoke": 3, "alpha": 34, "depth": 45, "init": 72, "phase": 1190}
-    sizes |= {"protocol": 36, "scope": 72, "eps": 48, "epochs": 36, "box": 18, "xor": 10, "width": 40}
+    sizes |= {
+        "protocol": 36,
+        "scope": 72,
+        "eps": 48,
+        "epochs": 36,
+        "box": 18,
+        "xor": 10,
+        "matched": 7,
+        "width": 40,
+    }
     assert sizes.keys() == {path.stem for path in (ROOT / "conf" / "grid").iterdir()}
     for name, cells in sizes.items():
         preset = settings(f"+grid={name}")
@@ -162,6 +171,11 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("shard=3", "from 1/8 to 8/8"),
         ("shard=1/99999", "at most 10,000 parts"),
         ("verdict.box=0", "verdict.box must be at least"),
+        ("train.weight_bound=2", "needs model.batch_norm=false"),
+        ("train.weight_bound=2 model.block=own_models.Gate", "needs a built-in block"),
+        ("model.scale_blocks=2 model.block=own_models.Gate", "needs a built-in block"),
+        ("model.scale_output=2 model._target_=own_models.Scaled", "does not reach"),
+        ("model.scale_input=2 model.input_layer=false", "needs model.input_layer=true"),
         ("seeds=0", "seeds must be at least 1"),
         ("out=", "out must be the path of a folder"),
         ("seeds=1e12", "seeds must be at most"),

@@ -25,6 +25,10 @@ def trainer(epochs, **options):
     "settings",
     [
         {"train": {"optimizer": "adamw", "schedule": "cosine", "warmup": 0.2, "clip": 0.1}},
+        {
+            "model": {"depth": 2, "batch_norm": False, "scale_blocks": 2, "scale_input": 0.5},
+            "train": {"weight_bound": 1},
+        },
         {"data": {"name": "parabola"}, "train": {"optimizer": "sgd", "momentum": 0.9}},
         {"data": {"_target_": "own_data.rings"}, "model": {"block": "rezero", "depth": 2}},
     ],

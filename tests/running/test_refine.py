@@ -78,7 +78,7 @@ def test_a_sweep_refines_and_resumes(tmp_path):
     )
     assert tm.crossovers(fresh)["lower"][0] == pytest.approx(row.crossover)
     again, _ = command_here("sweep", *arguments.split(), f"out={tmp_path}")
-    assert ("Refining" in out, "Refining" in again) == (True, False)
+    assert ("Adding" in out, "Adding" in again) == (True, False)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "refined.csv"), table)
     Folder(tmp_path).prepare(1.0, [])
     assert not (tmp_path / "refined.csv").exists()

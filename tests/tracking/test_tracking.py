@@ -75,7 +75,7 @@ def study(tmp_path_factory):
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes most of a small sweep's time."""
-    monkeypatch.setattr("tunnelmap.running.publish._figures", lambda _: ())
+    monkeypatch.setattr("tunnelmap.running.publish._figures", lambda _: {})
     monkeypatch.setattr("tunnelmap.tracking.panels._gallery", lambda _: [])
 
 

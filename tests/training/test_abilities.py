@@ -24,6 +24,8 @@ GENERATOR = "data._target_=own_data.rings"
 # For each setting: what it needs in order to count, and then other values than its default.
 CHANGES = {
     **{f"model.{name}": ["", 0.5] for name in ("eps", "delta", "alpha", "init_scale")},
+    **{f"model.scale_{name}": ["", 0.5] for name in ("input", "blocks", "output")},
+    "train.weight_bound": ["model.batch_norm=false model.block=highway", 0.3],
     "model.depth": ["", 3],
     "model.width": ["", 3],
     "model.batch_norm": ["", "false"],

@@ -1,4 +1,4 @@
-"""What it costs to sweep from Python, and to turn an option of the optimiser on."""
+"""What it costs to sweep from Python, and to turn an option of training on."""
 
 import tempfile
 import time
@@ -10,6 +10,7 @@ import numpy as np
 
 from tunnelmap.bench.processes import output_of
 from tunnelmap.bench.timings import median_seconds
+from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.engines import simd
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member, TrainSettings
@@ -43,8 +44,13 @@ def python_sweeps(repeats: int) -> tuple[float, float]:
 
 def option_costs(epochs: int, repeats: int) -> dict[str, float]:
     """The time of the `simd` engine with each option, over that without. They take turns."""
-    usual = TrainSettings(epochs=epochs)
+    usual, free = TrainSettings(epochs=epochs), ModelSettings(batch_norm=False)
     cells = [Cell(train=replace(usual, **each)) for each in ({}, *OPTIONS.values())]
+    # These two are for networks without batch norm.
+    scaled = replace(free, scale_input=0.5, scale_blocks=2.0, scale_output=2.0)
+    cells += [Cell(free, usual), Cell(free, replace(usual, weight_bound=3.0)), Cell(scaled, usual)]
     ensembles = [Ensemble([Member(cell, seed) for seed in range(16)]) for cell in cells]
-    plain, *others = median_seconds([partial(simd.train, each, range(epochs)) for each in ensembles], repeats)
-    return {name: seconds / plain for name, seconds in zip(OPTIONS, others, strict=True)}
+    runs = [partial(simd.train, each, range(epochs)) for each in ensembles]
+    plain, *others, without_norm, bounded, matched = median_seconds(runs, repeats)
+    ratios = {name: seconds / plain for name, seconds in zip(OPTIONS, others, strict=True)}
+    return ratios | {"weight bound": bounded / without_norm, "matched factors": matched / without_norm}

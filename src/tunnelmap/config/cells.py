@@ -19,6 +19,7 @@ from tunnelmap.training.settings import Cell, TrainSettings
 _OF_THE_USUAL_BLOCKS = (
     *("eps", "delta", "alpha", "width", "inner_width"),
     *("depth", "batch_norm", "block", "activation", "input_layer"),
+    *("scale_input", "scale_blocks", "scale_output"),
 )
 _AS_TYPED = {"data.name": "data", "model.kind": "model"}
 

@@ -85,6 +85,14 @@ class _Activation(nn.Module):
         return self.function(z)
 
 
+def _scaled_argument(factor: float, _: nn.Module, arguments: tuple[Tensor]) -> Tensor:
+    return factor * arguments[0]
+
+
+def _scaled_result(factor: float, _: nn.Module, __: object, result: Tensor) -> Tensor:
+    return factor * result
+
+
 class Stack(nn.Module):
     """The input layer, the blocks and the output layer. A neural ODE follows each block for unit time."""
 
@@ -94,6 +102,12 @@ class Stack(nn.Module):
         self.output = nn.Linear(model.width, 1)
         self.activation, self.blocks = _Activation(model.activation), nn.ModuleList(blocks)
         self.padding, self.solver_steps = model.width - dim, model.solver_steps
+        # Scaling what a linear map takes scales its matrix, and scaling what it gives scales its bias too.
+        if self.input and model.scale_input != 1:
+            self.input.register_forward_hook(functools.partial(_scaled_result, model.scale_input))
+        scaled = [(block.linear, model.scale_blocks) for block in blocks if model.scale_blocks != 1]
+        for layer, factor in [*scaled, *[(self.output, model.scale_output)] * (model.scale_output != 1)]:
+            layer.register_forward_pre_hook(functools.partial(_scaled_argument, factor))  # type: ignore[union-attr]
 
     def forward(self, points: Tensor) -> Tensor:
         h = self.activation(self.input(points)) if self.input else functional.pad(points, (0, self.padding))

@@ -77,8 +77,10 @@ class GivenWeights:
             warnings.warn(_RENORMALISED, InputWarning, stacklevel=1)
         w_in = network["w_in"]
         return network | {
-            "w_in": w_in * frame.spread,
-            "b_in": network["b_in"] + (w_in * frame.mean).sum(axis=1),
+            "w_in": w_in * frame.spread / model.scale_input,
+            "b_in": (network["b_in"] + (w_in * frame.mean).sum(axis=1)) / model.scale_input,
+            "w": network["w"] / model.scale_blocks,
+            "w_out": network["w_out"] / model.scale_output,
         }
 
 

@@ -64,6 +64,9 @@ class ModelSettings:
     solver_steps: int = 0
     args: str = ""
     graph: str = ""
+    scale_input: float = 1.0
+    scale_blocks: float = 1.0
+    scale_output: float = 1.0
     path: str = field(default="", compare=False)
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
 
@@ -112,6 +115,10 @@ class ModelSettings:
                 raise InputError(f"model.depth × model.{name} must be at most {most}, got {depth} × {size}")
         if not given.input_layer and width < dim:
             raise InputError(f"model.input_layer=false needs model.width of at least {dim}, got {width}")
+        if given.scale_input != 1 and not given.input_layer:
+            raise InputError("model.scale_input needs model.input_layer=true")
+        if given.scale_blocks != 1 and path:
+            raise InputError(f"model.scale_blocks needs a built-in block, whose W is known, got {path}")
         if steps and given.batch_norm:
             raise InputError("a neural ODE has no batch norm; use model.batch_norm=false")
         return cls(
@@ -127,6 +134,9 @@ class ModelSettings:
             input_layer=given.input_layer,
             kind=given.kind,
             solver_steps=steps,
+            scale_input=float(given.scale_input),
+            scale_blocks=float(given.scale_blocks),
+            scale_output=float(given.scale_output),
         )
 
     @property

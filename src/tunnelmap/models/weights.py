@@ -60,11 +60,11 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Netwo
     if model.is_general:
         return _general(flat, model, frame)
     parts = model.layout(dim).split(flat.astype(np.float64))
-    w, b = parts.w, parts.b
+    w, b = model.scale_blocks * parts.w, parts.b
     w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
     with np.errstate(all="ignore"):
-        w_in = w_in / frame.spread
-        b_in = b_in - (w_in * frame.mean).sum(axis=1)
+        w_in = model.scale_input * w_in / frame.spread
+        b_in = model.scale_input * b_in - (w_in * frame.mean).sum(axis=1)
         if model.batch_norm:
             # An overflowed variance would fold to weights of zero, and hide that training diverged.
             scale = np.where(
@@ -79,7 +79,7 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Netwo
         b_in=b_in,
         w=w,
         b=b,
-        w_out=parts.w_out[0, 0],
+        w_out=model.scale_output * parts.w_out[0, 0],
         b_out=float(parts.b_out[0, 0]),
         block=model.block,
         activation=_activation(model),

@@ -110,6 +110,11 @@ def search(tree: Quadtree, level: float, record: list[Generation] | None = None)
             return outcome
 
 
+def halved(first: int, centres: Floats, neighbours: Ids, chosen: Ids, radius: float) -> tuple[Floats, Ids]:
+    """The centres and neighbours of the chosen boxes' children, in a generation that starts at `first`."""
+    return _split(first, centres, neighbours, chosen, radius, centres[0].copy(), -1)[:2]
+
+
 @inline
 def _root(forest: _Forest, node: int) -> int:
     while forest.parents[node] != node:

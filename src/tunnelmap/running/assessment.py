@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tunnelmap import machine
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
-from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.models.weights import fold
 from tunnelmap.proofs.certify import certify
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.judge import judge
@@ -21,7 +21,8 @@ from tunnelmap.proofs.theorems.conditions import Certificates
 from tunnelmap.running.plan import Cost, Rejudging
 from tunnelmap.store import shards
 from tunnelmap.store.shards import STAGES, Row
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.settings import Cell, Member
 
 # Networks are folded and certified this many at a time, which bounds the memory that they take.
 _GROUP = 256
@@ -105,7 +106,7 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
 def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
     if cell.model.is_general or cell.train.origin:
         return np.asarray(row["initial_weights"], np.float32)
-    return initial_weights(cell.model, cell.data.dim, row["seed"])
+    return starting_weights_of(Member(cell, row["seed"]))
 
 
 def _condition_columns(stages: list[Certificates]) -> Iterator[tuple[str, object]]:

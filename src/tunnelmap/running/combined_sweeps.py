@@ -26,8 +26,8 @@ def combined_sweeps(commands: dict[str, str], out: Path) -> tuple[Study, dict[st
     # The slowest go first, or one worker would be left with them at the end.
     asked = united(sorted(wanted, key=lambda pair: -first.seconds_for(pair[0])))
     (folder := Folder(out)).check_usable()
-    with ExitStack() as stack:
-        Run(replace(first, cells=tuple(asked)), folder, stack).store(asked, dict(commands))
+    with ExitStack() as stack, Run(replace(first, cells=tuple(asked)), folder, stack).adding(commands) as add:
+        add(asked)
     study = load(out)
     return study, {
         name: study.networks[study.networks["seed"].isin(each.seeds)].merge(

@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 
-from tunnelmap.checks import InputError, InputWarning, first_line, shown
+from tunnelmap.checks import InputError, InputWarning, first_line, shown, suggestion
 from tunnelmap.graph.imported import GIVEN, as_import_path, function_at, pickled
 from tunnelmap.models.network import Network
+from tunnelmap.proofs.shape import Shape
 from tunnelmap.running.executors.execution import Task
 from tunnelmap.store import measures, shards
 from tunnelmap.store.folder import Folder
@@ -23,6 +24,7 @@ from tunnelmap.store.measures import Measure
 from tunnelmap.store.study import Study, networks_of
 
 MAX_NUMBERS = 100
+_BUILT_IN = {"shape": "tunnelmap.proofs.shape.shape"}
 _SPOT_CHECKS = 4
 # A guess, which decides only whether workers are worth starting.
 _SECONDS_EACH = 2e-3
@@ -31,8 +33,11 @@ _SECONDS_EACH = 2e-3
 def checked_measures(given: object) -> tuple[Measure, ...]:
     found: dict[str, Measure] = {}
     for each in given if isinstance(given, list) else [] if given is None else [given]:
-        if not (path := as_import_path(each)):
-            raise InputError(f"measures must be import paths such as mine.lipschitz, got {shown(each)}")
+        if not (path := as_import_path(_BUILT_IN.get(str(each), each))):
+            raise InputError(
+                f"measures must be import paths such as mine.lipschitz, or {' or '.join(_BUILT_IN)}; "
+                f"got {shown(each)}{suggestion(str(each), _BUILT_IN)}"
+            )
         function = function_at(path)
         try:
             with suppress(ValueError):
@@ -146,6 +151,12 @@ def _measured(path: str, networks: list[Network]) -> list[dict[str, float] | str
 
 
 def _numbers(result: object) -> dict[str, float]:
+    if isinstance(result, Shape):
+        # An estimate must not enter a mean of proved numbers.
+        counts = {
+            name: x if result.proved else np.nan for name, x in vars(result).items() if name != "proved"
+        }
+        result = counts | {"shape_proved": result.proved}
     named = result if isinstance(result, Mapping) else {"": result}
     if len(named) > MAX_NUMBERS:
         raise ValueError(f"it must return at most {MAX_NUMBERS} numbers, got {len(named):,}")

@@ -19,14 +19,16 @@ from tunnelmap.config.grid import is_of_a_cell, shared
 from tunnelmap.graph.imported import forget, keep
 from tunnelmap.models.building import build
 from tunnelmap.models.network import Network
-from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.models.weights import fold
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
 from tunnelmap.proofs.queries import verdict
 from tunnelmap.store.origins import starting_weights, with_origins
+from tunnelmap.training.bounding import bounded
+from tunnelmap.training.ensemble import starting_weights_of
 from tunnelmap.training.losses import for_the_loss, loss_of
 from tunnelmap.training.optimisers import rate_factors
 from tunnelmap.training.order import batch_orders, order_key
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import Cell, Member
 
 _OPTIMISERS: dict[str, Any] = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
 
@@ -132,9 +134,11 @@ class NetworkModule(pl.LightningModule):
         self._typed, self._box = config.typed, schema.validated(schema.Verdict, shared(config.values)).box
         self._built = build(cell.model, cell.data.dim, self._seed)
         starts = list(starting_weights([(cell, np.array([self._seed]))]).values())
-        start = starts[0] if starts else initial_weights(cell.model, cell.data.dim, self._seed)
-        self._built.load(torch.tensor([*start.tolist(), cell.model.eps, cell.model.delta]))
+        self._load(starting_weights_of(Member(cell, self._seed, *starts)))
         self.model = self._built.module
+
+    def _load(self, weights: Any) -> None:
+        self._built.load(torch.tensor([*weights.tolist(), self._cell.model.eps, self._cell.model.delta]))
 
     def network(self) -> Network:
         """Take a snapshot to judge or to plot. `tm.verdict(module)` and its like do this themselves.
@@ -183,6 +187,11 @@ class NetworkModule(pl.LightningModule):
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self._cell.train.clip < np.inf:
             torch.nn.utils.clip_grad_norm_(self.parameters(), self._cell.train.clip)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        if self._cell.train.weight_bound < np.inf:
+            self._load(bounded(self._cell, self._built.vector().astype(np.float32)))
 
     def configure_optimizers(self) -> Any:
         train = self._cell.train

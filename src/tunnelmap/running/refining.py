@@ -38,7 +38,6 @@ def refined(
 
     def measure(asked: Sequence[tuple[Cell, float, range]]) -> list[Flags]:
         cells = [own.get((curve, alpha)) or at(curve, alpha) for curve, alpha, _ in asked]
-        folder.prepare(settings.box, cells)
         train(united((cell, seeds) for cell, (*_, seeds) in zip(cells, asked, strict=True)))
         records = folder.records(settings.box, ["outcome"])
         closed = seeds_by_cell(records[records["outcome"] == "closed"])

@@ -1,7 +1,7 @@
 """A sweep from its command line to its files."""
 
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -121,30 +121,35 @@ class Run:
             raise failure
         return Result(settings, study, refinement)
 
-    def store(self, asked: dict[Cell, Seeds], config: dict[str, Any]) -> None:
-        """Train and judge those of these networks that are missing, and write nothing but their record."""
-        work, tally, tracker, record = self._begin(config, asked)
+    @contextmanager
+    def adding(self, config: dict[str, Any]) -> Iterator[Callable[[dict[Cell, Seeds]], None]]:
+        """Yields a function that trains and judges those of some networks that are missing.
+
+        The workers last from one call to the next. Nothing is written but the networks and their record.
+        """
+        settings, folder = self._settings, self._folder
+        self._stack.enter_context(folder.locked())
+        folder.prepare(settings.box, ())
+        # A record's request has the same seeds for every cell, so it cannot say what is asked here.
+        record = CommandRecord(folder, config, replace(settings, cells=()), self._nodes)
         with self._workers:
-            self._execute(work, tally, tracker)
+            yield partial(self._add, Tracker("disabled", folder.path, config))
         record.add_costs(self._costs, self._done)
 
-    def _begin(
-        self, config: dict[str, Any], asked: dict[Cell, Seeds] | None = None
-    ) -> tuple[Plan, Tally, Tracker, CommandRecord]:
+    def _begin(self, config: dict[str, Any]) -> tuple[Plan, Tally, Tracker, CommandRecord]:
         """The study is written to only once its plan and W&B have been accepted."""
         settings, folder = self._settings, self._folder
         self._stack.enter_context(folder.locked())
-        work, tally = _survey(settings, folder, set_aside(folder), asked)
+        work, tally = _survey(settings, folder, set_aside(folder))
         tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
         folder.prepare(settings.box, settings.cells)
-        # A record's request has the same seeds for every cell, so it cannot say what is `asked`.
-        requested = replace(settings, cells=()) if asked else settings
-        return work, tally, tracker, CommandRecord(folder, config, requested, self._nodes)
+        return work, tally, tracker, CommandRecord(folder, config, settings, self._nodes)
 
     def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
         work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)
+        self._folder.prepare(self._settings.box, asked)
         if work.jobs:
-            terminal.print_refining(work)
+            terminal.print_adding(work)
         self._execute(work, tally, tracker)
 
     def _execute(self, work: Plan, tally: Tally, tracker: Tracker) -> None:

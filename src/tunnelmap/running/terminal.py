@@ -101,9 +101,9 @@ def _ticks(seconds: float) -> int:
     return 1 + int(1e6 * seconds)
 
 
-def print_refining(plan: Plan) -> None:
+def print_adding(plan: Plan) -> None:
     print(
-        f"Refining: {plan.missing.total():,} more networks in {_counted(len(plan.missing), 'cell')}",
+        f"Adding {plan.missing.total():,} networks in {_counted(len(plan.missing), 'cell')}",
         flush=True,
     )
 
@@ -119,6 +119,16 @@ def print_refined(table: pd.DataFrame) -> None:
     ]
     shown = shown.join(table[["decades", "fresh_seeds", "confirmed"]].round(3))
     print(f"\n{shown.head(_MAX_ROWS).to_string(index=False)}\nAll {len(table):,} are in refined.csv.")
+
+
+def print_tuned(table: pd.DataFrame, searched: list[str]) -> None:
+    names = dict.fromkeys([*varying(table), *(name for name in searched if name in table)])
+    rate = ["expressivity", "expressivity_low", "expressivity_high"]
+    shown = table[list(names)].join(table[["search_rate", *rate]].round(2))
+    print(f"\n{shown.head(_MAX_ROWS).to_string(index=False)}")
+    print(
+        "The search's own rate is too high by selection. Quote the other, from fresh seeds, as in tuned.csv."
+    )
 
 
 def print_damage(path: Path) -> None:

@@ -7,16 +7,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.models.weights import initial_weights
+from tunnelmap.training.bounding import bounded, limit_of
 from tunnelmap.training.optimisers import Rates
 from tunnelmap.training.order import order_key
 from tunnelmap.training.settings import Member
 
 # The arrays that an engine reads and writes. A kernel has them at the start of its memory, in this order.
-STATE = ("weights", "channels", "rates", "first_moments", "second_moments", "best_weights", "best_score")
+STATE = (
+    "weights",
+    "channels",
+    "rates",
+    "limit",
+    "first_moments",
+    "second_moments",
+    "best_weights",
+    "best_score",
+)
 
 
 class Ensemble:
     """The arrays of the `STATE` are float32, with a column for each network. `channels` are ε and δ.
+
+    `limit` is the greatest spectral norm that a stored W may have.
 
     `rows` (seeds, points, columns) has each seed's training and then test points, and `sources` says
     which are a network's. A member starts from its own weights if it has any, and else from its seed's.
@@ -34,12 +46,8 @@ class Ensemble:
         # The torch engine's, for a model that needs one for each network.
         self.own_modules: list[Any] = []
         self.order_keys = np.array([order_key(seed) for seed in seeds.tolist()], np.int64)[self.sources]
-        self.weights = _columns(
-            [
-                initial_weights(x.model, x.data.dim, seed) if start is None else start
-                for x, seed, start in members
-            ]
-        )
+        self.weights = _columns(list(map(starting_weights_of, members)))
+        self.limit = _columns([[limit_of(member.cell)] for member in members])
         self.channels = _columns([[x.model.eps, x.model.delta] for x, _, _ in members])
         self.rates = _columns([[getattr(x.train, name) for name in Rates._fields] for x, _, _ in members])
         self.first_moments = np.zeros((self.shape.trainable, len(members)), np.float32)
@@ -49,6 +57,11 @@ class Ensemble:
 
     def __len__(self) -> int:
         return len(self.members)
+
+
+def starting_weights_of(member: Member) -> NDArray[np.float32]:
+    cell, seed, start = member
+    return bounded(cell, initial_weights(cell.model, cell.data.dim, seed) if start is None else start)
 
 
 @np.errstate(over="ignore")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tunnelmap.training.bounding import matrices_of
 from tunnelmap.training.settings import Cell, TrainSettings
 
 ADAM_BETAS = (0.9, 0.999)
@@ -38,16 +39,22 @@ class Step(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """Which parts of the update are in use. A kernel holds no code for the others."""
+    """Which parts of the update are in use. A kernel holds no code for the others.
+
+    `bounded` is the shape of the matrices whose norm is bounded, and empty if none is.
+    """
 
     optimizer: str
     decays: bool
     has_momentum: bool
     clips: bool
+    bounded: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, train: TrainSettings) -> Self:
-        return cls(train.optimizer, train.weight_decay > 0, train.momentum > 0, train.clip < math.inf)
+    def of(cls, cell: Cell) -> Self:
+        train, bounded = cell.train, matrices_of(cell)
+        uses = train.weight_decay > 0, train.momentum > 0, train.clip < math.inf
+        return cls(train.optimizer, *uses, bounded.shape[1:] if len(bounded) else ())
 
 
 class Update:

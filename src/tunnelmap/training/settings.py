@@ -52,6 +52,7 @@ class TrainSettings(schema.Optimisation):
             weight_decay=0.5 if self.weight_decay else 0.0,
             momentum=0.5 if self.momentum else 0.0,
             clip=0.5 if self.clip < math.inf else math.inf,
+            weight_bound=0.5 if self.weight_bound < math.inf else math.inf,
             origin="",
             start_from="",
         )
@@ -82,6 +83,12 @@ class Cell:
             raise InputError(
                 f"{names} × train.batch_size must be at most {MAX_ACTIVATIONS}, "
                 f"got {sizes} × {cell.batch_size}"
+            )
+        if train.weight_bound < math.inf and (model.path or model.batch_norm):
+            raise InputError(
+                f"train.weight_bound needs a built-in block, whose W is known, got {model.path}"
+                if model.path
+                else "train.weight_bound needs model.batch_norm=false, since batch norm would undo it"
             )
         if goal_named(data.goal).needs_second_derivatives:
             check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")

@@ -60,7 +60,8 @@ def fixed_settings(frame: pd.DataFrame) -> str:
     usual: dict[str, object] = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
     usual |= {"kind": "resnet", "batch_norm": True, "init_scale": 1}
     usual |= {"weight_decay": 0, "momentum": 0, "clip": np.inf, "schedule": "constant", "warmup": 0}
-    usual |= {"start_from": "none", "gap": 0.1, "noise": 0}
+    usual |= {"start_from": "none", "gap": 0.1, "noise": 0, "weight_bound": np.inf}
+    usual |= dict.fromkeys(("scale_input", "scale_blocks", "scale_output"), 1)
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name

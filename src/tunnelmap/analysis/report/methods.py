@@ -23,6 +23,10 @@ _OPTIONS = {
     "clip": "Each network's gradient was clipped to the norm {}.",
     "schedule": "The schedule of the learning rate was {}.",
     "warmup": "The share of the steps in which the rate rose linearly was {}.",
+    "weight_bound": "After every step, each block's W was scaled down to a spectral norm of at most {}.",
+    "scale_input": "The forward pass multiplied the input layer's weights and bias by {}.",
+    "scale_blocks": "The forward pass multiplied each block's W by {}.",
+    "scale_output": "The forward pass multiplied the output weights by {}.",
     "start_from": "Each network started from the trained one with its seed in the study {}.",
 }
 _MOST_LISTED = 7

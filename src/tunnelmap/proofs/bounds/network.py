@@ -57,6 +57,10 @@ class NetworkBounds:
             *(x[:, dim:].reshape(-1, dim, dim) for x in sides)
         )
 
+    def gradients(self, centres: Floats, radii: Floats | float) -> Bounds:
+        """The first of the `derivatives` alone."""
+        return Bounds(*(side[1:].T for side in self._gradients(centres, radii)))
+
     def is_regular(self, centres: Floats, radii: Floats | float) -> NDArray[np.bool_]:
         """Boxes on which the gradient is proved not to vanish.
 
@@ -71,6 +75,10 @@ class NetworkBounds:
     @cached_property
     def _at_waists(self) -> Runner:
         return Runner(program_of(_at_waists(self._graph)[0]), self._weights)
+
+    @cached_property
+    def _gradients(self) -> Runner:
+        return Runner(program_of(_with_derivatives(self._graph, False), with_forms=1), self._weights)
 
     @cached_property
     def _derivatives(self) -> Runner:
@@ -95,11 +103,13 @@ def _at_waists(graph: Graph) -> tuple[Graph, list[int]]:
 
 
 @functools.lru_cache(maxsize=16)
-def _with_derivatives(graph: Graph) -> Graph:
+def _with_derivatives(graph: Graph, has_hessian: bool = True) -> Graph:
     """The graph's one output, its gradient, and its Hessian row by row."""
     inputs, shared_slopes = leaves("input", graph.dim), functools.cache(slopes)
     (logit,) = graph.scalars(inputs)
     first = [tangents(ordered([logit]), {each: ONE}, shared_slopes)[logit] for each in inputs]
+    if not has_hessian:
+        return Graph.of(graph.dim, [logit, *first])
     second = [tangents(ordered(first[axis:]), {each: ONE}, shared_slopes) for axis, each in enumerate(inputs)]
     axes = range(graph.dim)
     return Graph.of(

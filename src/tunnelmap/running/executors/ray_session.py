@@ -38,12 +38,17 @@ _SUITABLE_FOLDER = re.compile(r"/[\w/.-]{0,17}", re.ASCII)
 _LEAST_FREE_BYTES = 32 * 2**20
 
 
-@contextmanager
-def ray_session() -> Iterator[Path]:
-    """Enter this before Ray is imported. Yields a scratch folder, and shuts Ray down on the way out."""
+def keep_off_the_network() -> None:
+    """Call this before Ray is imported."""
     if "ray" in sys.modules and os.environ.get(NO_ADDRESS_LOOKUP) != "0":
         raise InputError("Ray was imported before it could be kept off the network; use executor=local")
     os.environ.update(_ENVIRONMENT)
+
+
+@contextmanager
+def ray_session() -> Iterator[Path]:
+    """Enter this before Ray is imported. Yields a scratch folder, and shuts Ray down on the way out."""
+    keep_off_the_network()
     scratch = _scratch_folder()
     with cleanup_process(scratch), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="ray")

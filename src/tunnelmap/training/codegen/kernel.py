@@ -8,6 +8,7 @@ import numpy as np
 
 from tunnelmap.jit.code import ENTRY, FLOAT32, INT32, INT64, WARP, Code, Memory, vector
 from tunnelmap.jit.lanes import Lanes, at_most, sqrt, where
+from tunnelmap.training.bounding import write_bounding
 from tunnelmap.training.codegen.bodies import BodyWriter
 from tunnelmap.training.codegen.gather import gather
 from tunnelmap.training.codegen.pack import Header
@@ -82,7 +83,11 @@ class _KernelWriter:
                     seeds[lane] = mixed(code.memory(lanes, INT64)[2 * lane + 1], -step)
                 code.call("batch", run)
                 row = step - 1 - at["first_epoch"] * at["steps_per_epoch"]
-                self._optimise(code.memory(table, FLOAT32) + at["end"] + row * len(Step._fields))
+                self._optimise(code.memory(table, FLOAT32) + at["steps"] + row * len(Step._fields))
+                if self._rule.bounded:
+                    with code.loop(at["end"], at["steps"]) as place:
+                        matrix = self._slots + code.memory(table, INT32)[place]
+                        write_bounding(code, matrix, self._rule.bounded, self._slots[at["limit"]])
             with code.when(at["scoring"] < at["end"]):
                 self._keep_best()
 

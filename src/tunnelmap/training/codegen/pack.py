@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.training.bounding import matrices_of
 from tunnelmap.training.codegen import gather
 from tunnelmap.training.codegen.passes import Pass
 from tunnelmap.training.codegen.plan import plan_of
@@ -18,10 +19,12 @@ class Header(NamedTuple):
 
     From `rates` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each
     as the number of its body, whether it runs backward, the length of its row, and the row. Then come the
-    floats of each `Step`, from the start of `first_epoch` on.
+    first slots of the bounded matrices, and at `steps` the floats of each `Step`,
+    from the start of `first_epoch` on.
     """
 
     rates: int
+    limit: int
     first_moments: int
     second_moments: int
     best_weights: int
@@ -42,6 +45,7 @@ class Header(NamedTuple):
     step: int
     scoring: int
     end: int
+    steps: int
 
 
 class Data(NamedTuple):
@@ -61,7 +65,7 @@ class Pack:
     def __init__(self, ensemble: Ensemble, epochs: range) -> None:
         cell, self._ensemble = ensemble.shape, ensemble
         self.plan = plan = plan_of(cell)
-        self.rule = Rule.of(cell.train)
+        self.rule = Rule.of(cell)
         parts = [getattr(ensemble, name) for name in STATE]
         results = np.pad(ensemble.weights, [(0, 1), (0, 0)])
         results[: cell.trainable] = 0
@@ -74,7 +78,7 @@ class Pack:
         # An odd length keeps a point's streams in different sets of the cache.
         self._stream_length = cell.batch_size + 5 | 1
         step, scoring = self._words(plan.step), self._words(plan.scoring)
-        first = len(Header._fields)
+        first, matrices = len(Header._fields), [int(each[0, 0]) for each in matrices_of(cell)]
         self.header = Header(
             **{name: starts[name] for name in Header._fields if name in starts},
             results=starts["result"],
@@ -92,8 +96,9 @@ class Pack:
             step=first,
             scoring=first + len(step),
             end=first + len(step) + len(scoring),
+            steps=first + len(step) + len(scoring) + len(matrices),
         )
-        words = np.array([*self.header, *step, *scoring], np.int32)
+        words = np.array([*self.header, *step, *scoring, *matrices], np.int32)
         self.table = np.append(words, steps_in(cell, epochs).view(np.int32))
 
     def _words(self, passes: list[Pass]) -> list[int]:

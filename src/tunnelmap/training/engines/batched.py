@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from tunnelmap.graph.tracing.state import weights_of
 from tunnelmap.models.building import Built, build, seeded
+from tunnelmap.training.bounding import TINY, matrices_of
 from tunnelmap.training.ensemble import STATE, Ensemble
 from tunnelmap.training.losses import for_the_loss, loss_of
 from tunnelmap.training.optimisers import Rates, Rule, Step, Update, steps_in
@@ -38,6 +39,7 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
         torch.from_numpy(part[ensemble.sources]).to(device)
         for part in np.split(ensemble.rows, [cell.data.train_size], axis=1)
     )
+    rule, matrices = Rule.of(cell), torch.tensor(matrices_of(cell), device=device)
     for epoch in epochs:
         orders = batch_orders(ensemble.order_keys, epoch, cell.data.train_size)[:, : cell.points_per_epoch]
         shuffled = rows.take_along_dim(torch.from_numpy(orders.astype("int64")).to(device)[..., None], dim=1)
@@ -45,7 +47,9 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
         for number, (batch, step) in enumerate(
             zip(shuffled.split(cell.batch_size, dim=1), steps, strict=True), epoch * len(steps) + 1
         ):
-            _step(state, Rule.of(cell.train), models.gradient(batch, number), Step(*step))
+            _step(state, rule, models.gradient(batch, number), Step(*step))
+            if rule.bounded:
+                _bound(state, matrices)
         if cell.train.protocol == "rollback":
             _keep_best(state, cell, models.outputs(test_rows[..., :-1]), test_rows[..., -1])
     return state
@@ -141,6 +145,11 @@ def _step(state: SimpleNamespace, rule: Rule, gradient: Tensor, step: Step) -> N
     trained[:], state.first_moments, state.second_moments = update(
         trained, gradient, state.first_moments, state.second_moments
     )
+
+
+def _bound(state: SimpleNamespace, places: Tensor) -> None:
+    norms = torch.linalg.matrix_norm(state.weights[places].nan_to_num(), 2, dim=(1, 2), keepdim=True)
+    state.weights[places] *= (state.limit / norms.clamp_min(TINY)).clamp_max(1)
 
 
 def _keep_best(state: SimpleNamespace, cell: Cell, logits: Tensor, targets: Tensor) -> None:

@@ -29,12 +29,14 @@ def _any_value(group: str, names: str) -> Abilities:
 # These take effect in an ensemble's starting weights, its points or its model's module, for every engine.
 _PREPARED = {
     **_any_value("model", "init_scale init_scope init_weights eps delta depth width batch_norm block"),
-    **_any_value("model", "activation inner_width input_layer args graph"),
+    **_any_value(
+        "model", "activation inner_width input_layer args graph scale_input scale_blocks scale_output"
+    ),
     **_any_value("data", "name train_size dim content anchors gap noise args"),
     **_any_value("train", "origin"),
 }
 _OPTIMISATION = {
-    **_any_value("train", "epochs batch_size lr weight_decay momentum clip warmup"),
+    **_any_value("train", "epochs batch_size lr weight_decay momentum clip warmup weight_bound"),
     "train.optimizer": ("adamw", "sgd"),
     "train.schedule": ("cosine", "linear"),
     "train.protocol": ("rollback",),

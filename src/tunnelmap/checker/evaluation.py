@@ -1,0 +1,76 @@
+"""A network's logit on the checker's numbers, read from its weights or from its graph as plain data."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from flint import arb
+
+from tunnelmap.checker.balls import CannotCheckError, applied
+
+Logit = Callable[[Sequence[Any]], Any]
+
+_GATES = {"gelu": "normal_cdf", "silu": "sigmoid"}
+
+
+def logit_function(network: Any) -> Logit:
+    if network.is_flow or (network.is_general and network.graph is None):
+        raise CannotCheckError("the model has no graph")
+    if network.is_general:
+        return partial(
+            _of_graph, network.graph, network.graph.outputs[network.reads], _exact(network.weights)
+        )
+    parts = {
+        name: _exact(value)
+        for name, value in vars(network).items()
+        if name[0] in "wb" and name not in ("block", "box") and value is not None
+    }
+    return partial(_of_blocks, network, parts)
+
+
+def _exact(numbers: Any) -> Any:
+    return [_exact(each) for each in numbers] if getattr(numbers, "ndim", 0) else arb(float(numbers))
+
+
+def _of_blocks(network: Any, parts: dict[str, Any], point: Sequence[Any]) -> Any:
+    def affine(matrix: Any, state: Sequence[Any], bias: Any) -> list[Any]:
+        return [_dot(row, state) + shift for row, shift in zip(matrix, bias, strict=True)]
+
+    state = affine(parts["w_in"], point, parts["b_in"])
+    state = [_activated(network.activation, z) for z in state] if network.input_layer else state
+    for block, (matrix, bias) in enumerate(zip(parts["w"], parts["b"], strict=True)):
+        residual = [_activated(network.activation, z) for z in affine(matrix, state, bias)]
+        if "w_tilde" in parts:
+            residual = affine(parts["w_tilde"][block], residual, parts["b_tilde"][block])
+        state = [h * arb(network.eps) + f * arb(network.delta) for h, f in zip(state, residual, strict=True)]
+    return _dot(parts["w_out"], state) + parts["b_out"]
+
+
+def _activated(name: str, z: Any) -> Any:
+    if graph := getattr(name, "graph", None):
+        return _of_graph(graph, graph.outputs[0], [], [z])
+    return z * applied(_GATES[name], z) if name in _GATES else applied(name, z)
+
+
+def _dot(left: Sequence[Any], right: Sequence[Any]) -> Any:
+    first, *rest = (b * a for a, b in zip(left, right, strict=True))
+    return sum(rest, first)
+
+
+def _of_graph(graph: Any, output: int, weights: Sequence[Any], point: Sequence[Any]) -> Any:
+    values: list[Any] = []
+    for op, places, value in graph.nodes[: output + 1]:
+        args = [values[place] for place in places]
+        if op in ("constant", "input", "weight"):
+            values.append(
+                arb(value) if op == "constant" else (point if op == "input" else weights)[int(value)]
+            )
+        elif op == "dot":
+            values.append(_dot(args[0::2], args[1::2]))
+        elif op == "maximum":
+            values.append(args[1] + applied("relu", args[0] + args[1] * -1))
+        elif op == "select":
+            values.append(args[2] + args[0] * (args[1] + args[2] * -1))
+        else:
+            values.append(applied(op, *args))
+    return values[output]
