@@ -75,6 +75,7 @@ def imported_by(code):
     )
 
 
+@pytest.mark.slow
 def test_reading_results_needs_none_of_the_training_stack():
     modules = imported_by(
         f"""

@@ -20,6 +20,7 @@ from tunnelmap.store.tables import cell_table
 NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "refined"])
 def test_a_published_study_holds_every_network_of_its_sweep(name):
     settings, networks = checked(composed(sweeps.SWEEPS[name].split())), findings.networks(name)

@@ -20,11 +20,13 @@ def columns(arguments, *names):
     return settings_frame(cells(*arguments.split()))[list(names)].to_numpy().tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("arguments", RELEASED)
 def test_a_command_has_the_keys_that_commit_3a6a1a6_gave_it(arguments):
     assert list(map(cell_key, cells(*arguments.split()))) == RELEASED[arguments]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [

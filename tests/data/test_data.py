@@ -94,6 +94,7 @@ def test_xor_and_the_parabola():
     assert np.quantile([*x, *train[:, :2].ravel()], [0, 0.25, 1]) == pytest.approx([-1, -0.5, 1], abs=0.03)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "content",
     [
@@ -314,6 +315,7 @@ def test_the_label_the_inner_class_and_anchors_may_be_given(read):
             read(text(), **options)
 
 
+@pytest.mark.slow
 def test_a_study_of_a_file_is_in_its_units_and_outlives_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a=(1).csv").write_text(text())

@@ -59,6 +59,7 @@ def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_p
     assert "The data was own_data.rings" in (tmp_path / "b" / "report" / "index.html").read_text()
 
 
+@pytest.mark.slow
 def test_a_damaged_draw_is_named_and_restored(tmp_path):
     study = swept(*SMALL, "data._target_=own_data.rings", out=tmp_path)
     (path,) = tmp_path.glob("draws/*-1.npz")
@@ -69,6 +70,7 @@ def test_a_damaged_draw_is_named_and_restored(tmp_path):
     assert len(swept(*SMALL, "data._target_=own_data.rings", out=tmp_path).network(seed=1).data.points) == 210
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

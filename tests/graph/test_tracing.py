@@ -63,6 +63,7 @@ def test_bounds_hold_against_high_precision_and_are_tight(name):
     assert excesses[-1] < excesses[-2] / 70 + 1e-10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"dropout"}))
 def test_the_generated_kernel_trains_as_pytorch_does(name):
     model = ModelSettings(block="whole", path="own_models.Around", args=f'{{"name":"{name}"}}')
@@ -91,6 +92,7 @@ def test_batch_norm_in_an_old_operator_set_ignores_the_batch(tmp_path):
     np.testing.assert_allclose(net.logit(POINTS), tm.Network.from_torch(module).logit(POINTS), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_file_from_the_default_exporter_with_a_fixed_batch_and_a_head(tmp_path):
     module = nn.Sequential(module_for("layer_norm"), nn.Linear(1, 2), nn.Softmax(1)).float().eval()
     net = exported(module, tmp_path / "net.onnx", verbose=False)

@@ -54,6 +54,7 @@ def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_ac
     assert tm.load(out.with_name("merged")).networks.equals(networks)
 
 
+@pytest.mark.slow
 def test_a_measure_that_raises_loses_no_network_and_is_tried_again(tmp_path):
     for _ in range(2):
         with pytest.warns(InputWarning, match=r"fussy failed on \d+ networks.*the bias is positive"):
@@ -88,6 +89,7 @@ def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(ou
         swept(*GRID, "seeds=5", "verdict.box=1", out=out)
 
 
+@pytest.mark.slow
 def test_a_damaged_file_of_values_is_named_and_mended(out):
     expected = swept(*GRID, measures=own_data.output_bias, out=out).networks
     next(out.glob("measures/*")).write_bytes(b"nothing")

@@ -35,6 +35,7 @@ def parts(tmp_path):
     return [tmp_path / str(part) for part in (1, 2, 3)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "count"), [(1, 2), (7, 3), (8, 4), (2, 7)])
 def test_the_parts_hold_each_network_once_and_differ_by_one_at_most(tmp_path, seeds, count):
     arguments = f"seeds={seeds} first_seed=5"

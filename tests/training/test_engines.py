@@ -29,6 +29,7 @@ def trained(group, engine="simd"):
     return ensemble.weights.T
 
 
+@pytest.mark.slow
 @each_engine
 @each_norm
 @pytest.mark.parametrize(("width", "depth"), [(1, 2), (2, 1), (2, 10), (3, 3), (8, 2), (16, 2)])
@@ -60,6 +61,7 @@ CANONICAL = {"block": "canonical", "inner_width": 3}
 PARABOLA = {"name": "parabola", "dim": 1}
 
 
+@pytest.mark.slow
 @each_engine
 @each_norm
 @pytest.mark.parametrize(
@@ -81,6 +83,7 @@ def test_other_models_losses_and_optimisers_match_the_reference(engine, batch_no
     assert_matches_reference(engine, members(batch_norm=batch_norm, **options))
 
 
+@pytest.mark.slow
 @each_engine
 @pytest.mark.parametrize(
     "activation", ["sigmoid", "leaky_relu", "abs", "gelu", "silu", "elu", "sin", "own_activations.swish"]
