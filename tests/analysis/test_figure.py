@@ -53,5 +53,8 @@ def test_each_cell_is_drawn_once_with_its_interval(arguments, label):
 
 def test_the_figure_says_when_verdicts_are_sampled():
     cells = cells_of("model.alpha=[1,2]")
-    assert "sampled" not in next(rate_figures(cells)).get_suptitle()
-    assert "14 verdicts are sampled, not proved" in next(rate_figures(cells.assign(sampled=7))).get_suptitle()
+    assert "sampled" not in next(rate_figures(cells)).get_label()
+    figure = next(rate_figures(cells.assign(sampled=7)))
+    assert all(
+        "14 verdicts are sampled, not proved" in x for x in (figure.get_label(), figure.axes[0].get_title())
+    )

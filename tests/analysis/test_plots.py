@@ -49,10 +49,34 @@ def test_a_users_names_are_text_in_their_own_units():
         (replace(well(2, 1), activation="torch.atan"), "sampled, not proved"),
     ],
 )
-def test_the_title_says_what_is_shown(net, words):
-    ax = tm.plot(net).axes[0]
-    drawn(ax)
-    assert words in ax.get_title()
+def test_the_caption_says_what_is_shown_and_the_image_only_the_verdict(net, words):
+    figure = tm.plot(net)
+    drawn(figure.axes[0])
+    assert words in figure.get_label()
+    assert figure.axes[0].get_title().startswith(tm.verdict(net).outcome)
+    assert ("not proved" in figure.axes[0].get_title()) == ("not proved" in words)
+
+
+def test_a_window_is_computed_anew():
+    net, window = well(2, 2), ((0.3, 0.3 + 1e-9), (-1e-9, 0))
+    ax = tm.plot(net, window=window).axes[0]
+    assert (ax.get_xlim(), ax.get_ylim()) == window
+    assert ax.collections[0].get_array()[0, [0, -1]].tolist() == pytest.approx(
+        net.logit([[0.3, -1e-9], [0.3 + 1e-9, -1e-9]]), abs=1e-14
+    )
+    for wrong in ([0, 1], ((1, 0), (0, 1)), ((1, 1 + 1e-15), (0, 1)), ((0, np.nan), (0, 1)), "all"):
+        with pytest.raises(tm.InputError, match="window"):
+            tm.plot(net, window=wrong)
+
+
+def test_a_layer_and_a_history_go_into_axes_of_the_users():
+    history = tm.load(FIXTURES / "format-2").history(data="file", seed=0)
+    figure, (left, right) = pyplot.subplots(1, 2)
+    assert tm.plot_layers(random_network(0), [2], ax=left) is tm.plot(history, ax=right) is figure
+    assert (left.get_title(), right.get_xlabel(), len(figure.axes)) == ("block 2", "epoch", 2)
+    assert ("fold" in left.get_label(), figure.get_label()) == (True, "")
+    with pytest.raises(tm.InputError, match="room for one layer"):
+        tm.plot_layers(random_network(0), ax=left)
 
 
 def test_the_three_panels_of_one_dimension():

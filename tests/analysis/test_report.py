@@ -6,15 +6,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from commands import sweep_here
-from matplotlib.contour import ContourSet
 from pages import Page
 from problems import FIXTURES
-from simulated_study import by_depth, study
 
 import tunnelmap as tm
 from tunnelmap.analysis.report.tables import latex, readable
 from tunnelmap.cli import main
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
 
 pytestmark = pytest.mark.slow
 
@@ -97,63 +94,29 @@ def test_text_stays_text_in_latex():
     assert lines[3:7] == [
         r"file & $\alpha$ & rate \\",
         r"\midrule",
-        r"\textless{}script\textgreater{}a\_b \& 5\% \$x\$ & 0.0316228 & 0.333 [0.25, 0.5] \\",
+        r"\textless{}script\textgreater{}a\_b \& 5\% \$x\$ & 0.0316228 & 0.333 [0.250, 0.500] \\",
         r"{[\textbackslash{}x]} & $\infty$ & -- \\",
     ]
 
 
-@pytest.fixture
-def simulated():
-    networks = study(0, by_depth(1)).assign(
-        test_accuracy=0.9, barrier_low=0.0, barrier_high=1.0, method="quadtree"
+def test_a_column_has_one_precision():
+    frame = pd.DataFrame(
+        {"lower": [0.0412, 3.2, 0.5], "expressivity": [0.0, 1.0, 0.5], "loss": [1e-9, 2.0, 30.0]}
     )
-    return networks.assign(**dict.fromkeys(CONDITIONS, "not_certified"))
+    assert readable(frame.assign(lower_low=0.0, lower_high=np.inf), []) == (
+        ["lower", "closing rate", "loss"],
+        [
+            ["0.041 [0.000, ∞]", "0.000", "1.00e-09"],
+            ["3.200 [0.000, ∞]", "1.000", "2.00e+00"],
+            ["0.500 [0.000, ∞]", "0.500", "3.00e+01"],
+        ],
+    )
 
 
-def test_the_contour_passes_through_the_crossovers_and_the_band_around_them(simulated):
-    ax = tm.plot_phases(simulated).axes[0]
-    band, line = (each.get_paths()[0] for each in ax.collections if isinstance(each, ContourSet))
-    for row, found in enumerate(tm.crossovers(simulated).itertuples()):
-        at = np.sort(line.vertices[np.isclose(line.vertices[:, 1], row), 0])
-        np.testing.assert_allclose(at, np.log10([found.lower, found.upper]), atol=0.005)
-        assert band.contains_points([(at[0], row), (at[0] - 0.3, row), (at.mean(), row)]).tolist() == [
-            True,
-            False,
-            False,
-        ]
-
-
-def test_no_contour_passes_between_two_whole_numbers_in_a_row(simulated):
-    def lines(depths):
-        networks = simulated.query("depth <= 5").replace({"depth": depths})
-        return sum(
-            isinstance(each, ContourSet) and not each.filled
-            for each in tm.plot_phases(networks).axes[0].collections
-        )
-
-    assert (lines({5: 4}), lines({5: 3})) == (1, 2)
-
-
-def test_a_single_network_of_any_other_outcome_stays_visible(simulated):
-    simulated.loc[[0, 200, 400], "outcome"] = ["unfitted", "diverged", "undecided"]
-    simulated.loc[:63, "corners"] = "certified"
-    figure = tm.plot_phases(simulated.assign(method="sampled"), "accuracy")
-    _, dots, *bars = figure.axes[0].collections[:5]
-    assert [(each.get_label(), len(each.get_paths())) for each in bars] == [
-        ("unfitted", 1),
-        ("diverged", 1),
-        ("undecided", 1),
-    ]
-    assert np.flatnonzero(dots.get_sizes()).tolist() == [0]
-    assert "8,704 verdicts are sampled, not proved" in figure.get_suptitle()
-
-
-def test_panels_follow_the_other_settings(simulated):
-    both = pd.concat([simulated.assign(batch_norm=False), simulated.assign(batch_norm=True)[5:]])
-    assert [ax.get_title() for ax in tm.plot_phases(both).axes[:-1]] == ["batch norm off", "batch norm on"]
-    assert len(tm.plot_phases(both, "tunnel_rate", y="batch_norm").axes) == 4 + 1
-    assert len(tm.plot_scaling(both).axes) == 2 * 3
-    with pytest.raises(tm.InputError, match=r"y must be a setting that varies \(depth, batch_norm\)"):
-        tm.plot_phases(both, y="width")
-    with pytest.raises(tm.InputError, match="room for 24 combinations of epochs, got 128"):
-        tm.plot_phases(simulated.assign(epochs=simulated["seed"]))
+def test_each_figure_has_a_caption_beside_it_and_the_methods_cite_the_paper(folder):
+    for path in (*folder.glob("report/*.pdf"), *folder.glob("figures/*.png")):
+        assert "width 2" in path.with_name(f"{path.stem}-caption.txt").read_text("utf-8")
+    texts = [path.read_text("utf-8") for path in folder.glob("report/*.tex")]
+    assert all(text.isascii() for text in texts)
+    (key,) = re.findall(r"\\citet{(\w+)}", "".join(texts))
+    assert (folder / "report" / "references.bib").read_text().startswith(f"@misc{{{key},")

@@ -2,9 +2,11 @@
 
 import jinja2
 
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("tunnelmap", "."), autoescape=True, undefined=jinja2.StrictUndefined
+)
+
 
 def rendered(template: str, **values: object) -> bytes:
     """`template` is a path within the package. Every value is escaped."""
-    loader = jinja2.PackageLoader("tunnelmap", ".")
-    environment = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
-    return environment.get_template(template).render(values).encode(errors="replace")
+    return _ENVIRONMENT.get_template(template).render(values).encode(errors="replace")

@@ -23,7 +23,11 @@ class Space(NamedTuple):
 
     @property
     def extremes(self) -> list[Any]:
-        return [self.values[0], self.values[1] - 1] if self.kind == "randint" else self.values
+        """The values to check. One lies within a range, so that a setting of whole numbers refuses it."""
+        if self.kind == "choice":
+            return self.values
+        low, high = self.values
+        return [low, high - 1] if self.kind == "randint" else [low, high, low + (high - low) / math.pi]
 
     def rounded(self, value: Any) -> Any:
         """To three digits, which a paper can quote."""

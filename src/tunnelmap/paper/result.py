@@ -79,11 +79,12 @@ def order(sizes: Any, errors: Any) -> float:
 def side_by_side(networks: dict[str, tm.Network]) -> Figure:
     """With one legend. Each key is a title above its network's own."""
     is_plane = all(network.dim > 1 for network in networks.values())
-    figure = style.new_figure(11, 5.7 if is_plane else 4.8)
+    figure, captions = style.new_figure(11, 5.5 if is_plane else 4.6), []
     for ax, (title, network) in zip(figure.subplots(1, len(networks)), networks.items(), strict=True):
         tm.plot(network, ax=ax)
         ax.set_title(f"{title}\n{ax.get_title()}", fontsize=10)
         if is_plane:
             figure.colorbar(ax.collections[0], ax=ax, label="logit", shrink=0.7)
+        captions.append(f"{title[0].upper()}{title[1:]}: {ax.get_label()}")
     style.legend_below(figure, 7)
-    return figure
+    return style.captioned(figure, " ".join(captions))

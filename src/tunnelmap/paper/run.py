@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib import pyplot
 
-from tunnelmap.analysis.figures.style import for_files, png
+from tunnelmap.analysis.figures.style import files_of, for_files
 from tunnelmap.analysis.pages import rendered
 from tunnelmap.checks import InputError, choice
 from tunnelmap.paper import (
@@ -78,10 +78,13 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
             if result.figure is not None:
                 # One layout leaves too little room for the titles of square panels.
                 result.figure.draw_without_rendering()
-                image = png(result.figure, 130)
+                result.figure.set_label(caption := f"{result.caption} {result.figure.get_label()}".strip())
+                files = files_of(f"figures/{experiment.name}", result.figure, 130)
                 pyplot.close(result.figure)
-                folder.write(f"figures/{experiment.name}.png", image)
-                figures.append((experiment, base64.b64encode(image).decode(), result.caption))
+                for name, content in files.items():
+                    folder.write(name, content)
+                image = base64.b64encode(files[f"figures/{experiment.name}.png"]).decode()
+                figures.append((experiment, image, caption))
         if figure is not None:
             return out / "figures" / f"{figure}.png"
         counts = Counter(each.status for each in claims)

@@ -95,12 +95,11 @@ def _result(names: list[str], materials: Materials) -> Result:
         figure = side_by_side({f"Figure {name}, plain protocol": typical(name) for name in names})
     elif "parabola" in EXAMPLES[names[0]].settings:
         figure = tm.plot(typical(names[0]))
-        figure.suptitle(f"plain protocol, {figure.get_suptitle()}")
+        figure.set_label(f"Plain protocol: {figure.get_label()}")
     else:
         figure = side_by_side({f"{each} protocol": typical(names[0], each) for each in PROTOCOLS})
     claims = [_frequency(materials, name) for name in names]
     counts = [f"{each.source}: {each.measured}." for each in claims]
-    figure.suptitle("\n".join([*counts, figure.get_suptitle()]).strip(), fontsize=10)
     caption = f"Of the commonest outcome, the network with the median test loss. {' '.join(counts)}"
     return Result(caption, figure, claims)
 

@@ -104,7 +104,7 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
 
 
 def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
-    if cell.model.is_general or cell.train.origin:
+    if cell.stores_its_start:
         return np.asarray(row["initial_weights"], np.float32)
     return starting_weights_of(Member(cell, row["seed"]))
 

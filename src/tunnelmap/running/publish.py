@@ -33,11 +33,10 @@ def publish(folder: Folder) -> tuple[Study, list[Path]]:
     with folder.writing("networks.parquet") as file:
         study.networks.to_parquet(file, index=False)
     folder.write("cells.csv", as_csv(study.cells))
-    paths = []
-    for name, content in _figures(study).items() if len(study.cells) else ():
-        folder.write(f"figures/{name}.png", content)
-        paths.append(folder.path / "figures" / f"{name}.png")
-    return study, paths
+    files = _figures(study) if len(study.cells) else {}
+    for name, content in files.items():
+        folder.write(f"figures/{name}", content)
+    return study, [folder.path / "figures" / name for name in files if name.endswith(".png")]
 
 
 def _figures(study: Study) -> dict[str, bytes]:
@@ -46,14 +45,15 @@ def _figures(study: Study) -> dict[str, bytes]:
     from tunnelmap.analysis.figures.labels import in_file_name
     from tunnelmap.analysis.figures.rates_figure import rate_figures
     from tunnelmap.analysis.figures.study_plots import phase_figure
-    from tunnelmap.analysis.figures.style import for_files, png
+    from tunnelmap.analysis.figures.style import files_of, for_files
 
     with for_files():
-        pages = enumerate(rate_figures(study.cells), 1)
-        files = {FIGURE if page == 1 else f"{FIGURE}-{page}": png(figure, 150) for page, figure in pages}
+        files: dict[str, bytes] = {}
+        for page, figure in enumerate(rate_figures(study.cells), 1):
+            files |= files_of(FIGURE if page == 1 else f"{FIGURE}-{page}", figure, 150)
         if has_curves(study.networks):
             measures = list(measure_means(study.networks))[:MAX_MEASURES]
             diagram = phases(study.networks, measures=measures)
             for metric, name in (HEAT_MAPS | {x: f"phases-{in_file_name(x)}" for x in measures}).items():
-                files[name] = png(phase_figure(diagram, metric, study.cells, managed=False), 200)
+                files |= files_of(name, phase_figure(diagram, metric, study.cells, managed=False), 200)
     return files

@@ -110,7 +110,7 @@ def print_adding(plan: Plan) -> None:
 
 def print_refined(table: pd.DataFrame) -> None:
     if table.empty:
-        print("\nExpressivity does not pass 50% on this grid, so there is no crossover to refine.")
+        print("\nThe closing rate does not pass 50% on this grid, so there is no crossover to refine.")
         return
     shown = table.iloc[:, : list(table).index("side") + 1].copy()
     shown["alpha on fresh seeds [95%]"] = [

@@ -47,7 +47,7 @@ def trained(job: Training, fit: Fitter) -> Unjudged:
             "engine": job.engine,
             "track_every": job.track_every,
             "weights": weights[index],
-            "initial_weights": starts[index] if cell.model.is_general or cell.train.origin else None,
+            "initial_weights": starts[index] if cell.stores_its_start else None,
             "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
             or None,
         }

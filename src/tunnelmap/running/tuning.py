@@ -75,12 +75,6 @@ def _checked(config: Config, search: Search) -> tuple[SweepSettings, list[Config
     for name in (name for name in ("shard", "refine", "train.start_from") if config.values[name] is not None):
         raise InputError(f"{name} is for sweeps, and cannot be used with tune")
     ends = {name: space.extremes for name, space in search.spaces.items()}
-    # A setting that takes whole numbers refuses a range of others now, and not midway.
-    ends |= {
-        x: [*y.values, y.values[0] + np.ptp(y.values).item() / np.pi]
-        for x, y in search.spaces.items()
-        if "uniform" in y.kind
-    }
     settings = checked(Config(config.values | ends, config.typed | ends.keys()))
     axes = {name: values for name, values in axes_in(config.values).items() if name not in ends}
     points = [

@@ -27,7 +27,8 @@ def keys(first: str) -> list[str]:
 
 
 def heading(quantity: str) -> str:
-    return f"{quantity.replace('_', ' ').capitalize()} with 95% intervals"
+    name = "closing rate" if quantity == "expressivity" else quantity.replace("_", " ")
+    return f"{name.capitalize()} with 95% intervals"
 
 
 def strings(title: str) -> dict[str, str]:

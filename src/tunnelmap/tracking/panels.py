@@ -26,6 +26,7 @@ _TUNNELS = 4
 def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
     """The arguments of `Writer.log_panels`."""
     from tunnelmap.analysis.figures.labels import in_file_name
+    from tunnelmap.analysis.figures.style import caption_file
 
     cells = study.cells
     quantities = [(rate, key, cells) for rate, key in CHARTS.items()]
@@ -46,7 +47,9 @@ def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
     return {
         "tables": {TABLE: _table(cells)},
         "charts": lines,
-        "figures": {path.stem: str(path) for path in figures},
+        "figures": {
+            x.stem: (str(x), x.with_name(caption_file(x.stem)).read_text("utf-8").strip()) for x in figures
+        },
         "galleries": {GALLERY: gallery} if (gallery := _gallery(study)) else {},
     }
 
@@ -63,7 +66,6 @@ def _gallery(study: Study) -> list[tuple[bytes, str]]:
     # A study may hold an activation that cannot be imported from here.
     with suppress(InputError), for_files():
         for example in typical(study, "tunnel", _TUNNELS):
-            content = png(example_figure(example), 130)
-            caption = f"number {example.rank:,} of {example.among:,} tunnels by test loss"
-            images.append((content, caption))
+            figure = example_figure(example)
+            images.append((png(figure, 130), str(figure.get_label())))
     return images

@@ -41,7 +41,7 @@ class Writer:
         self,
         tables: dict[str, dict[str, Any]],
         charts: dict[str, dict[str, Any]],
-        figures: dict[str, str],
+        figures: dict[str, tuple[str, str]],
         galleries: dict[str, list[tuple[bytes, str]]],
     ) -> None:
         import wandb
@@ -51,7 +51,7 @@ class Writer:
         for key, chart in charts.items():
             table = self._table(f"{key}_table", chart["table"])
             logged[key] = wandb.plot_table(chart["kind"], table, chart["fields"], chart["strings"])
-        logged |= {key: wandb.Image(path) for key, path in figures.items()}
+        logged |= {key: wandb.Image(path, caption=text) for key, (path, text) in figures.items()}
         for key, images in galleries.items():
             logged[key] = [wandb.Image(Image.open(io.BytesIO(png)), caption=text) for png, text in images]
         self._run.log(logged)

@@ -95,6 +95,11 @@ class Cell:
         return cell
 
     @property
+    def stores_its_start(self) -> bool:
+        """Whether its starting weights cannot be made again from the seed alone."""
+        return self.model.is_general or bool(self.train.origin)
+
+    @property
     def groups(self) -> dict[str, Any]:
         return {"model": self.model, "train": self.train, "data": self.data}
 

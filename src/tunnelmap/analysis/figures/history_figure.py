@@ -8,12 +8,13 @@ from tunnelmap.analysis.figures import style
 from tunnelmap.proofs.outcome import SAMPLED
 
 
-def draw_history(losses: Axes, verdicts: Axes, history: pd.DataFrame) -> None:
+def draw_history(losses: Axes | None, verdicts: Axes, history: pd.DataFrame) -> None:
     epochs = history["epoch"]
-    for name, line in (("train", "-"), ("test", "--")):
-        losses.plot(epochs, history[f"{name}_loss"], line, color="black", linewidth=1.2, label=name)
-    style.tidy(losses, ylabel="loss", yscale="log" if (history["train_loss"] > 0).any() else "linear")
-    losses.legend(frameon=False, fontsize=8)
+    if losses:
+        for name, line in (("train", "-"), ("test", "--")):
+            losses.plot(epochs, history[f"{name}_loss"], line, color="black", linewidth=1.2, label=name)
+        style.tidy(losses, ylabel="loss", yscale="log" if (history["train_loss"] > 0).any() else "linear")
+        losses.legend(frameon=False, fontsize=8)
     has_barrier = history["barrier_low"].notna().any()
     low, high = (history[name].replace([-np.inf, np.inf], np.nan) for name in ("barrier_low", "barrier_high"))
     # Where there is no barrier, the outcome is marked on the zero line.

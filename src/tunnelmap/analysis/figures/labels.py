@@ -12,13 +12,16 @@ from matplotlib.ticker import NullLocator
 
 from tunnelmap.analysis.figures import style
 
-_SYMBOLS = {"alpha": "α", "eps": "ε", "delta": "δ", "lr": "learning rate"}
-_TITLES = {
-    "alpha": "channel ratio α = δ/ε",
-    "tunnel_rate": "tunnel rate: tunnel / (tunnel + closed)",
-    "expressivity": "expressivity: closed / networks",
+_SHORT = {"alpha": "α", "eps": "ε", "delta": "δ", "lr": "learning rate", "expressivity": "closing rate"}
+_WORDS = {"alpha": "channel ratio α = δ/ε", "init_scale": "initial scale", "weight_bound": "weight bound B"}
+_QUANTITIES = {
+    "expressivity": "closing rate",
+    "tunnel_rate": "tunnel rate",
     "accuracy": "mean test accuracy",
     "barrier": "median barrier",
+    "certified": "certified share of all networks",
+    "certified_share": "certified share of the tunnels",
+    **{f"{name}_share": f"share of {name} networks" for name in ("unfitted", "diverged", "undecided")},
 }
 
 
@@ -29,12 +32,20 @@ def in_file_name(name: str) -> str:
     return f"{re.sub(r'[^A-Za-z0-9]', '_', name)[:40]}-{zlib.crc32(name.encode(errors='replace')):08x}"
 
 
-def title(name: str) -> str:
-    return _TITLES.get(name) or drawn(short(name))
-
-
 def short(name: str) -> str:
-    return _SYMBOLS.get(name, name.replace("_", " "))
+    return _SHORT.get(name, name.replace("_", " "))
+
+
+def words(name: str) -> str:
+    return _WORDS.get(name) or short(name)
+
+
+def title(name: str) -> str:
+    return drawn(words(name))
+
+
+def quantity(metric: str) -> str:
+    return _QUANTITIES.get(metric, f"mean {metric}")
 
 
 def plain(value: Any) -> str:
@@ -45,34 +56,41 @@ def plain(value: Any) -> str:
     return "∞" if value == np.inf else str(value) if isinstance(value, int | np.integer) else f"{value:g}"
 
 
+def in_python(value: Any) -> str:
+    value = value.item() if isinstance(value, np.generic) else value
+    return f'float("{value}")' if isinstance(value, float) and not np.isfinite(value) else repr(value)
+
+
 def drawn(value: Any) -> str:
     return style.literal(plain(value))
 
 
+def listed(names: Iterable[str], values: Iterable[Any]) -> str:
+    return ", ".join(f"{short(name)} {plain(value)}" for name, value in zip(names, values, strict=True))
+
+
 def settings(names: Iterable[str], values: Iterable[Any]) -> str:
-    return ", ".join(
-        f"{drawn(short(name))} {drawn(value)}" for name, value in zip(names, values, strict=True)
-    )
+    return style.literal(listed(names, values))
 
 
-def fixed_settings(frame: pd.DataFrame) -> str:
-    """The main ones that all rows share. The paper's model goes without saying."""
+def described(frame: pd.DataFrame) -> str:
+    """A caption's sentence on the main settings that all rows share. The usual ones go without saying."""
     usual: dict[str, object] = {"block": "outer", "activation": "tanh", "optimizer": "adam", "file": "none"}
-    usual |= {"kind": "resnet", "batch_norm": True, "init_scale": 1}
+    usual |= {"kind": "resnet", "init_scale": 1, "lr": 0.01}
     usual |= {"weight_decay": 0, "momentum": 0, "clip": np.inf, "schedule": "constant", "warmup": 0}
     usual |= {"start_from": "none", "gap": 0.1, "noise": 0, "weight_bound": np.inf}
     usual |= dict.fromkeys(("scale_input", "scale_blocks", "scale_output"), 1)
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name
-        for name in ("data", "width", "depth", "epochs", "protocol", *usual)
+        for name in ("data", "alpha", "width", "depth", "batch_norm", "epochs", "protocol", *usual)
         if name in frame
         and frame[name].nunique() == 1
         and frame[name].iloc[0] != usual.get(name)
         # A whole model of the user's has none of the blocks' settings.
-        and not (is_whole and name != "block" and frame[name].iloc[0] in (0, "none"))
+        and not (is_whole and name != "block" and (name == "alpha" or frame[name].iloc[0] in (0, "none")))
     ]
-    return settings(names, (frame[name].iloc[0] for name in names))
+    return f"All have {listed(names, (frame[name].iloc[0] for name in names))}." * bool(names)
 
 
 def sample_size(cells: pd.DataFrame) -> str:
@@ -81,8 +99,12 @@ def sample_size(cells: pd.DataFrame) -> str:
 
 
 def other_outcomes(cells: pd.DataFrame) -> str:
-    others = ", ".join(f"{cells[name].sum():,} {name}" for name in ("unfitted", "diverged", "undecided"))
-    return f"of all {cells['networks'].sum():,}: {others}{sampled(cells['sampled'].sum())}"
+    unfitted, diverged, undecided = (cells[name].sum() for name in ("unfitted", "diverged", "undecided"))
+    note = sampled(cells["sampled"].sum()).strip()
+    return (
+        f"Of all {cells['networks'].sum():,} networks, {unfitted:,} are unfitted, {diverged:,} diverged and "
+        f"{undecided:,} are undecided.{f' {note}.' * bool(note)}"
+    )
 
 
 def sampled(count: int) -> str:

@@ -6,7 +6,6 @@ import numpy as np
 from contourpy import contour_generator
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.map_figure import draw_data
@@ -18,20 +17,17 @@ _LINES = 21
 _POINTS = 241
 
 
-def draw_layers(figure: Figure, layers: Layers, blocks: Sequence[int]) -> None:
-    """The input, then the state after each of the blocks, of which 0 is the input layer."""
+def draw_layers(axes: Sequence[Axes], layers: Layers, blocks: Sequence[int | None]) -> None:
+    """The state after each of the blocks, of which 0 is the input layer and None the input."""
     x, y = domain_of(layers.network).points(np.linspace(-1, 1, _POINTS)[:, None]).T
     grid = np.stack(np.meshgrid(x, y), axis=-1)
     every = (_POINTS - 1) // (_LINES - 1)
     lines = np.concatenate([grid[::every], grid[:, ::every].swapaxes(0, 1)])
     # A block folds the plane where its Jacobian is singular. A wider network has room to pass instead.
-    determinants = layers.determinants(blocks, grid)
-    rows = -(-(len(blocks) + 1) // COLUMNS)
-    for index, block in enumerate([None, *blocks]):
-        ax = figure.add_subplot(rows, min(COLUMNS, len(blocks) + 1), index + 1)
+    determinants = layers.determinants([block for block in blocks if block is not None], grid)
+    for ax, block in zip(axes, blocks, strict=True):
         folds = contour_generator(x, y, determinants[block]).lines(0.0) if block in determinants else []
         _draw_state(ax, layers, block, lines, list(map(np.asarray, folds)))
-    style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
 
 
 def _draw_state(ax: Axes, layers: Layers, block: int | None, lines: Floats, folds: list[Floats]) -> None:

@@ -51,9 +51,7 @@ def draw_fit(ax: Axes, network: Network, result: Verdict, points: CriticalPoints
         style.mark_points(
             ax, kind, [point.position[0] for point in chosen], [point.logit for point in chosen]
         )
-    style.tidy(
-        ax, title="Fit", xlabel=style.axis_name(network, 0), ylabel="output" if is_regression else "logit"
-    )
+    style.tidy(ax, xlabel=style.axis_name(network, 0), ylabel="output" if is_regression else "logit")
 
 
 def _draw_parameters(ax: Axes, network: Network) -> None:

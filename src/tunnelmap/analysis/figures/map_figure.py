@@ -12,6 +12,8 @@ from tunnelmap.models.network import Floats, Network, domain_of
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 
+Window = tuple[tuple[float, float], tuple[float, float]]
+
 _PIXELS = 301
 # Each takes an ODE solver hundreds of evaluations.
 _FLOW_PIXELS = 151
@@ -20,9 +22,16 @@ _MOST_POINTS = 2000
 _COLOURS = LinearSegmentedColormap.from_list("logit", ["#7FB8D8", "#FFFFFF", "#F0BE96"])
 
 
-def draw_map(ax: Axes, network: Network, result: Verdict, points: CriticalPoints, level: float) -> QuadMesh:
+def draw_map(
+    ax: Axes,
+    network: Network,
+    result: Verdict,
+    points: CriticalPoints,
+    level: float,
+    window: Window | None = None,
+) -> QuadMesh:
     """Above two dimensions this is the slice through the first anchor, and the rest is projected on it."""
-    x, y, logits = _slice(network)
+    x, y, logits = sliced(network, _FLOW_PIXELS if network.is_flow else _PIXELS, window)
     finite = logits[np.isfinite(logits)]
     reach = float(abs(finite - level).max(initial=0)) or 1.0
     mesh = ax.pcolormesh(x, y, logits, cmap=_COLOURS, norm=CenteredNorm(level, reach), rasterized=True)
@@ -61,12 +70,27 @@ def draw_data(ax: Axes, network: Network, positions: Floats) -> None:
         ax.scatter(x, y, s=size, linewidths=width, color=colour, marker=marker, alpha=0.7, label=label)
 
 
-def _slice(network: Network) -> tuple[Floats, Floats, Floats]:
-    pixels = _FLOW_PIXELS if network.is_flow else _PIXELS
-    x, y, *_ = domain_of(network).points(np.linspace(-1, 1, pixels)[:, None]).T
+def sliced(network: Network, pixels: int, window: Window | None = None) -> tuple[Floats, Floats, Floats]:
+    """The ticks along both axes, and the logit on their grid."""
+    x, y = (np.linspace(*ends, pixels) for ends in window or whole_window(network))
     grid = np.tile(network.anchors[0], (pixels, pixels, 1))
     grid[..., 0], grid[..., 1] = np.meshgrid(x, y)
     return x, y, network.logit(grid)
+
+
+def whole_window(network: Network) -> Window:
+    (left, right), (bottom, top), *_ = domain_of(network).points(np.array([[-1.0], [1.0]])).T.tolist()
+    return (left, right), (bottom, top)
+
+
+def map_caption(network: Network, result: Verdict, points: CriticalPoints) -> str:
+    sentences = [
+        f"The {'output' if network.dim == 1 else 'logit'} of a network ({style.architecture(network)}).",
+        f"Its verdict is {style.summary(result)}.",
+        "It may have more critical points than are marked." * (bool(points) and not points.complete),
+        "This is the slice through the anchor, and the rest is projected on it." * (network.dim > 2),
+    ]
+    return " ".join(filter(None, sentences))
 
 
 def _draw_evidence(ax: Axes, network: Network, result: Verdict) -> None:

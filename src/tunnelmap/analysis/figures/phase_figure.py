@@ -1,176 +1,162 @@
 """Draws phase diagrams."""
 
-from collections.abc import Sequence
-from itertools import cycle
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.collections import PolyCollection
-from matplotlib.colors import Normalize, SymLogNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from tunnelmap.analysis.figures import labels, style
-from tunnelmap.analysis.stats.phases import METRICS, Phases, contoured
+from tunnelmap.analysis.figures import labels, scales, style
+from tunnelmap.analysis.stats.phases import Phases, contoured
 from tunnelmap.models.network import Floats
-from tunnelmap.proofs.outcome import Outcome
 
 _FINE = 240
-_BAND = {"color": "black", "alpha": 0.3}
-_DOT = {"facecolors": "white", "edgecolors": "black", "linewidths": 0.4}
-_OTHERS = {Outcome.UNFITTED: style.VERMILION, Outcome.DIVERGED: style.PURPLE, Outcome.UNDECIDED: "black"}
-# A single network gets this share of its cell's width, or it would not be seen.
-_LEAST_BAR = 0.1
-_MOST_TICKS = 12
+_BAND: Any = {"color": "black", "alpha": 0.3}
+_KEYED_SHARES = (0.25, 1)
+# A grid with so many ordered values on both sides is drawn as a smooth map.
+_DENSE = 7
 
 
 def phase_size(diagram: Phases, panels: int, columns: int) -> tuple[float, float]:
     rows = diagram.table[diagram.y].nunique() if diagram.y else 1
-    return style.COLUMN * columns, 1.55 + (0.6 + 0.24 * min(rows, 8)) * -(-panels // columns)
+    return style.COLUMN * columns, 1.1 + (0.6 + 0.24 * min(rows, 8)) * -(-panels // columns)
 
 
-def draw_phases(
-    figure: Figure, diagram: Phases, metric: str, chosen: slice, columns: int, caption: str
-) -> None:
+def draw_phases(figure: Figure, diagram: Phases, metric: str, chosen: slice, columns: int) -> None:
     """The `chosen` panels. Colours and axes are those of the whole diagram."""
-    panels, table, rate = diagram.panels[chosen], diagram.table, contoured(metric)
+    panels = diagram.panels[chosen]
     axes = figure.subplots(-(-len(panels) // columns), columns, squeeze=False).ravel()
     for ax in axes[len(panels) :]:
         ax.remove()
     for ax, (values, part) in zip(axes, panels, strict=False):
-        x = np.asarray(part["alpha"].map(_alpha_axis(ax, table["alpha"])), np.float64)
-        y, is_ordered = _y_axis(ax, diagram, part)
-        mesh = _draw_cells(ax, x, y, part, metric, table)
-        _draw_contour(ax, x, y, part, rate, is_ordered)
-        ax.set_title(labels.settings(diagram.facets, values), fontsize="medium")
+        mesh = draw_panel(ax, diagram, part, metric)
+        title = labels.settings(diagram.facets, values) + labels.sampled(part["sampled"].sum())
+        ax.set_title(title.strip(), fontsize="medium")
+    colour_bar(list(axes[: len(panels)]), mesh, diagram, metric, shrink=1 / columns)
+    figure.legend(loc="outside lower center", ncols=2 * columns, **key(diagram, metric))
+
+
+def colour_bar(axes: list[Axes], mesh: Any, diagram: Phases, metric: str, shrink: float = 1) -> None:
     # A title keeps the bar off its panel. The pad is a share of the panels' height.
     pad = 0.05 if diagram.facets or diagram.y else 0.3
-    bar = figure.colorbar(
-        mesh, ax=list(axes[: len(panels)]), location="top", aspect=30, shrink=1 / columns, pad=pad
-    )
+    bar = axes[0].figure.colorbar(mesh, ax=axes, location="top", aspect=30, shrink=shrink, pad=pad)
     if metric == "barrier":
         ticks = [x for x in (-100, -10, -3, -1, 0, 1, 3, 10, 100) if abs(x) <= mesh.norm.vmax]
         bar.set_ticks(ticks, labels=list(map(str, ticks)))
-    bar.set_label(labels.title(metric) if metric in METRICS else f"mean {labels.drawn(metric)}")
+    bar.set_label(style.literal(labels.quantity(metric)))
+
+
+def key(diagram: Phases, metric: str) -> dict[str, Any]:
+    """The arguments of a legend."""
     keys = {
-        f"50% {labels.short(rate)}": Line2D([], [], color="black", linewidth=1),
-        "its 95% band": Patch(linewidth=0, **_BAND),  # type: ignore[arg-type]
-        "share certified (area)": Line2D([], [], ls="", marker="o", ms=4, mfc="white", mec="black", mew=0.4),
-    } | {
-        f"share {name} (length)": Patch(color=colour) for name, colour in _OTHERS.items() if table[name].any()
+        f"{labels.short(contoured(metric))} 50%": Line2D([], [], color="black", linewidth=1),
+        "its 95% band": Patch(linewidth=0, **_BAND),
     }
-    figure.legend(
-        keys.values(), keys, loc="outside lower center", ncols=2 * columns, frameon=False, fontsize="small"
-    )
-    joint = "; " if columns > 1 else ";\n"
-    text = f"{caption}\n{labels.sample_size(table)} a cell{joint}{labels.other_outcomes(table)}"
-    figure.suptitle(text, fontsize="small", wrap=True)
+    for share in _KEYED_SHARES * bool(diagram.table["certified"].any()):
+        size = np.sqrt(share * _dot_area(diagram))
+        dot = Line2D([], [], ls="", marker="o", ms=size, mfc="white", mec="black", mew=0.4)
+        keys[f"{share:.0%} certified"] = dot
+    return {"handles": list(keys.values()), "labels": list(keys), "frameon": False, "fontsize": "small"}
 
 
-def _alpha_axis(ax: Axes, alphas: "pd.Series[float]") -> dict[float, float]:
-    """In log10 α, with 0 and ∞ one step beyond the ends."""
-    values = np.unique(alphas)
-    inner = np.log10(values[(values > 0) & (values < np.inf)])
-    step = np.diff(inner).max()
-    with np.errstate(divide="ignore"):
-        places = dict(zip(values, np.clip(np.log10(values), inner[0] - step, inner[-1] + step), strict=True))
-    decades = np.arange(np.ceil(inner[0]), inner[-1] + 1e-9)
-    shown = decades[:: len(decades) // 7 + 1] if len(decades) > 1 else inner[:: len(inner) // 5 + 1]
-    ticks = {x: 10**x for x in shown} | {places[end]: end for end in (0, np.inf) if end in places}
-    ax.set_xticks(list(ticks), [labels.drawn(float(f"{value:.3g}")) for value in ticks.values()])
-    edges = _edges(np.array(list(places.values())))
-    ax.set(xlim=edges[[0, -1]], xlabel=labels.title("alpha"))
-    return places
+def phase_caption(diagram: Phases, metric: str, settings: pd.DataFrame) -> str:
+    table, sides = diagram.table, " and ".join(map(labels.words, filter(None, [diagram.x, diagram.y])))
+    panels = f", with a panel for each value of {' and '.join(map(labels.words, diagram.facets))}"
+    sentences = [
+        f"The {labels.quantity(metric)} against {sides}{panels * bool(diagram.facets)}.",
+        labels.described(settings),
+        f"Each cell has {labels.sample_size(table)}.",
+        "The colours are interpolated between the cells." * _is_dense(diagram),
+        f"The line marks a {labels.short(contoured(metric))} of 50%, and the band marks where the rate's 95% "
+        "interval holds 50%.",
+        "A dot's area is the share of a cell's networks that are certified to have no critical point."
+        * bool(table["certified"].any()),
+        "Grey cells have no value." * bool(table[metric].isna().any()),
+        labels.other_outcomes(table),
+    ]
+    return " ".join(filter(None, sentences))
 
 
-def _y_axis(ax: Axes, diagram: Phases, part: pd.DataFrame) -> tuple[Floats, bool]:
-    """The row of each cell, and whether there is anything between two rows."""
-    if diagram.y is None:
-        ax.set(ylim=(-0.5, 0.5), yticks=[])
-        return np.zeros(len(part)), False
-    values = sorted(diagram.table[diagram.y].unique())
-    ticks = range(0, len(values), len(values) // _MOST_TICKS + 1)
-    ax.set_yticks(ticks, [labels.drawn(values[row]) for row in ticks])
-    ax.set(ylim=(-0.5, len(values) - 0.5), ylabel=labels.title(diagram.y))
-    rows = part[diagram.y].map({value: row for row, value in enumerate(values)}).to_numpy(float)
-    kind = part[diagram.y].dtype.kind
-    return np.asarray(rows), kind == "f" or (kind == "i" and bool((np.diff(values) > 1).any()))
-
-
-def _edges(centres: Floats) -> Floats:
-    if len(centres) == 1:
-        return np.array([centres[0] - 0.1, centres[0] + 0.1], np.float64)
-    middles = (centres[1:] + centres[:-1]) / 2
-    return np.array([2 * centres[0] - middles[0], *middles, 2 * centres[-1] - middles[-1]], np.float64)
-
-
-def _draw_cells(ax: Axes, x: Floats, y: Floats, part: pd.DataFrame, metric: str, table: pd.DataFrame) -> Any:
-    """Each row has edges of its own, since a refined one has more values of α."""
-    edges = [_edges(x[y == row]) for row in np.unique(y)]
-    left, right = np.concatenate([each[:-1] for each in edges]), np.concatenate([each[1:] for each in edges])
-    colours, norm = _scale(metric, table)
+def draw_panel(ax: Axes, diagram: Phases, part: pd.DataFrame, metric: str) -> Any:
+    """Returns what a colour bar needs."""
+    across, up = sides_of(diagram)
+    x, y = across.of(part[diagram.x]), up.of(part[diagram.y]) if diagram.y else np.zeros(len(part))
+    ax.set(xlim=across.mark(ax.xaxis, diagram.x), ylim=up.mark(ax.yaxis, diagram.y or ""), facecolor="#DDD")
+    colours, norm = scales.colours(metric, diagram.table[metric])
     mesh = PolyCollection(
-        _boxes(left, right, y - 0.5, y + 0.5),
-        array=part[metric],
-        cmap=colours,
-        norm=norm,
-        edgecolors="face",
-        lw=0.2,
+        _cells(x, y, across), array=part[metric], cmap=colours, norm=norm, edgecolors="face", lw=0.2
     )
-    ax.add_collection(mesh)
-    ax.set_facecolor("#DDDDDD")
-    ax.scatter(x, y + 0.1, s=min(22, 6000 / max(map(len, edges)) ** 2) * part["certified"], zorder=4, **_DOT)  # type: ignore[arg-type]
-    for (name, colour), bottom in zip(_OTHERS.items(), cycle([-0.46, -0.32, -0.18]), strict=False):
-        share = (part[name] / part["networks"]).to_numpy()
-        ends = left + (right - left) * np.maximum(share, _LEAST_BAR)
-        bars = _boxes(left, ends, y + bottom, y + bottom + 0.12)[share > 0]
-        ax.add_collection(PolyCollection(list(bars), facecolors=colour, linewidths=0, zorder=3, label=name))
+    ax.add_collection(mesh, autolim=False)
+    ax.scatter(x, y, _dot_area(diagram) * part["certified"], "white", edgecolors="black", lw=0.4, zorder=4)
+    inside = part[diagram.x].isin(across.ordered).to_numpy()
+    joined = inside & part[diagram.y].isin(up.ordered).to_numpy() if diagram.y else inside & False
+    groups = [joined, *(inside & ~joined & (y == row) for row in np.unique(y))]
+    for chosen in (each for each in groups if len(np.unique(x[each])) > 1):
+        fine, heights = np.linspace(x[chosen].min(), x[chosen].max(), _FINE), _heights(y[chosen])
+        _draw_contour(ax, x[chosen], y[chosen], part[chosen], contoured(metric), fine, heights)
+        if chosen is joined and _is_dense(diagram):
+            left, *_, right = scales.edges(np.unique(x[chosen]))
+            fine = np.linspace(left, right, _FINE)
+            field = _between(x[chosen], y[chosen], part[metric].to_numpy(float)[chosen], fine, heights)
+            extent = fine[0], fine[-1], heights[0], heights[-1]
+            ax.imshow(field, colours, norm, aspect="auto", origin="lower", extent=extent, zorder=1.5)
     return mesh
 
 
-def _boxes(left: Floats, right: Floats, bottom: Floats, top: Floats) -> Any:
-    return np.array([[left, bottom], [right, bottom], [right, top], [left, top]]).transpose(2, 0, 1)
+def sides_of(diagram: Phases) -> tuple[scales.Scale, scales.Scale]:
+    up = scales.in_steps(diagram.table[diagram.y]) if diagram.y else scales.Scale({0: 0.0}, {}, [])
+    return scales.along(diagram.table[diagram.x]), up
 
 
-def _scale(metric: str, table: pd.DataFrame) -> tuple[Any, Normalize]:
-    """Blue is closed throughout, and light enough to draw on."""
-    blues = colormaps["Blues"](np.linspace(0.02, 0.8, 64))
-    if metric == "barrier":
-        reach = max(2.0, abs(table["barrier"][np.isfinite(table["barrier"])].to_numpy()).max(initial=0))
-        return style.colour_map(["#E8CF9A", "white", blues[-1]]), SymLogNorm(1, vmin=-reach, vmax=reach)
-    if metric not in METRICS:
-        return style.colour_map(list(blues)), Normalize(table[metric].min(), table[metric].max())
-    least = 0.5 if metric == "accuracy" and not (table["accuracy"] < 0.45).any() else 0
-    return style.colour_map(list(blues[::-1] if metric == "tunnel_rate" else blues)), Normalize(least, 1)
+def _is_dense(diagram: Phases) -> bool:
+    """A smooth map would hide that a cell is missing."""
+    across, up = sides_of(diagram)
+    is_whole = all(len(part) == len(across.places) * len(up.places) for _, part in diagram.panels)
+    return is_whole and min(len(across.ordered), len(up.ordered)) >= _DENSE
 
 
-def _draw_contour(ax: Axes, x: Floats, y: Floats, part: pd.DataFrame, rate: str, is_ordered: bool) -> None:
+def _dot_area(diagram: Phases) -> float:
+    return float(min(20, 4000 / max(len(each.places) for each in sides_of(diagram)) ** 2))
+
+
+def _cells(x: Floats, y: Floats, across: scales.Scale) -> Any:
+    """A refined row has values of α that the others lack, and edges of its own."""
+    shared = np.array(list(across.places.values()))
+    left, right = np.empty((2, len(x)))
+    for row in np.unique(y):
+        own = x[y == row]
+        is_gapless = len(own) > 1 and np.isin(shared[[0, -1]], own).all()
+        centres = own if is_gapless and across.ordered else shared
+        ends, place = scales.edges(centres), np.searchsorted(centres, own)
+        left[y == row], right[y == row] = ends[place], ends[place + 1]
+    return np.array([[left, y - 0.5], [right, y - 0.5], [right, y + 0.5], [left, y + 0.5]]).transpose(2, 0, 1)
+
+
+def _heights(y: Floats) -> Floats:
+    return np.linspace(y.min() - 0.5, y.max() + 0.5, 12 * int(np.ptp(y) + 1) + 1)
+
+
+def _between(
+    x: Floats, y: Floats, values: Floats, fine: Floats, heights: Floats, beyond: Any = None
+) -> Floats:
+    """Linearly along each row, then between the rows."""
+    rows = np.unique(y)
+    lines = np.array([np.interp(fine, x[y == row], values[y == row], beyond, beyond) for row in rows])
+    return np.array([np.interp(heights, rows, column) for column in lines.T]).T
+
+
+def _draw_contour(
+    ax: Axes, x: Floats, y: Floats, part: pd.DataFrame, rate: str, fine: Floats, heights: Floats
+) -> None:
     """The band is where a rate's interval holds 50%. All are interpolated in log odds, as crossovers are."""
-    fine, rows = np.linspace(*ax.get_xlim(), _FINE), np.unique(y)
-    is_finite = part["alpha"].between(0, np.inf, inclusive="neither").to_numpy()
     least = 0.5 / (part["networks"].to_numpy() + 1)
-
-    def along_rows(column: str) -> Floats:
-        share = np.clip(part[column].to_numpy(), least, 1 - least)
-        odds, chosen = np.log(share / (1 - share)), [(y == row) & is_finite for row in rows]
-        return np.array(
-            [np.interp(fine, x[k], odds[k], np.nan, np.nan) if k.any() else fine * np.nan for k in chosen]
-        )
-
-    fields = np.array([along_rows(rate + end) for end in ("", "_low", "_high")])
-    for group in [np.arange(len(rows))] if is_ordered else np.arange(len(rows))[:, None]:
-        heights = np.linspace(rows[group[0]] - 0.5, rows[group[-1]] + 0.5, 12 * len(group) + 1)
-        middle, low, high = (_between_rows(heights, rows[group], field[group]) for field in fields)
-        doubt = np.minimum(high, -low)
-        if (doubt > 0).any():
-            ax.contourf(fine, heights, doubt, [0, np.inf], colors=_BAND["color"], alpha=_BAND["alpha"])
-        if (middle > 0).any() and (middle < 0).any():
-            ax.contour(fine, heights, middle, [0], colors="black", linewidths=1, zorder=5)
-
-
-def _between_rows(heights: Floats, rows: Sequence[float] | Floats, field: Floats) -> Floats:
-    return np.array([np.interp(heights, rows, column) for column in field.T]).T
+    shares = (np.clip(part[rate + end].to_numpy(), least, 1 - least) for end in ("", "_low", "_high"))
+    middle, low, high = (_between(x, y, np.log(p / (1 - p)), fine, heights, np.nan) for p in shares)
+    if ((doubt := np.minimum(high, -low)) > 0).any():
+        ax.contourf(fine, heights, doubt, [0, np.inf], colors="black", alpha=_BAND["alpha"], zorder=2)
+    if (middle > 0).any() and (middle < 0).any():
+        ax.contour(fine, heights, middle, [0], colors="black", linewidths=1, zorder=5)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from tunnelmap.analysis.figures.fonts import with_fonts
 from tunnelmap.analysis.figures.history_figure import draw_history
 from tunnelmap.analysis.figures.layers_figure import COLUMNS, draw_layers
 from tunnelmap.analysis.figures.line_figure import draw_fit, draw_panels
-from tunnelmap.analysis.figures.map_figure import draw_map
+from tunnelmap.analysis.figures.map_figure import Window, draw_map, map_caption
 from tunnelmap.checks import InputError, checked_path, number, numbers_in, of_type, shown, whole
 from tunnelmap.models.graphs import logit_of, why_sampled
 from tunnelmap.models.layers import Layers
@@ -28,6 +29,8 @@ from tunnelmap.proofs.queries import critical_points, verdict
 
 _MOST_BLOCKS = 23
 _MOST_FRAMES = 400
+# Below this, float64 has too few numbers for the pixels of a window.
+_THINNEST = 1e-12
 
 
 def plot(
@@ -38,11 +41,13 @@ def plot(
     level: float | None = None,
     data: tuple[ArrayLike, ArrayLike] | None = None,
     dim: int | None = None,
+    window: ArrayLike | None = None,
 ) -> Figure:
     """Draw a network with its verdict's evidence, or draw its history of training.
 
-    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours.
-    Above two dimensions, the figure shows the slice through the anchor.
+    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. A
+    history in an `ax` shows the verdicts without the losses. Above two dimensions, the figure shows the
+    slice through the anchor.
 
     Args:
         subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
@@ -53,47 +58,57 @@ def plot(
         data: The points (N, dim) to show, and their N targets. A network from a study brings its training
             data.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+        window: The part of the plane to show, as ((left, right), (bottom, top)). The picture is computed
+            for it, so a tunnel of any width can be seen. The verdict stays that of the whole domain.
 
     Returns:
-        The new figure, or the one that holds `ax`.
+        The new figure, or the one that holds `ax`. Its `get_label()`, or that of `ax`, is a caption.
 
     Raises:
-        InputError: `verdict` refuses the model or an argument, or `data` has the wrong shape. A frame is
-            refused if it is no history, or comes with `ax`, `box`, `data` or a `level` other than 0.
+        InputError: `verdict` refuses the model or an argument, or `data` or `window` has the wrong shape. A
+            frame is refused if it is no history, or comes with `box`, `data`, `window` or a `level` other
+            than 0.
     """
     of_type("ax", ax, Axes | None, "Matplotlib axes")
     if isinstance(subject, pd.DataFrame):
-        if ax is not None or box is not None or level or data is not None:
-            raise InputError("a history is drawn as it was recorded, without ax, box, level or data")
-        history = _checked_history(subject)
-        figure = style.new_figure(6.5, 5)
-        losses, verdicts = figure.subplots(2, sharex=True)
-        draw_history(losses, verdicts, history)
-        losses.set_title(style.architecture(history["network"].iloc[0]), fontsize=10)
-        return with_fonts(figure)
+        if box is not None or level or data is not None or window is not None:
+            raise InputError("a history is drawn as it was recorded, without box, level, data or window")
+        return _plot_history(_checked_history(subject), ax)
     network = _with_data(as_network(subject, dim, box=box), data)
+    shown_part = None if window is None else checked_window(window, network)
     result, (network, level) = verdict(network, level=level), at_level(network, level)
-    points = _drawable_points(network)
-    title = f"{style.architecture(network)}\n{style.summary(result)}"
-    title += "" if points.complete or not points else "\nthere may be more critical points"
-    title += "\nslice through the anchor; the rest is projected" * (network.dim > 2)
+    points = drawable_points(network)
     if network.dim == 1 and ax is None and not network.is_general:
-        figure = style.new_figure(12, 4.8)
-        draw_panels(figure, network, result, points, level)
-        figure.suptitle(title, fontsize=10)
-        return with_fonts(figure)
-    axes = ax or style.new_figure(6.2, 6.2).subplots()
-    root = axes.get_figure(root=True)
-    assert root is not None
-    mesh = (draw_fit if network.dim == 1 else draw_map)(axes, network, result, points, level)
-    axes.set_title(title, fontsize=10)
-    if ax is None and mesh is not None:
+        draw_panels(figure := style.new_figure(12, 4.5), network, result, points, level)
+        figure.axes[0].set_title(f"Fit: {style.summary(result)}")
+        return style.captioned(figure, map_caption(network, result, points))
+    axes = ax or style.new_figure(6.2, 6).subplots()
+    axes.set_title(style.summary(result), fontsize=10)
+    if network.dim == 1:
+        draw_fit(axes, network, result, points, level)
+    else:
+        mesh = draw_map(axes, network, result, points, level, shown_part)
+    root = style.captioned(ax or cast(Figure, axes.figure), map_caption(network, result, points))
+    if ax is None and network.dim > 1:
         root.colorbar(mesh, ax=axes, label="logit", shrink=0.7)
         style.legend_below(root, 4)
     return with_fonts(root)
 
 
-def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None) -> Figure:
+def _plot_history(history: pd.DataFrame, ax: Axes | None) -> Figure:
+    caption = f"verdicts of a network ({style.architecture(history['network'].iloc[0])}) in training."
+    if ax:
+        draw_history(None, ax, history)
+        return style.captioned(ax, f"The {caption}")
+    figure = style.new_figure(6.5, 5)
+    losses, verdicts = figure.subplots(2, sharex=True)
+    draw_history(losses, verdicts, history)
+    return style.captioned(figure, f"The losses and {caption}")
+
+
+def plot_layers(
+    network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None, ax: Axes | None = None
+) -> Figure:
     """Draw how each layer deforms the plane, and where it folds it.
 
     A module is cut into layers where the fewest numbers pass from one activation to the next.
@@ -103,25 +118,39 @@ def plot_layers(network: Model, blocks: Sequence[int] | None = None, *, dim: int
         blocks: The numbers of the layers to draw, where block 0 is the input layer. By default all are
             drawn, or 23 spread over a deeper network.
         dim: The input dimension, for a module that does not tell it.
+        ax: The axes to draw in, where `blocks` has one number.
 
     Returns:
-        A new figure, with a panel for each of those layers.
+        A new figure, with a panel for the input and each of those layers, or the one that holds `ax`. Its
+        `get_label()`, or that of `ax`, is a caption.
 
     Raises:
         InputError: The model does not run, does not trace or is a neural ODE. It is also refused unless it
             has two inputs, a width of at least 2, finite weights and every layer in `blocks`.
     """
     of_type("blocks", blocks, Iterable | None, "a list of numbers")
+    of_type("ax", ax, Axes | None, "Matplotlib axes")
     layers = Layers(network := as_network(network, dim))
     if network.dim != 2 or min(layers.widths, default=0) < 2 or not is_finite(network):
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
     first, last = int(not network.input_layer), len(layers.widths) - 1
     spread = np.unique(np.linspace(min(first, last), last, _MOST_BLOCKS).round()).tolist()
     chosen = [whole("each of blocks", block, 0, last) for block in (spread if blocks is None else blocks)]
-    figure = style.new_figure(2.9 * min(COLUMNS, len(chosen) + 1), 2.9 * (1 + len(chosen) // COLUMNS) + 0.7)
-    draw_layers(figure, layers, chosen)
-    figure.suptitle(style.architecture(network), fontsize=10)
-    return with_fonts(figure)
+    caption = (
+        f"How the layers of a network ({style.architecture(network)}) move a grid over the domain. A black "
+        "line is where a layer folds the plane."
+    )
+    if ax:
+        if len(chosen) != 1:
+            raise InputError(f"ax has room for one layer, and blocks has {len(chosen)}")
+        draw_layers([ax], layers, chosen)
+        return style.captioned(ax, caption)
+    rows, columns = 1 + len(chosen) // COLUMNS, min(COLUMNS, len(chosen) + 1)
+    figure = style.new_figure(2.9 * columns, 2.9 * rows + 0.4)
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(chosen) + 1)]
+    draw_layers(axes, layers, [None, *chosen])
+    style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
+    return style.captioned(figure, caption)
 
 
 def animate(
@@ -210,7 +239,21 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
     return replace(network, data=TrainingData(points, targets.ravel()))
 
 
-def _drawable_points(network: Network) -> CriticalPoints:
+def checked_window(window: ArrayLike, network: Network) -> Window:
+    if network.dim == 1:
+        raise InputError("window is for networks with at least two inputs")
+    ends = numbers_in(window)
+    if ends is None or ends.shape != (2, 2) or not (abs(ends) < 1e100).all():
+        raise InputError(f"window must be ((left, right), (bottom, top)), got {shown(window)}")
+    if (ends[:, 1] - ends[:, 0] <= _THINNEST * np.maximum(abs(ends).max(axis=1), 1e-50)).any():
+        raise InputError(
+            f"each side of window must rise by over {_THINNEST:g} of its ends' size, got {shown(window)}"
+        )
+    (left, right), (bottom, top) = ends.tolist()
+    return (left, right), (bottom, top)
+
+
+def drawable_points(network: Network) -> CriticalPoints:
     """None off a slice, where kinks leave them undefined, or of a flow, whose search takes a minute."""
     is_kinked = not why_sampled(network) and not logit_of(network).graph.is_smooth
     return (

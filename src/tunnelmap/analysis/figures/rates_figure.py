@@ -27,22 +27,24 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
     total, rows, size = len(groups), iter(groups), 1 if narrow else _ROWS_PER_PAGE
     for start in range(0, min(total, MAX_PAGES * _ROWS_PER_PAGE), size):
         page = list(islice(rows, size))
-        figure = Figure((style.COLUMN, 5.2) if narrow else (10, 1.0 + 3.1 * len(page)), layout="constrained")
+        figure = Figure((style.COLUMN, 4.6) if narrow else (10, 0.5 + 3.1 * len(page)), layout="constrained")
         panels = figure.subplots(2 if narrow else len(page), 1 if narrow else 2, squeeze=False).reshape(-1, 2)
         for pair, (values, part) in zip(panels, page, strict=True):
             for ax, rate in zip(pair, RATES, strict=True):
                 _plot_rate(ax, part, rate, along, coloured, cells)
-                ax.set_title(labels.settings(facets, values), fontsize="medium")
+                title = labels.settings(facets, values) + labels.sampled(part["sampled"].sum())
+                ax.set_title(title.strip(), fontsize="medium")
         if coloured:
             entries = {str(line.get_label()): line for ax in figure.axes for line in ax.lines}
             columns = 2 if narrow else len(entries) if len(entries) <= 5 else 4
             figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
-        paging = f" (rows {start + 1} to {start + len(page)} of {total})" * (total > len(page) and not narrow)
-        caption = (
-            f"{labels.fixed_settings(cells)}\n{labels.sample_size(cells)} a point, with 95% Wilson intervals;"
-            f"{chr(10) if narrow else ' '}{labels.other_outcomes(cells)}{paging}"
+        paging = f" These are rows {start + 1} to {start + len(page)} of {total}."
+        figure.set_label(
+            f"The tunnel rate, tunnel / (tunnel + closed), and the closing rate, closed / networks, against "
+            f"{labels.words(along)}. {labels.described(cells)} Each point has {labels.sample_size(cells)}, "
+            f"and its bar is a 95% Wilson interval. {labels.other_outcomes(cells)}"
+            f"{paging * (total > len(page) and not narrow)}"
         )
-        figure.suptitle(caption, fontsize="small" if narrow else "medium", wrap=narrow)
         yield figure
 
 
@@ -57,5 +59,4 @@ def _plot_rate(
         ax.vlines(x, low, high, color=colour, linewidth=1.2, alpha=0.55)
         label = coloured and labels.settings([coloured], [level])
         ax.plot(x, series[rate], color=colour, marker=marker, markersize=4, label=label)
-    style.tidy(ax, xlabel=labels.title(along), ylim=(-0.03, 1.03))
-    ax.set_ylabel(labels.title(rate), fontsize="small")
+    style.tidy(ax, xlabel=labels.title(along), ylabel=labels.title(rate), ylim=(-0.03, 1.03))

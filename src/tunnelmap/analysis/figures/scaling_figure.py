@@ -16,12 +16,17 @@ from tunnelmap.analysis.stats.transitions import RESCALINGS, crossovers, scaling
 _RESCALED = {"sqrt": "α √L", "linear": "α L"}
 
 
-def draw_scaling(axes: Sequence[Axes], networks: pd.DataFrame, title: str) -> None:
-    """Into three axes, for networks that differ in α and depth alone."""
+def draw_scaling(axes: Sequence[Axes], networks: pd.DataFrame, title: str) -> str:
+    """For networks that differ in α and depth alone: the fit, and in two more axes the curves.
+
+    Returns a caption's sentences on the result.
+    """
     fit, curves = scaling(networks).iloc[0], rates(on_log_axis(networks), by=["depth", "alpha"])
-    _draw_fit(axes[0], crossovers(networks), fit, title)
+    _draw_fit(axes[0], crossovers(networks), fit)
+    note = labels.sampled(networks["method"].eq("sampled").sum() if "method" in networks else 0)
+    axes[0].set_title(f"{style.literal(title)}{note}".strip(), fontsize="medium")
     depths = curves.groupby("depth")
-    for ax, (name, power) in zip(axes[1:], RESCALINGS.items(), strict=True):
+    for ax, (name, power) in zip(axes[1:], RESCALINGS.items(), strict=False):
         for (depth, curve), colour in zip(
             depths, colormaps["viridis"](np.linspace(0, 0.9, len(depths))), strict=True
         ):
@@ -30,13 +35,28 @@ def draw_scaling(axes: Sequence[Axes], networks: pd.DataFrame, title: str) -> No
                 x, curve["expressivity_low"], curve["expressivity_high"], color=colour, alpha=0.2, lw=0
             )
             ax.plot(x, curve["expressivity"], color=colour, linewidth=1.2, label=f"L = {depth}")
-        style.tidy(ax, xscale="log", xlabel=_RESCALED[name], ylabel="expressivity", ylim=(-0.03, 1.03))
-        if pd.notna(fit["exponent"]):
-            ax.set_title(f"spread of the rise: {_interval(fit, f'spread_{name}')} decades", fontsize="medium")
-    axes[1].legend(frameon=False, fontsize="small", title=labels.sample_size(curves), title_fontsize="small")
+        style.tidy(ax, xscale="log", xlabel=_RESCALED[name], ylabel="closing rate", ylim=(-0.03, 1.03))
+    for ax in axes[1:2]:
+        ax.legend(frameon=False, fontsize="small")
+    start = f"{f'At {title}, each' if title else 'Each'} cell has {labels.sample_size(curves)}"
+    if pd.isna(fit["exponent"]):
+        return f"{start}, and under two depths have a lower crossover."
+    return (
+        f"{start}, and the fitted exponent is {_interval(fit, 'exponent')}. The rising parts of the curves "
+        f"spread by {_interval(fit, 'spread_sqrt')} decades against α√L, and by "
+        f"{_interval(fit, 'spread_linear')} against αL."
+    )
 
 
-def _draw_fit(ax: Axes, found: pd.DataFrame, fit: "pd.Series[float]", title: str) -> None:
+def scaling_caption(networks: pd.DataFrame, results: Sequence[str], has_curves: bool = True) -> str:
+    curves = ", and the closing rate against α√L and αL" * has_curves
+    return (
+        f"The lower crossover in α against the depth L{curves}. Bars, bands and brackets hold 95% intervals. "
+        f"{labels.described(networks)} {' '.join(results)}"
+    )
+
+
+def _draw_fit(ax: Axes, found: pd.DataFrame, fit: "pd.Series[float]") -> None:
     used = found[found["depth"].astype(str).isin(str(fit["depths"]).split())]
     style.tidy(ax, xscale="log", yscale="log", xlabel="depth L", ylabel="lower crossover in α")
     ax.set_xticks(found["depth"], found["depth"].astype(str))
@@ -47,10 +67,14 @@ def _draw_fit(ax: Axes, found: pd.DataFrame, fit: "pd.Series[float]", title: str
     ax.vlines(used["depth"], used["lower_low"], used["lower_high"], color=style.BLUE)
     ax.plot(used["depth"], used["lower"], "o", color=style.BLUE, markersize=3, label="with 95% interval")
     if pd.isna(fit["exponent"]):
-        ax.set_title(f"{title}\nunder two depths have a lower crossover".strip(), fontsize="medium")
+        ax.text(0.5, 0.5, "under two depths have\na lower crossover", ha="center", transform=ax.transAxes)
         return
     x, y = np.log(used["depth"]), np.log(used["lower"])
-    lines = [(fit["exponent"], "-", "fit"), (0.5, ":", "1/√L"), (1.0, "--", "1/L")]
+    lines = [
+        (fit["exponent"], "-", f"fit, exponent {fit['exponent']:.2f}"),
+        (0.5, ":", "1/√L"),
+        (1.0, "--", "1/L"),
+    ]
     for power, dashes, name in lines:
         ax.plot(
             used["depth"],
@@ -61,7 +85,6 @@ def _draw_fit(ax: Axes, found: pd.DataFrame, fit: "pd.Series[float]", title: str
             label=name,
         )
     ax.legend(frameon=False, fontsize="small")
-    ax.set_title(f"{title}\nexponent {_interval(fit, 'exponent')}".strip(), fontsize="medium")
 
 
 def _interval(fit: "pd.Series[float]", name: str) -> str:

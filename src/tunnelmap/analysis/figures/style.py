@@ -56,6 +56,26 @@ def png(figure: Figure, dpi: int) -> bytes:
     return content.getvalue()
 
 
+def captioned(part: Figure | Axes, caption: str) -> Figure:
+    """The whole figure, once the part that was drawn has its caption as its label, which is not drawn."""
+    part.set_label(caption)
+    root = part.get_figure(root=True)
+    assert root is not None
+    return with_fonts(root)
+
+
+def files_of(name: str, figure: Figure, dpi: int) -> dict[str, bytes]:
+    """The image, and its caption beside it."""
+    return {
+        f"{name}.png": png(figure, dpi),
+        caption_file(name): f"{figure.get_label()}\n".encode(errors="replace"),
+    }
+
+
+def caption_file(name: str) -> str:
+    return f"{name}-caption.txt"
+
+
 def legend_below(figure: Figure, most_columns: int, **options: Any) -> None:
     """One legend for all panels, in rows of about the same length."""
     keys = {
@@ -93,7 +113,7 @@ def axis_name(network: Network, axis: int) -> str:
 
 def architecture(network: Network) -> str:
     if isinstance(network, GeneralNetwork):
-        return literal(network.name)
+        return network.name
     kinds = [name for name in (network.block, network.activation) if name not in ("outer", "tanh")]
     sizes = f"depth {network.depth}, width {network.width}, ε = {network.eps:.3g}, δ = {network.delta:.3g}"
     return "neural ODE: " * network.is_flow + ", ".join([sizes, *kinds])

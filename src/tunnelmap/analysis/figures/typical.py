@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import labels, style
 from tunnelmap.analysis.figures.line_figure import draw_fit
-from tunnelmap.analysis.figures.map_figure import draw_map
+from tunnelmap.analysis.figures.map_figure import draw_map, map_caption
 from tunnelmap.models.network import Network
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.queries import verdict
@@ -41,12 +41,15 @@ def example_figure(example: Example) -> Figure:
     """At the width of a column."""
     network, result = example.network, verdict(example.network)
     with style.in_print():
-        figure = Figure((style.COLUMN, 4.1), layout="constrained")
+        figure = Figure((style.COLUMN, 3.8), layout="constrained")
         ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(ax, network, result, points, 0.0)
-        slicing = "\nslice through the anchor; the rest is projected" * (network.dim > 2)
-        which = labels.settings(example.choice, example.choice.values())
-        ax.set_title(f"{which}\n{style.summary(result)}{slicing}", fontsize="medium", wrap=True)
+        ax.set_title(style.summary(result), fontsize="medium", wrap=True)
         if network.dim > 1:
             figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
-    return figure
+    which = labels.listed(example.choice, example.choice.values())
+    return style.captioned(
+        figure,
+        f"{map_caption(network, result, points)} It has {which}, and by test loss it is number "
+        f"{example.rank:,} of the {example.among:,} with its outcome.",
+    )

@@ -13,7 +13,7 @@ from tunnelmap.analysis.figures.study_plots import families
 from tunnelmap.analysis.figures.typical import example_figure, typical
 from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
-from tunnelmap.analysis.report.methods import methods
+from tunnelmap.analysis.report.methods import REFERENCES, methods, methods_in_latex
 from tunnelmap.analysis.report.writer import Part, Writer
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.frames import has_curves
@@ -52,6 +52,9 @@ def report(path: Path) -> Path:
             _examples(writer, study),
         ]
     counts = ", ".join(f"{cells[name].sum():,} {name}" for name in OUTCOMES)
+    text = methods(networks, cells, _versions(path))
+    texts = {"methods.txt": text, "methods.tex": methods_in_latex(text), "references.bib": REFERENCES}
+    writer.files |= {name: f"{content}\n".encode(errors="replace") for name, content in texts.items()}
     page = rendered(
         "analysis/report/page.html",
         name=path.resolve().name,
@@ -60,7 +63,7 @@ def report(path: Path) -> Path:
             None, [sampled, missing and f"{missing:,} networks that a sweep asked for are missing"]
         ),
         sections=sections,
-        methods=methods(networks, cells, _versions(path)),
+        methods=texts,
     )
     _replace_files(folder, writer.files | {"index.html": page})
     return path / "report" / "index.html"
@@ -76,13 +79,9 @@ def _transitions(
     yield Section(
         "phases",
         "Phase diagrams",
-        "The line is where a rate is 50%, and the band where its interval holds 50%. A dot's area is the "
-        "share of networks that are certified to have no critical point. A bar's length is the share that "
-        "are unfitted, diverged or undecided, and at least a tenth of the cell. Grey cells have no value.",
-        [
-            writer.drawing(each, "phases")
-            for each in phase_drawings(diagram, measures, labels.fixed_settings(networks))
-        ],
+        "The closing rate is closed / networks, and the tunnel rate is tunnel / (tunnel + closed). The "
+        "barrier is how far the decision level is from opening or closing a tunnel.",
+        [writer.drawing(each, "phases") for each in phase_drawings(diagram, measures, networks)],
     )
     parts = [writer.table("crossovers", crossovers(networks))]
     with suppress(OSError, ValueError):
@@ -92,7 +91,7 @@ def _transitions(
         "crossovers",
         "Crossovers",
         "Between the lower and the upper crossover in α, over half of the networks are closed. An interval "
-        "that ends at 0 or ∞ leaves it open whether there is one. The peak is the greatest expressivity.",
+        "that ends at 0 or ∞ leaves it open whether there is one. The peak is the highest closing rate.",
         parts,
     )
     if families(networks):
@@ -143,24 +142,20 @@ def _examples(writer: Writer, study: Study) -> Section:
         except InputError as error:
             part.images.append(("", f"{outcome.capitalize()}: not drawn, as {error}.", ""))
             continue
-        choice = ", ".join(f"{name}={_literal(value)}" for name, value in example.choice.items())
+        choice = ", ".join(f"{name}={labels.in_python(value)}" for name, value in example.choice.items())
         code = f"study.network({choice})"
         if outcome == "diverged":
             part.images.append(
                 ("", f"Diverged: one of {example.among:,}, with nothing finite to draw.", code)
             )
             continue
-        (image,) = writer.pages(name := f"typical-{outcome}", [example_figure(example)])
+        (image,) = writer.pages(name := f"typical-{outcome}", [figure := example_figure(example)])
         part.images.append(
             (image, f"{outcome.capitalize()}: number {example.rank:,} of {example.among:,}.", code)
         )
-        part.files.append(f"{name}.pdf")
+        part.files += [f"{name}.pdf", *writer.caption(name, str(figure.get_label()))]
     text = "Of all the study's networks with an outcome, the one with the median test loss."
     return Section("networks", "Typical networks", text, [part])
-
-
-def _literal(value: object) -> str:
-    return 'float("inf")' if value == float("inf") else repr(value)
 
 
 def _versions(path: Path) -> list[str]:

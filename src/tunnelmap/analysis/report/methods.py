@@ -1,20 +1,49 @@
-"""A paragraph for a paper's methods section, from what the study holds."""
+"""A paper's methods section, from what the study holds."""
 
 import pandas as pd
 
 from tunnelmap.analysis.figures import labels
+from tunnelmap.analysis.report.tables import escaped
 from tunnelmap.analysis.stats.resampling import DRAWS
 from tunnelmap.data.sets import DataSet, data_sets
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.store.keys import cell_columns
 from tunnelmap.training.settings import Cell
 
+_CITED, _KEY = "Kuehn, Kuntz and Wöhrer (2026)", "kuehn2026tunnel"
+REFERENCES = rf"""@misc{{{_KEY},
+  author        = {{Kuehn, Christian and Kuntz, Sara-Viola and W{{\"o}}hrer, Tobias}},
+  title         = {{Universal Approximation Constraints of Narrow {{ResNets}}: The Tunnel Effect}},
+  year          = {{2026}},
+  eprint        = {{2603.28591}},
+  archivePrefix = {{arXiv}},
+  primaryClass  = {{math.DS}}
+}}"""
 _PROTOCOLS = {
-    "plain": "the weights of the last epoch were judged",
-    "rollback": "the best weights so far on the test data were restored after each epoch, and judged",
+    "plain": "judged the weights of the last epoch",
+    "rollback": "restored the best weights so far on the test data after each epoch, and judged those",
 }
+_BLOCKS = {
+    "outer": "blocks h ← εh + δσ(Wh + b)",
+    "canonical": "blocks h ← εh + δ(Vσ(Wh + b) + c)",
+    "rezero": "ReZero blocks h ← εh + δgσ(Wh + b), whose trained factor g starts at 0",
+    "highway": "highway blocks h ← ε(1 - T)h + δTσ(Wh + b), with a trained gate T",
+    "post_activation": "blocks h ← σ(εh + δ(Wh + b))",
+}
+_DATA = {
+    "circle": "the Circle task, in which a ring of one class surrounds a disc of the other",
+    "ball": "the Ball task, in which a shell of one class surrounds a ball of the other",
+    "xor": "the XOR task, whose classes lie in alternate quarters of a square",
+    "parabola": "samples of a parabola",
+}
+_OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
+_NORMS = {"on": "with", "off": "without", "off or on": "both with and without"}
 # Each is said where its setting is not at the default throughout.
 _OPTIONS = {
+    "kind": "The kind of model was {}, where an ode is the flow of which the blocks are Euler steps.",
+    "init_scale": "The initial weights were scaled by {}.",
+    "init_scope": "The scope of that scale was {}.",
+    "init_weights": "Some initial weights were given by hand.",
     "data_args": "The data was drawn with the arguments {}.",
     "gap": "The empty band between the classes had the width {}, where the outer radius is 1.",
     "noise": "The share of the training labels that were flipped was {}.",
@@ -33,61 +62,87 @@ _MOST_LISTED = 7
 
 
 def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) -> str:
-    def values(name: str) -> str:
-        return _listed(
-            [labels.plain(value) for value in sorted(cells[name].unique())], cells[name].dtype.kind in "if"
-        )
-
-    closed = {goal_named(data_sets().get(name, DataSet).goal).meaning for name in cells["data"]}
-    protocols = (
-        f"under the {name} protocol {_PROTOCOLS[name]}" for name in sorted(cells["protocol"].unique())
+    """Three paragraphs: on the networks, their training and their verdicts."""
+    start = (
+        f"We measured the tunnel effect of {_CITED} with tunnelmap{' ' * bool(versions)}"
+        f"{_listed(versions, False)}. We trained {len(networks):,} "
+        f"{'networks' if (cells['graph'] != 'none').any() else 'residual networks'} in all, with "
+        f"{labels.sample_size(cells)} for each of {len(cells):,} combinations of settings."
     )
-    sampled, total = cells["sampled"].sum(), len(networks)
-    is_file = cells["file"] != "none"
-    data = _listed(sorted({*cells["data"][~is_file], *cells["file"][is_file]}), False)
-    own = sorted(set(cells["block"][cells["graph"] != "none"]))
-    arguments = f", with the arguments {values('args')}" * bool((cells["args"] != "none").any())
-    proof = "by enclosures of the network over boxes, or by a certificate that it has no critical point"
-    sentences = [
-        f"We trained {total:,} {'networks' if own else 'residual networks h ← εh + δf(h)'} in {len(cells):,} "
-        f"cells, with {labels.sample_size(cells)} each, using "
-        f"tunnelmap{' ' * bool(versions)}{_listed(versions, False)}.",
-        *[
-            f"The channel ratio α = δ/ε was {values('alpha')}, with ε {values('eps')}; the depth "
-            f"{values('depth')}; the width {values('width')}; the block {values('block')} with the "
-            f"activation {values('activation')} and batch norm {values('batch_norm')}; and the initial scale "
-            f"{values('init_scale')}, applied to {values('init_scope')}."
-        ]
-        * bool((cells["activation"] != "none").any()),
-        *[f"The model was made with our own {_listed(own, False)}{arguments}."] * bool(own),
-        *["Some starting weights were given by hand."] * bool((cells["init_weights"] != "none").any()),
-        *["Networks of the kind ode are the flows of which those blocks are Euler steps."]
-        * bool((cells["kind"] == "ode").any()),
-        f"The data was {data}, with {values('train_size')} training points.",
-        f"Training took {values('epochs')} epochs of {values('optimizer')} in float32, at a rate of "
-        f"{values('lr')} and in batches of {values('batch_size')}; {'; '.join(protocols)}.",
+    paragraphs = [[start, *_models(cells)], _training(cells), _verdicts(cells)]
+    return "\n\n".join(" ".join(filter(None, each)) for each in paragraphs)
+
+
+def methods_in_latex(text: str) -> str:
+    paragraphs = (escaped(x).replace(escaped(_CITED), rf"\citet{{{_KEY}}}") for x in text.split("\n\n"))
+    return "% Needs \\usepackage{natbib}, and references.bib.\n" + "\n\n".join(paragraphs)
+
+
+def _values(cells: pd.DataFrame, name: str, names: dict[str, str] | None = None) -> str:
+    values = [labels.plain(value) for value in sorted(cells[name].unique())]
+    return _listed([(names or {}).get(x, x) for x in values], cells[name].dtype.kind in "if")
+
+
+def _models(cells: pd.DataFrame) -> list[str]:
+    own, stacks = cells[cells["graph"] != "none"], cells[cells["activation"] != "none"]
+    arguments = f", with the arguments {_values(own, 'args')}" * bool((own["args"] != "none").any())
+    sentences = [f"Our own code defined {_values(own, 'block')}{arguments}."] * bool(len(own))
+    if stacks.empty:
+        return sentences
+    weights = stacks[["eps", "delta"]]
+    path = f"ε was {_values(stacks, 'eps')}"
+    if weights["eps"].nunique() > 1 and (weights.max(axis=1) == 1).all():
+        path = "the larger of ε and δ was 1"
+    return [
+        f"Between its input and output layers, each network had width {_values(stacks, 'width')} and a "
+        f"depth of {_values(stacks, 'depth')}, and was made of {_values(stacks, 'block', _BLOCKS)}.",
+        f"The activation σ was {_values(stacks, 'activation')}, {_NORMS[_values(stacks, 'batch_norm')]} "
+        "batch normalisation before it.",
+        *sentences,
+        f"The channel ratio α = δ/ε was {_values(stacks, 'alpha')}, while {path}.",
+    ]
+
+
+def _training(cells: pd.DataFrame) -> list[str]:
+    data = cells.assign(data=cells["file"].where(cells["file"] != "none", cells["data"]))
+    protocols = [f"under the {x} protocol we {_PROTOCOLS[x]}" for x in sorted(cells["protocol"].unique())]
+    kept = ", and ".join(protocols) if len(protocols) > 1 else protocols[0].partition("protocol ")[2]
+    return [
+        f"The networks learned from {_values(cells, 'train_size')} points of {_values(data, 'data', _DATA)}.",
+        f"We trained them in single precision with {_values(cells, 'optimizer', _OPTIMISERS)} for "
+        f"{_values(cells, 'epochs')} epochs, at a learning rate of {_values(cells, 'lr')} and in batches of "
+        f"{_values(cells, 'batch_size')}.",
+        f"{kept[0].upper()}{kept[1:]}.",
         *(
-            text.format(values(x))
+            text.format(_values(cells, x))
             for x, text in _OPTIONS.items()
             if (cells[x] != cell_columns(Cell())[x]).any()
         ),
-        "A seed fixes the data, the initial weights and the batch order, and is shared between cells. "
+        "A seed fixed the data, the initial weights and the batch order, and all settings shared the seeds. "
         "No network was dropped or trained again for its result.",
-        f"A network is closed if {', or, as its data demands, if '.join(sorted(closed))}, and has a "
-        f"tunnel if not; the domain had the half-width {values('box')}.",
-        f"{sampled:,} verdicts are sampled and not proved. The others are proved {proof}."
-        if sampled
-        else f"Every such verdict is proved, rounding error included, {proof}.",
-        f"Of all networks, {', '.join(f'{cells[name].sum():,} {name}' for name in ('unfitted', 'diverged'))} "
-        f"and {cells['undecided'].sum():,} undecided ones count against expressivity (closed / networks), "
-        "and are left out of the tunnel rate (tunnel / (tunnel + closed)).",
-        "A cell's rate has a 95% Wilson interval. Contours, crossovers and exponents have 95% percentile "
-        f"intervals from {DRAWS:,} resamples of whole seeds.",
     ]
-    return " ".join(sentences)
+
+
+def _verdicts(cells: pd.DataFrame) -> list[str]:
+    closed = {goal_named(data_sets().get(name, DataSet).goal).meaning for name in cells["data"]}
+    proof = "by bounding the network over boxes, or by a certificate that it has no critical point"
+    unfitted, diverged, undecided = (cells[x].sum() for x in ("unfitted", "diverged", "undecided"))
+    return [
+        f"On a domain of half-width {_values(cells, 'box')}, we call a network closed if "
+        f"{', or, as its data demands, if '.join(sorted(closed))}, and otherwise say that it has a tunnel.",
+        f"Of these verdicts, {sampled:,} are sampled and not proved. The others are proved {proof}."
+        if (sampled := cells["sampled"].sum())
+        else f"Every such verdict is proved, rounding error included, {proof}.",
+        "The closing rate is the share of all networks that are closed, and the tunnel rate is the share of "
+        "tunnels among the networks that have one of these two verdicts.",
+        f"Neither applies to {unfitted:,} networks that were unfitted, {diverged:,} that diverged and "
+        f"{undecided:,} that the proof left undecided." * bool(unfitted + diverged + undecided),
+        "We give 95% Wilson intervals for the rates of single settings, and 95% percentile intervals from "
+        f"{DRAWS:,} resamples of whole seeds for all other estimates.",
+    ]
 
 
 def _listed(values: list[str], is_ordered: bool) -> str:
     if len(values) > _MOST_LISTED and is_ordered:
-        return f"at {len(values):,} values from {values[0]} to {values[-1]}"
+        return f"one of {len(values):,} values from {values[0]} to {values[-1]}"
     return " or ".join(filter(None, [", ".join(values[:-1]), *values[-1:]]))

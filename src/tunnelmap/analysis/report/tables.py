@@ -1,11 +1,14 @@
 """A frame as people read it: estimates with their intervals, for the page and for LaTeX."""
 
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.figures import labels
+from tunnelmap.store.tables import RATES
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -20,8 +23,14 @@ _LATEX = {
     "δ": r"$\delta$",
     "∞": r"$\infty$",
     "–": "--",
+    "←": r"$\leftarrow$",
+    "σ": r"$\sigma$",
+    "±": r"$\pm$",
+    "√": r"$\surd$",
+    "ö": r"\"o",
 }
 _ROWS_A_PAGE = 40
+_SHARES = (*RATES, "certified_share", "peak", "test_accuracy")
 
 
 class Table(NamedTuple):
@@ -30,18 +39,19 @@ class Table(NamedTuple):
 
 
 def readable(frame: pd.DataFrame, settings: list[str]) -> Table:
-    """Settings keep all their digits, and other numbers three."""
+    """Settings keep all their digits. The other numbers of a column, intervals too, have one format."""
     columns = {}
     for name in frame.columns:
         if re.sub("_(low|high)$", "", name) in set(frame) - {name}:
             continue
+        written = _setting if name in settings else format_of(frame[name])
         if f"{name}_low" in frame:
-            parts = zip(*(frame[name + end].map(_number) for end in ("", "_low", "_high")), strict=True)
+            parts = zip(*(frame[name + end].map(written) for end in ("", "_low", "_high")), strict=True)
             columns[labels.short(name)] = [
                 x if x == "–" else f"{x} [{low}, {high}]" for x, low, high in parts
             ]
         else:
-            columns[labels.short(name)] = list(frame[name].map(_setting if name in settings else _number))
+            columns[labels.short(name)] = list(frame[name].map(written))
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 
@@ -49,12 +59,21 @@ def _setting(value: Any) -> str:
     return f"{value:.12g}".replace("inf", "∞") if isinstance(value, float) else labels.plain(value)
 
 
-def _number(value: Any) -> str:
-    if pd.isna(value) or value == "":
-        return "–"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return labels.plain(float(f"{value:.3g}") if isinstance(value, float) else value)
+def format_of(column: "pd.Series[Any]") -> Callable[[Any], str]:
+    """Shares have three decimals. Else the largest number gets three digits, and the smallest two."""
+    sizes = abs(column.to_numpy(float)) if column.dtype.kind == "f" else np.array([])
+    powers = np.floor(np.log10(sizes[(sizes > 0) & (sizes < np.inf)]))
+    decimals = 3 if column.name in _SHARES or not len(powers) else max(2 - powers.max(), 1 - powers.min(), 0)
+    style = "z.2e" if decimals > 6 or powers.max(initial=0) > 6 else f"z.{int(decimals)}f"
+
+    def written(value: Any) -> str:
+        if pd.isna(value) or value == "":
+            return "–"
+        if isinstance(value, bool):
+            return "yes" if value else "no"
+        return format(value, style).replace("inf", "∞") if isinstance(value, float) else labels.plain(value)
+
+    return written
 
 
 def latex(table: Table, note: str) -> str:

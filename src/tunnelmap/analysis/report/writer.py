@@ -9,9 +9,9 @@ import pandas as pd
 from matplotlib.backends.backend_pdf import PdfPages
 from matplotlib.figure import Figure
 
-from tunnelmap.analysis.figures.style import png
+from tunnelmap.analysis.figures.style import caption_file, png
 from tunnelmap.analysis.report.figures import Drawing
-from tunnelmap.analysis.report.tables import Table, latex, readable
+from tunnelmap.analysis.report.tables import Table, escaped, latex, readable
 from tunnelmap.store.keys import CELL_COLUMNS
 from tunnelmap.store.tables import as_csv
 
@@ -27,6 +27,7 @@ class Part:
     table: Table | None = None
     files: list[str] = field(default_factory=list)
     note: str = ""
+    caption: str = ""
 
 
 class Writer:
@@ -38,7 +39,15 @@ class Writer:
 
     def drawing(self, drawing: Drawing, numbers: str) -> Part:
         images = [(image, "", "") for image in self.pages(drawing.name, drawing.pages)]
-        return Part(drawing.title, images, files=[f"{drawing.name}.pdf", f"{numbers}.csv"], note=drawing.note)
+        files = [f"{drawing.name}.pdf", *self.caption(drawing.name, drawing.caption), f"{numbers}.csv"]
+        return Part(drawing.title, images, files=files, note=drawing.note, caption=drawing.caption)
+
+    def caption(self, name: str, text: str) -> list[str]:
+        """Returns the names of its files."""
+        plain = caption_file(name)
+        both = {plain: text, plain.removesuffix("txt") + "tex": rf"\caption{{{escaped(text)}}}"}
+        self.files |= {file: f"{content}\n".encode(errors="replace") for file, content in both.items()}
+        return list(both)
 
     def pages(self, name: str, figures: Sequence[Figure]) -> list[str]:
         images, content = [], io.BytesIO()

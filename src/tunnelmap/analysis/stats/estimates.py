@@ -15,10 +15,15 @@ from tunnelmap.store.study import rows_with
 from tunnelmap.store.tables import Z, is_certified, measure_columns, wilson
 
 METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
+# The shares of the other outcomes. A measure of the same name goes first.
+_OTHERS = {f"{name}_share": name for name in ("unfitted", "diverged", "undecided")}
+SHARES = ("certified", "certified_share", *_OTHERS)
 
 
 def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Series[float]":
     """What each network adds to the metric's mean; NaN where it does not count."""
+    if isinstance(metric, str) and metric in _OTHERS and metric not in networks:
+        return (networks["outcome"] == _OTHERS[metric]).astype(float)
     if isinstance(metric, str) and metric not in METRICS:
         if metric not in (numbers := networks.select_dtypes(["number", "bool"]).columns):
             raise InputError(
@@ -54,9 +59,10 @@ def rates(
 
     Args:
         networks: A frame with one row a network, such as `study.networks` or some of its rows.
-        metric: "expressivity", "tunnel_rate", "accuracy", "certified" (of all networks), "certified_share"
-            (of the tunnels), any column of numbers such as a measure's, or a series with your own value for
-            each network. A network whose value is NaN is left out.
+        metric: "expressivity" (the closing rate), "tunnel_rate", "accuracy", "certified" (of all networks),
+            "certified_share" (of the tunnels), "unfitted_share", "diverged_share", "undecided_share", any
+            column of numbers such as a measure's, or a series with your own value for each network. A
+            network whose value is NaN is left out.
         by: The columns to group by, pooling over all others. By default each cell is a group.
 
     Returns:
@@ -99,7 +105,8 @@ def compare(
 
     Args:
         networks: A frame with one row a network, such as `study.networks` or some of its rows.
-        setting: The column whose two values are compared.
+        setting: The column whose two values are compared. With a column of text that you have added, the
+            two sides may differ in any settings.
         first: The value to start from.
         second: The value to change to. Only networks count whose seed and other settings occur at both.
         metric: A name, as for `rates`.

@@ -9,6 +9,7 @@ import pandas as pd
 from tunnelmap.analysis.stats.frames import axes_of, free_axes_of
 from tunnelmap.checks import InputError
 from tunnelmap.store.keys import CHANNELS, DIGESTS, formula_columns, setting_columns
+from tunnelmap.store.tables import measure_columns
 from tunnelmap.training.settings import usual_decay
 
 # No column of a study can have these names.
@@ -46,7 +47,9 @@ def paired(
         for side, x in zip(sides, (FIRST, SECOND), strict=True)
     )
     same = (first == second) | (first.isna() & second.isna())
-    unexplained = ~same & ~_explained(first, second, setting, formula_columns(both))
+    # With a column of names of their own, users say themselves which cells belong together.
+    is_label = setting in measure_columns(both) and both[setting].dtype.kind not in "ifb"
+    unexplained = ~same & ~_explained(first, second, setting, formula_columns(both)) & (not is_label)
     if not (kept := ~unexplained.any(axis=1)).any():
         names = " and ".join(unexplained.columns[unexplained.any()])
         raise InputError(

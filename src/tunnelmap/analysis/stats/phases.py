@@ -5,11 +5,20 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.estimates import rates, values_of
-from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, grouped, has_alpha_axis, require
+from tunnelmap.analysis.stats.frames import (
+    axes_of,
+    curve_axes_of,
+    free_axes_of,
+    grouped,
+    has_alpha_axis,
+    require,
+)
 from tunnelmap.checks import InputError, shown
 from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import OUTCOMES
 
 METRICS = ("expressivity", "tunnel_rate", "barrier", "accuracy")
@@ -19,9 +28,10 @@ MAX_MEASURES = 8
 
 
 class Phases(NamedTuple):
-    """`table` has a row a cell. α runs along, `y` up, and each combination of the `facets` has a panel."""
+    """`table` has a row a cell. `x` runs along, `y` up, and each combination of the `facets` has a panel."""
 
     table: pd.DataFrame
+    x: str
     y: str | None
     facets: list[str]
 
@@ -30,21 +40,16 @@ class Phases(NamedTuple):
         return list(self.table.groupby(self.facets)) if self.facets else [((), self.table)]
 
 
-def phases(networks: pd.DataFrame, y: str | None = None, measures: Sequence[str] = ()) -> Phases:
+def phases(
+    networks: pd.DataFrame, y: str | None = None, measures: Sequence[str] = (), x: str = "alpha"
+) -> Phases:
     """By default `y` is the depth, or else the longest axis. The table has the means of `measures` too."""
     require(networks, "alpha", "test_accuracy", "barrier_low", "barrier_high", "method", *CONDITIONS)
-    if not has_alpha_axis(networks):
+    if x == "alpha" and not has_alpha_axis(networks):
         raise InputError("a phase diagram needs at least two values of alpha between 0 and inf")
-    axes, free = axes_of(networks), curve_axes_of(networks)
-    others = [name for name in axes if name != "alpha" and (name in free or name == y)]
-    if y is None:
-        y = min(others, key=lambda name: (name != "depth", -networks[name].nunique()), default=None)
-    elif y not in others:
-        raise InputError(
-            f"y must be a setting that varies ({', '.join(others) or 'only alpha does'}), got {shown(y)}"
-        )
-    facets = [name for name in others if name != y]
-    by = [*facets, *filter(None, [y]), "alpha"]
+    axes = axes_of(networks)
+    y, facets = layout(networks.drop_duplicates(axes or "outcome"), x, y)
+    by = [*facets, *filter(None, [y]), x]
     table, groups = grouped(networks, by)
     table["networks"] = np.bincount(groups)
     for name in (*OUTCOMES, "sampled"):
@@ -55,8 +60,40 @@ def phases(networks: pd.DataFrame, y: str | None = None, measures: Sequence[str]
         table = table.join(rates(networks, metric, by).drop(columns=[*by, "networks"]))
     for metric in ("accuracy", "certified", *measures):
         table[metric] = values_of(networks, metric).groupby(groups).mean()
-    table["barrier"] = ((networks["barrier_low"] + networks["barrier_high"]) / 2).groupby(groups).median()
-    return Phases(table, y, facets)
+    table["barrier"] = median_barriers(networks, groups)
+    return Phases(table, x, y, facets)
+
+
+def median_barriers(networks: pd.DataFrame, groups: NDArray[np.int64]) -> "pd.Series[float]":
+    return ((networks["barrier_low"] + networks["barrier_high"]) / 2).groupby(groups).median()
+
+
+def layout(cells: pd.DataFrame, x: str, y: str | None) -> tuple[str | None, list[str]]:
+    """`y`, and the settings that tell apart the cells that share x and y. `cells` has one network of each."""
+    axes = axes_of(cells)
+    for side, name, other in (("x", x, None), ("y", y, x)):
+        if name is not None and (name == other or name not in changing(cells)):
+            choices = ", ".join(each for each in axes if each != other) or f"only {x} does" * (side == "y")
+            raise InputError(
+                f"{side} must be a setting that varies ({choices or 'none does'}), got {shown(name)}"
+            )
+    free = curve_axes_of(cells) if "alpha" in (x, y) else free_axes_of(cells)
+    others = [name for name in axes if name in free and name not in (x, y)]
+    # Two of ε, δ and α give the third.
+    for name in (name for name in ("alpha", "delta", "eps") if name in others):
+        rest = [each for each in others if each != name]
+        if {x, y} & {"eps", "delta"} and not cells.duplicated([*rest, x, *filter(None, [y])]).any():
+            others = rest
+    # No two cells are ever pooled.
+    for name in axes:
+        kept = [*others, x, *filter(None, [y])]
+        others += [name] * int(cells.duplicated([*kept, name]).sum() < cells.duplicated(kept).sum())
+    y = y or min(others, key=lambda name: (name != "depth", -cells[name].nunique()), default=None)
+    return y, [name for name in others if name != y]
+
+
+def changing(cells: pd.DataFrame) -> list[str]:
+    return [name for name in setting_columns(cells) if cells[name].nunique() > 1]
 
 
 def contoured(metric: str) -> str:

@@ -23,7 +23,7 @@ _LEVELS = (0.25, 0.5, 0.75)
 
 
 class _Curves:
-    """Expressivity against log10 α. `table` has a row for each combination of the other settings."""
+    """The closing rate against log10 α. `table` has a row for each combination of the other settings."""
 
     def __init__(self, networks: pd.DataFrame) -> None:
         require(networks, "alpha")
