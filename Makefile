@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep results test quick soak .venv
+.PHONY: sweep results notebooks test quick soak browser .venv
 
 sweep: .venv
 	$(BIN)/python -m src.sweep +grid=alpha
@@ -10,7 +10,10 @@ sweep: .venv
 results: .venv
 	$(BIN)/python -m analysis.reproduce
 
-test: .venv/.dev
+notebooks: .venv/.dev
+	PATH=$(CURDIR)/$(BIN):$$PATH jupyter-execute --inplace analysis/*.ipynb
+
+test: .venv/.dev browser
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -22,6 +25,12 @@ quick: .venv/.dev
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --capture=no
+
+# The explorer's tests drive a Chromium on the PATH. Where there is none, root gets Debian's.
+browser:
+	@command -v chromium || command -v chromium-browser || command -v google-chrome \
+		|| (apt-get update -qq && apt-get install -y -qq --no-install-recommends chromium) >/dev/null \
+		|| (echo "the tests need Chromium or Chrome on the PATH" >&2; false)
 
 .venv: .venv/.installed
 

@@ -27,6 +27,7 @@ RUN case "$DEVICE" in \
 # More packages, such as ray[default] for a RayJob.
 ARG EXTRA=
 COPY pyproject.toml README.md LICENSE /build/
+COPY analysis/results /build/analysis/results
 COPY conf /build/conf
 COPY src/tunnelmap /build/src/tunnelmap
 RUN pip install --no-cache-dir -c /app/constraints.txt /build $EXTRA && rm -rf /build

@@ -87,6 +87,14 @@ def _parser() -> argparse.ArgumentParser:
     )
     report.add_argument("folder", type=_path, metavar="DIR")
     report.set_defaults(run=_report)
+    explore = commands.add_parser("explore", help="browse a study, from its phase diagram down to one proof")
+    explore.add_argument(
+        "folder", nargs="?", type=_path, metavar="DIR", help="default: the published results"
+    )
+    explore.add_argument(
+        "--port", default="8731", help="on this machine alone (default: 8731; 0: any free one)"
+    )
+    explore.set_defaults(run=_explore)
     dashboard = commands.add_parser("dashboard", help="save a W&B workspace for the runs of your sweeps")
     dashboard.add_argument("--entity", help="user or team (default: WANDB_ENTITY, else that of your key)")
     dashboard.add_argument("--project", help="default: WANDB_PROJECT, else tunnelmap")
@@ -161,6 +169,13 @@ def _report(arguments: argparse.Namespace) -> None:
     from tunnelmap.analysis.report.build import report
 
     print(report(arguments.folder))
+
+
+def _explore(arguments: argparse.Namespace) -> None:
+    port = whole("--port", arguments.port, 0, 65535)
+    from tunnelmap.explorer.server import explore
+
+    explore(arguments.folder, port)
 
 
 def _dashboard(arguments: argparse.Namespace) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.imported import is_same
@@ -125,8 +126,9 @@ def copy_into(target: Folder, source: Folder, on_damage: Callable[[Path], None])
                 target.add_shard(path.read_bytes())
 
 
-def gaps(folder: Folder) -> Gaps:
-    stored = seeds_by_cell(folder.records(folder.manifest().get("box"), columns=()))
+def gaps(folder: Folder, records: pd.DataFrame | None = None) -> Gaps:
+    """The folder's `records` are read, unless they are given."""
+    stored = seeds_by_cell(folder.records(folder.manifest().get("box"), ()) if records is None else records)
     missing: dict[str, Seeds] = defaultdict(lambda: _NONE)
     by_part: Counter[tuple[int, int]] = Counter()
     for request in _requests(folder):

@@ -71,15 +71,7 @@ class Study:
         Raises:
             InputError: The columns do not pick one row, or its sweep had no `train.track_every`.
         """
-        row = self._row(columns)
-        if not row["history"]:
-            raise InputError(
-                "this network was not tracked; run its sweep again with train.track_every=10, say"
-            )
-        steps = pd.DataFrame(row["history"]).drop(columns="weights")
-        numbers = steps.columns.drop(["epoch", "outcome", "method", "boxes"])
-        networks = pd.Series(networks_of(self._folder, [row | step for step in row["history"]]))
-        return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
+        return history_of(self._folder, self._row(columns))
 
     def _row(self, columns: dict[str, object]) -> shards.Row:
         chosen = np.ones(len(self._table), bool)
@@ -94,9 +86,7 @@ class Study:
             names = [*tables.varying(matches.drop_duplicates(setting_columns(matches))), "seed"]
             differing = "; ".join(_listed(matches[name]) for name in names if matches[name].nunique() > 1)
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
-        match = matches.iloc[0]
-        (row,) = shards.read(self._folder.shards / match["shard"]).slice(match["row"], 1).to_pylist()
-        return dict(row)
+        return stored_rows(self._folder, matches[["shard", "row"]])[0]
 
     def __repr__(self) -> str:
         return f"Study({str(self._folder.path)!r}, {len(self._table)} networks)"
@@ -133,6 +123,24 @@ def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
         for row in rows
         for cell in [cell_at(row["cell"])]
     ]
+
+
+def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:
+    if not row["history"]:
+        raise InputError("this network was not tracked; run its sweep again with train.track_every=10, say")
+    steps = pd.DataFrame(row["history"]).drop(columns="weights")
+    numbers = steps.columns.drop(["epoch", "outcome", "method", "boxes"])
+    networks = pd.Series(networks_of(folder, [row | step for step in row["history"]]))
+    return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
+
+
+def stored_rows(folder: Folder, table: pd.DataFrame) -> list[shards.Row]:
+    """With their weights, for a table that has the `shard` and `row` of each. A shard is read once."""
+    found: dict[int, shards.Row] = {}
+    for name, places in table.groupby("shard", observed=True).indices.items():
+        rows = shards.read(folder.shards / str(name)).take(table["row"].to_numpy()[places]).to_pylist()
+        found |= dict(zip(map(int, places), rows, strict=True))
+    return [found[place] for place in range(len(table))]
 
 
 def rows_with(networks: pd.DataFrame, name: str, value: object) -> pd.DataFrame:

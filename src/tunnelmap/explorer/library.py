@@ -1,0 +1,67 @@
+"""The sources that one explorer has open, and which of them an address means."""
+
+from functools import lru_cache, partial
+from pathlib import Path
+
+from tunnelmap.checks import choice, number, whole
+from tunnelmap.explorer.address import STUDY, TRY, Address
+from tunnelmap.explorer.outcomes import Outcomes
+from tunnelmap.explorer.scratch import Scratch
+from tunnelmap.explorer.sources import Source, Stored
+from tunnelmap.models.layout import BLOCKS
+from tunnelmap.models.settings import MORE_BLOCKS
+
+TRIED, MOST_DEPTH = 64, 100
+# What can be chosen for newly trained networks. The first option is the default.
+MENUS = {
+    "block": (*BLOCKS, *MORE_BLOCKS),
+    "data": ("circle", "xor", "parabola", "ball"),
+    "batch_norm": ("true", "false"),
+}
+NUMBERS = {"alpha": "1", "depth": "10"}
+_PACKAGE = Path(__file__).parents[1]
+_FIRST = "phase"
+# These hold samples of the first.
+_NO_STUDIES = ("raster", "shapes")
+
+
+class Library:
+    """`paths` has the folder that was named, or else the published ones. Training goes into `temporary`."""
+
+    def __init__(self, folder: Path | None, temporary: Path) -> None:
+        self.paths = {"": folder} if folder else _published()
+        self._scratch = lru_cache(64)(partial(Scratch, root=temporary))
+        self._opened = lru_cache(4)(self._open)
+
+    def study(self, address: Address) -> Source:
+        return self._opened(self.paths[address.chosen(STUDY, self.paths)])
+
+    def source(self, address: Address) -> Source:
+        if not (given := address.under(TRY)):
+            return self.study(address)
+        alpha = number("α", (NUMBERS | given)["alpha"], 0, float("inf"))
+        depth = whole("the depth", (NUMBERS | given)["depth"], 1, MOST_DEPTH)
+        block, data, norm = (choice(name, given.get(name, each[0]), each) for name, each in MENUS.items())
+        model = {"alpha": alpha, "depth": depth, "block": block, "batch_norm": norm}
+        tried = self._scratch(
+            (*(f"model.{x}={y}" for x, y in model.items()), f"data={data}", f"seeds={TRIED}")
+        )
+        tried.train(range(TRIED))
+        return tried
+
+    def _open(self, path: Path) -> Source:
+        has_outcomes_alone = (path / "networks.parquet").exists() and not (path / "shards").exists()
+        if has_outcomes_alone and not (path / "study.json").exists():
+            return Outcomes(path, self._scratch)
+        return Stored(path)
+
+
+def _published() -> dict[str, Path]:
+    """A wheel has them inside the package, and a checkout beside it."""
+    results = next(
+        x for x in (_PACKAGE / "results", _PACKAGE.parents[1] / "analysis" / "results") if x.is_dir()
+    )
+    folders = [x.parent for name in ("networks.parquet", "study.json") for x in results.glob(f"*/{name}")]
+    return {
+        x.name: x for x in sorted(folders, key=lambda x: (x.name != _FIRST, x)) if x.name not in _NO_STUDIES
+    }

@@ -1,0 +1,58 @@
+"""The explorer's pictures of networks, made to be quick."""
+
+import base64
+import io
+
+import numpy as np
+from matplotlib.figure import Figure
+from PIL import Image, ImageDraw
+
+from tunnelmap.analysis.figures.fonts import with_fonts
+from tunnelmap.analysis.figures.line_figure import draw_fit
+from tunnelmap.analysis.figures.map_figure import Window, draw_map, sliced
+from tunnelmap.models.network import Network, domain_of
+from tunnelmap.proofs.outcome import CriticalPoints, Verdict
+
+# Left, bottom, width and height of the plane within its picture, by which a drag finds its window.
+FRAME = (0.14, 0.19, 0.8, 0.8 * 5.6 / 5.8)
+_SIZE = (5.6, 5.8)
+_PIXELS, _FLOW_PIXELS = 104, 26
+_OUTER, _INNER, _UNKNOWN = (251, 232, 214), (0, 90, 140), (150, 150, 150)
+
+
+def thumbnail(network: Network) -> Image.Image:
+    """Dark where the inner class is predicted. With one input, the graph of the output."""
+    pixels = _FLOW_PIXELS if network.is_flow else _PIXELS
+    with np.errstate(all="ignore"):
+        if network.dim > 1:
+            logits = sliced(network, pixels)[2][::-1]
+            image = Image.fromarray(np.where(np.isnan(logits), 2, logits < 0).astype(np.uint8))
+            image.putpalette([*_OUTER, *_INNER, *_UNKNOWN])
+            return image
+        values = network.logit(domain_of(network).points(np.linspace(-1, 1, pixels)[:, None]))
+        heights = _PIXELS * (0.9 - 0.8 * (values - values.min()) / (np.ptp(values) or 1))
+    image = Image.new("RGB", (_PIXELS, _PIXELS), _OUTER if np.isfinite(heights).all() else _UNKNOWN)
+    if np.isfinite(heights).all():
+        ImageDraw.Draw(image).line(
+            list(zip(np.linspace(0, _PIXELS, pixels), heights, strict=True)), _INNER, 2
+        )
+    return image
+
+
+def prediction(
+    network: Network, result: Verdict, points: CriticalPoints, window: Window | None
+) -> Image.Image:
+    """What `tm.plot` draws, in a fixed layout, which takes a third of the time."""
+    ax = (figure := Figure(_SIZE)).add_axes(FRAME)
+    if network.dim == 1:
+        draw_fit(ax, network, result, points, 0.0)
+    else:
+        draw_map(ax, network, result, points, 0.0, window)
+    figure.legend(loc="lower center", ncols=4, frameon=False, fontsize=9, columnspacing=1, handletextpad=0.4)
+    with_fonts(figure).savefig(content := io.BytesIO(), format="rgba", dpi=120)
+    return Image.frombytes("RGBA", (round(120 * _SIZE[0]), round(120 * _SIZE[1])), content.getvalue())
+
+
+def inline(image: Image.Image) -> str:
+    image.save(content := io.BytesIO(), "png", compress_level=1)
+    return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

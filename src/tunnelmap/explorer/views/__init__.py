@@ -1,0 +1,1 @@
+"""The pages of the explorer. Each is made from its address alone."""

@@ -1,0 +1,106 @@
+"""The networks of one cell."""
+
+import textwrap
+from collections.abc import Iterator
+from itertools import zip_longest
+from typing import Any, NamedTuple
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.report.tables import format_of
+from tunnelmap.checks import whole
+from tunnelmap.explorer.address import AT, Address, Control
+from tunnelmap.explorer.pictures import inline, thumbnail
+from tunnelmap.explorer.snapshot import public, selection, values_in
+from tunnelmap.explorer.sources import Drawable, Source
+from tunnelmap.explorer.views.view import View
+from tunnelmap.models.network import Network
+from tunnelmap.proofs.outcome import SAMPLED
+from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, indicators, with_rates
+
+_A_PAGE, _A_ROW = 64, 8
+
+
+class Tile(NamedTuple):
+    seed: int
+    outcome: str
+    value: str
+    image: str
+    link: Address
+
+
+class Gallery(View):
+    name = "gallery"
+
+    def __init__(self, address: Address, source: Source) -> None:
+        super().__init__(address, source)
+        now = self.now
+        self._cell = now.cell_at(address, AT)
+        self.title, self.settings = now.described(self._cell) or "The networks", labels.described(self._cell)
+        every = now.networks_in(self._cell)
+        self.rates = with_rates(indicators(every.filter(COUNTED_FROM)).sum().to_frame().T).to_dict("records")[
+            0
+        ]
+        outcomes = {"all": f"all ({len(every):,})"} | {x: f"{x} ({self.rates[x]:,})" for x in OUTCOMES}
+        menus = {
+            "outcome": ("outcome", outcomes),
+            "sort": ("sort by", {name: labels.short(name) for name in ("seed", *now.results)}),
+            "order": ("order", {"up": "rising", "down": "falling"}),
+        }
+        self.controls = [
+            Control(x, label, each, address.chosen(x, each)) for x, (label, each) in menus.items()
+        ]
+        self._outcome, self._sort, self._order = (control.value for control in self.controls)
+        chosen = every if self._outcome == "all" else every[every["outcome"] == self._outcome]
+        self._rows = chosen.sort_values(self._sort, ascending=self._order == "up", kind="stable")
+        self.pages = max(1, -(-len(chosen) // _A_PAGE))
+        self.page = min(whole("page", address.query.get("page", 1), 1, 10**9), self.pages)
+        self._shown = self._rows.iloc[(self.page - 1) * _A_PAGE : self.page * _A_PAGE]
+        self._named = now.name_of(self._cell.index[0], AT)
+        self.kept = address.to("", self._named).query
+        self.comparison = address.to("/compare", self._named) if now.axes else None
+
+    def tiles(self) -> list[Tile]:
+        column = "test_accuracy" if self._sort in ("seed", "outcome") else self._sort
+        written = format_of(self._rows[column])
+        return [
+            Tile(
+                row["seed"],
+                outcome,
+                "" if pd.isna(row[column]) else f"{labels.short(column)} {written(row[column])}",
+                inline(thumbnail(network)) if network else "",
+                self.address.to("/network", self._named, seed=row["seed"]),
+            )
+            for row, outcome, network in self._labelled(self.drawable(self._shown))
+        ]
+
+    def _labelled(self, found: Drawable) -> Iterator[tuple[dict[Any, Any], str, Network | None]]:
+        for row, here, network in zip_longest(self._shown.to_dict("records"), found.outcomes, found.networks):
+            changed = f", but here {here}" * (here not in (None, row["outcome"]))
+            yield row, row["outcome"] + " (sampled)" * (row["method"] == SAMPLED) + changed, network
+
+    def table(self) -> pd.DataFrame:
+        return public(self._rows)
+
+    def figure(self) -> Figure:
+        rows = max(1, -(-len(self._shown) // _A_ROW))
+        figure = Figure((_A_ROW, 1.2 * rows), layout="constrained")
+        for place, (row, outcome, network) in enumerate(self._labelled(self.drawable(self._shown)), 1):
+            ax = figure.add_subplot(rows, _A_ROW, place, xticks=[], yticks=[])
+            ax.set_title(textwrap.fill(f"{row['seed']}: {outcome}", 16), fontsize=7)
+            if network:
+                ax.imshow(thumbnail(network).convert("RGB"))
+        return style.captioned(figure, f"The predictions of networks by seed. {self.settings}")
+
+    def lines(self) -> list[str]:
+        choice = values_in(self._cell, self.now.axes)
+        outcome = {} if self._outcome == "all" else {"outcome": self._outcome}
+        start = (self.page - 1) * _A_PAGE
+        return [
+            f"chosen = {selection(choice | outcome)}",
+            f"table = chosen.sort_values({self._sort!r}, ascending={self._order == 'up'}, kind='stable')",
+            f"for seed in table['seed'].tolist()[{start}:{start + _A_PAGE}]:",
+            f"    figure = tm.plot({self.source.getting(self._cell, choice, 'seed')})",
+        ]
