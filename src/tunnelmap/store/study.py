@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import cache, cached_property
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, checked_path, shown, suggestion
 from tunnelmap.data.settings import DataSettings
@@ -17,6 +19,9 @@ from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.measures import with_measures
 from tunnelmap.training.settings import Cell
+
+# A study keeps about this much of the weights that it has read.
+_KEPT_BYTES = 2**28
 
 
 class Study:
@@ -33,6 +38,8 @@ class Study:
         self._folder = folder = Folder(checked_path("path", path))
         table = tables.with_settings(folder.records(folder.manifest().get("box")), folder.cell)
         self._table = with_measures(table, folder.path)
+        self._coded: dict[str, tuple[NDArray[np.int32], dict[object, int]]] = {}
+        self._weights: dict[str, pa.Table] = {}
 
     @cached_property
     def networks(self) -> pd.DataFrame:
@@ -56,7 +63,13 @@ class Study:
         Raises:
             InputError: No row has these values, or several have. The message lists the values to choose from.
         """
-        (network,) = networks_of(self._folder, [self._row(columns)])
+        place = self._place(columns)
+        name, row = (each[place] for each in self._homes)
+        if name not in self._weights:
+            if sum(each.get_total_buffer_size() for each in self._weights.values()) > _KEPT_BYTES:
+                self._weights.clear()
+            self._weights[name] = shards.read(self._folder.shards / name, ("cell", "seed", "box", "weights"))
+        (network,) = networks_of(self._folder, self._weights[name].slice(row, 1).to_pylist())
         return network
 
     def history(self, **columns: object) -> pd.DataFrame:
@@ -71,22 +84,37 @@ class Study:
         Raises:
             InputError: The columns do not pick one row, or its sweep had no `train.track_every`.
         """
-        return history_of(self._folder, self._row(columns))
+        return history_of(self._folder, *stored_rows(self._folder, self._table.iloc[[self._place(columns)]]))
 
-    def _row(self, columns: dict[str, object]) -> shards.Row:
-        chosen = np.ones(len(self._table), bool)
+    @cached_property
+    def _homes(self) -> tuple[Any, Any]:
+        return self._table["shard"].array, self._table["row"].to_numpy()
+
+    def _place(self, columns: dict[str, object]) -> int:
+        rows = None
         for name, value in columns.items():
-            if name not in self.networks:
-                raise InputError(f"there is no column {name}{suggestion(name, self.networks.columns)}")
-            chosen[chosen] = _matching(self._table[name][chosen], value)
-        matches = self._table[chosen] if columns else self._table
-        if matches.empty:
+            codes, known = self._coded.get(name) or self._code(name)
+            code = known.get(value, len(known)) if pd.api.types.is_scalar(value) else len(known)
+            is_chosen = (codes if rows is None else codes[rows]) == code
+            if not is_chosen.any():
+                is_chosen = _matching(self._table[name].iloc[slice(None) if rows is None else rows], value)
+            rows = np.flatnonzero(is_chosen) if rows is None else rows[is_chosen]
+        rows = np.arange(len(self._table)) if rows is None else rows
+        if not len(rows):
             raise InputError(f"{self._folder.path} holds no networks")
-        if len(matches) > 1:
+        if len(rows) > 1:
+            matches = self._table.iloc[rows]
             names = [*tables.varying(matches.drop_duplicates(setting_columns(matches))), "seed"]
             differing = "; ".join(_listed(matches[name]) for name in names if matches[name].nunique() > 1)
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
-        return stored_rows(self._folder, matches[["shard", "row"]])[0]
+        return int(rows[0])
+
+    def _code(self, name: str) -> tuple[NDArray[np.int32], dict[object, int]]:
+        if name not in self.networks:
+            raise InputError(f"there is no column {name}{suggestion(name, self.networks.columns)}")
+        codes, values = pd.factorize(self._table[name])
+        self._coded[name] = codes.astype(np.int32), {x: k for k, x in enumerate(values.tolist())}
+        return self._coded[name]
 
     def __repr__(self) -> str:
         return f"Study({str(self._folder.path)!r}, {len(self._table)} networks)"
@@ -117,12 +145,11 @@ def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
             folder.check_activation(cell.model.activation)
         return cell
 
-    points = cache(DataSettings.training_data)
-    return [
-        replace(shards.network_of(row, cell, row["box"]), data=points(cell.data, row["seed"]))
-        for row in rows
-        for cell in [cell_at(row["cell"])]
-    ]
+    points, networks = cache(DataSettings.training_data), []
+    for row in rows:
+        networks.append(shards.network_of(row, cell := cell_at(row["cell"]), row["box"]))
+        vars(networks[-1])["data"] = points(cell.data, row["seed"])
+    return networks
 
 
 def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:
