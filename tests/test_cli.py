@@ -86,7 +86,7 @@ main(["verdict", {str(FIXTURES / "verdicts.jsonl")!r}])
 with contextlib.suppress(SystemExit):
     main(["sweep", "--help"])"""
     )
-    assert "numba" in modules
+    assert "llvmlite" in modules
     assert not modules & {"ray", "pytorch_lightning", "torch", "hydra", "wandb", "matplotlib"}
 
 

@@ -17,7 +17,6 @@ import psutil
 _LIBRARIES = (
     "tunnelmap",
     "numpy",
-    "numba",
     "llvmlite",
     "torch",
     "pytorch-lightning",

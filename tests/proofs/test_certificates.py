@@ -174,6 +174,6 @@ def test_no_certified_network_folds_or_closes(seed, inner, channels, activation)
         assert (np.ptp(signs, axis=0) < 2).all()
         net = fitted(net, margin=10.0 ** -(seed % 5))
         assert (
-            quadtree.search(quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2), 20_000), 0)
+            quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2)).ask(0, 0, 20_000).outcome
             != "closed"
         )

@@ -1,10 +1,12 @@
+import json
 from collections import Counter
 
 import numpy as np
 import pytest
-from problems import CASES, changed, network, random_network, rim, well
+from problems import CASES, FIXTURES, changed, network, random_network, rim, well
 
 import tunnelmap as tm
+from tunnelmap.checker import claims
 from tunnelmap.models.network import domain_of
 from tunnelmap.proofs import budgets, judge, provers, quadtree
 from tunnelmap.proofs.bounds.network import NetworkBounds
@@ -34,10 +36,11 @@ def test_a_tunnel_far_thinner_than_a_pixel_is_told_from_none(margin, expected):
     assert tm.verdict(well(1, rim() + margin)).outcome == expected
 
 
-def test_a_case_within_rounding_of_the_rim_is_undecided():
+def test_a_case_within_rounding_of_the_rim_is_undecided(monkeypatch):
+    monkeypatch.setattr(budgets, "MAX_BOXES", 10_000)
     result = tm.verdict(well(2, rim()))
     assert result.outcome == "undecided"
-    assert budgets.MAX_BOXES / 4 < result.boxes <= budgets.MAX_BOXES
+    assert 79_990 < result.boxes <= 80_000
 
 
 def test_the_box_decides():
@@ -107,7 +110,7 @@ def test_weights_that_are_not_finite_have_diverged(fields):
 def test_the_certificate_settles_what_the_quadtree_cannot():
     net = changed(random_network(0, eps=0), w_out=[1e-200, 1e-200], b_out=-1e-199)
     assert (
-        quadtree.search(quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2), 20_000), 0)
+        quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2)).ask(0, 0, 20_000).outcome
         == "undecided"
     )
     result = tm.verdict(net)
@@ -128,3 +131,35 @@ def test_bad_arguments_are_named():
         tm.verdict(changed(CLOSED, anchors=[[3, 0]]))
     with pytest.raises(tm.InputError, match="takes a Network, got dict"):
         tm.verdict(CASES[0])
+
+
+@pytest.mark.parametrize("line", (FIXTURES / "tangled.jsonl").read_text().splitlines(), ids=lambda _: "")
+def test_a_trained_network_that_tangles_the_whole_plane_takes_few_boxes(line):
+    net = tm.Network.from_dict(case := json.loads(line))
+    result = tm.verdict(net)
+    assert (result.outcome, result.boxes < 200_000) == (case["expected"], True)
+    corners = result.evidence.path if result.outcome == "tunnel" else result.evidence.loops[0]
+    points = np.linspace(corners[:-1], corners[1:], 20)
+    assert ((net.logit(points) < 0) == (result.outcome == "tunnel")).all()
+
+
+@pytest.mark.parametrize("dim", [5, 6])
+def test_a_tunnel_in_many_dimensions_is_proved_along_one_path(dim):
+    net = random_network(dim, dim=dim, width=dim + 1, scale=0.5)
+    net = changed(net, b_out=net.b_out - net.logit(np.zeros(dim)) - 0.2)
+    result = tm.verdict(net, tolerance=100)
+    assert (result.outcome, result.method) == ("tunnel", "quadtree")
+    claims.check(net, result.outcome, result.evidence)
+
+
+@pytest.mark.parametrize("dim", [1, 2, 3])
+@pytest.mark.parametrize("seed", range(8))
+def test_floods_from_either_end_and_in_short_turns_agree(seed, dim, monkeypatch):
+    net = changed(well(dim, 1), w_in=well(dim, 1).w_in + random_network(seed, dim, 2 * dim).w_in / 4)
+    low, high = tm.verdict(net, level=float(net.logit(np.zeros(dim))) + 1e-3, tolerance=0.05).barrier
+    # The tree then also outgrows its memory many times.
+    monkeypatch.setattr(quadtree, "_FIRST_TURN", 2**dim)
+    anchor = np.random.default_rng(seed).uniform(-1e-9, 1e-9, dim)
+    for level, expected in ((low - 0.02, "closed"), (high + 0.02, "tunnel")):
+        tree = quadtree.Quadtree(NetworkBounds(net), domain_of(net), anchor)
+        assert tree.ask(level, level, budgets.MAX_BOXES).outcome == expected

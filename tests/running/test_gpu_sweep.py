@@ -6,10 +6,19 @@ import pandas as pd
 import pytest
 from commands import finish, planned, start, sweep_here
 from problems import H100
+from stand_in_card import Card
 
 import tunnelmap as tm
 from tunnelmap import machine
+from tunnelmap.running.executors.execution import Execution
+from tunnelmap.running.plan import for_the_cards
+from tunnelmap.running.trial import run_job
+from tunnelmap.store import shards
+from tunnelmap.training import lightning
+from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import bytes_per_network
+from tunnelmap.training.engines.race import is_card_faster
+from tunnelmap.training.settings import Cell, TrainSettings
 
 pytestmark = pytest.mark.slow
 
@@ -65,16 +74,58 @@ def test_verdicts_run_beside_the_training_and_a_distrusted_card_leaves_its_work_
 
 @pytest.mark.parametrize(
     ("card", "depth", "least"),
-    [(H100, 10, 20_000), (H100, 1000, 500), (machine.Card("small", 14, 2**31), 10, 3000)],
+    [(H100, 10, 4000), (H100, 1000, 500), (machine.Card("small", 14, 2**31), 10, 400)],
 )
 def test_trials_fill_the_card_and_fit_its_memory(tmp_path, monkeypatch, card, depth, least):
     monkeypatch.setattr(machine, "cards", lambda: [card])
     monkeypatch.setattr(machine, "usable_memory", lambda: 2**36)
     settings, work = planned(tmp_path, f"model.depth={depth} seeds=100000")
     largest = max(len(job.parts[0][1]) for job in work.jobs)
-    assert least < largest <= 256 * card.multiprocessors
+    assert least < largest <= 32 * card.multiprocessors
     assert largest * bytes_per_network(settings.cells[0], "cuda", 0) <= card.memory / 2
     assert work.missing.total() == sum(len(job.parts[0][1]) for job in work.jobs) == 100_000
+
+
+def test_small_trials_of_different_shapes_share_the_card(tmp_path, monkeypatch):
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
+    settings, work = planned(tmp_path, "model.depth=[2,3,4,5,6] seeds=1500")
+    jobs = for_the_cards(work.jobs, settings)
+    assert [[x.shape.model.depth for x in (job, *job.beside)] for job in jobs] == [[2, 3], [4, 5], [6]]
+
+
+@pytest.fixture
+def stand_in(monkeypatch):
+    """Whatever asks for the card gets the stand-in, which works on tensors of the CPU."""
+    card = Card(monkeypatch)
+    monkeypatch.setattr(machine, "cards", lambda: [H100])
+    monkeypatch.setattr(cuda, "train", lambda *given, train=cuda.train: train(*given[:2], "cpu"))
+    monkeypatch.setattr("torch.cuda.Stream", lambda: None)
+    return card
+
+
+@pytest.mark.parametrize(("device", "engine"), [("cuda", "cuda"), ("auto", "simd")])
+def test_a_card_trains_shapes_at_once_unless_it_may_choose_and_is_slower(tmp_path, stand_in, device, engine):
+    arguments = "model.depth=[1,2,3] train.epochs=2 data.train_size=100 seeds=4"
+    settings, work = planned(tmp_path, f"{arguments} device={device}")
+
+    class InTurn(Execution):
+        def drain(self):
+            assert len(self.for_gpus) == 1
+            while self.for_gpus or self.for_cpus:
+                job = (self.for_gpus or self.for_cpus).popleft()
+                self.on_trained(job, run_job(job, lambda ensemble, name, *_: lightning.fit(ensemble, name)))
+            for task in self.tasks:
+                task.then(task.prepare()())
+
+    stored = []
+    InTurn(settings, None).run(work, lambda shard, *_: stored.append(shards.decode(shard).to_pandas()))
+    found, (_, expected) = pd.concat(stored), sweep_here(tmp_path / "cpu", f"{arguments} device=cpu")
+    assert set(found["engine"]) == {engine}
+    assert list(found["train_loss"]) == pytest.approx(list(expected.networks["train_loss"]), abs=1e-4)
+
+
+def test_a_faster_card_keeps_its_trial(stand_in):
+    assert is_card_faster(Cell(train=TrainSettings(epochs=1)).shape, "cuda", 1, cores=1e-9)
 
 
 def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):
@@ -88,7 +139,7 @@ def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):
 @pytest.mark.skipif(not machine.cards(), reason="needs a GPU")
 @pytest.mark.parametrize("engine", ["cuda", "torch"])
 def test_the_local_executor_trains_on_a_real_card(tmp_path, engine):
-    arguments = "model.alpha=[0.1,3] model.depth=3 train.epochs=2 train.optimizer=adamw seeds=40"
+    arguments = "model.alpha=[0.1,3] model.depth=[2,3] train.epochs=2 train.optimizer=adamw seeds=40"
     found = tm.sweep(
         *arguments.split(), device="cuda", train={"engine": engine}, out=tmp_path / "gpu"
     ).networks

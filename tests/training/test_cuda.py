@@ -11,8 +11,10 @@ import torch
 from reference import assert_matches_reference, assert_trains_as_pytorch_does, members
 from stand_in_card import Card
 
+from tunnelmap.jit.code import Code
 from tunnelmap.jit.targets import ptx
 from tunnelmap.models.settings import ModelSettings
+from tunnelmap.training.codegen import kernel
 from tunnelmap.training.codegen.kernel import kernel_code
 from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.engines import cuda, self_check
@@ -30,6 +32,9 @@ OPTIONS = [
     {"batch_norm": False, "optimizer": "sgd", "train_size": 129},
     {"protocol": "rollback", "epochs": 6},
     {"model": CANONICAL},
+    {"train_size": 400, "batch_size": 250, "depth": 2},
+    # Too large for the memory on the chip.
+    {"train_size": 1000, "batch_size": 999, "protocol": "rollback"},
 ]
 
 
@@ -49,7 +54,8 @@ def test_the_kernel_assembles(tmp_path, capability, model):
     report = subprocess.run(command, capture_output=True, text=True)
     assert report.returncode == 0, report.stderr
     assert f".target sm_{capability}" in text
-    assert ".extern" not in text, "the driver has nothing to link it with"
+    assert set(re.findall(r"(\d+) bytes spill", report.stderr)) == {"0"}
+    assert ".extern .func" not in text, "the driver has nothing to link it with"
     assert len(re.findall(r"\.param \.[ub]64 kernel_param", text)) == 7
 
 
@@ -58,16 +64,31 @@ def test_the_compiled_code_matches_the_reference(card, options):
     assert_matches_reference("cuda", members(**options))
 
 
-def test_a_network_is_the_same_in_any_thread_and_company(card):
+def test_a_network_is_the_same_in_any_warp_launch_and_company(card, monkeypatch):
     def trained(group):
         fit(ensemble := Ensemble(group), "cuda")
         return ensemble.weights.T
 
     group = [Member(cell, seed) for cell, _, _ in members() for seed in range(19)]
     together = trained(group)
+    monkeypatch.setattr(cuda, "_LEAST_WARPS", 30)
+    monkeypatch.setattr(cuda, "_LAUNCH_SECONDS", 0)
     assert np.array_equal(trained(group[::-1])[::-1], together)
     assert np.array_equal(trained(group[70:71])[0], together[70])
+    assert [warps for warps, _ in card.launches] == [76, 76, 26, 26, 26, 26, 24, 24, 1, 1]
     assert len(card.modules) == 1 + 1, "any number of warps runs the kernel that passed the self-check"
+
+
+def test_threads_that_do_not_wait_for_each_other_are_caught(card, monkeypatch):
+    monkeypatch.setattr(Code, "synchronise", lambda _: None)
+    # Without its barriers, the kernel would follow an index that is not yet written.
+    monkeypatch.setattr(kernel._KernelWriter, "_shuffle", synchronised(kernel._KernelWriter._shuffle))
+    with pytest.raises(AssertionError, match="differ"):
+        assert_matches_reference("cuda", members())
+
+
+def synchronised(method, wait=Code.synchronise):
+    return lambda writer, *arguments: (method(writer, *arguments), wait(writer.code))
 
 
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
@@ -75,7 +96,7 @@ def test_the_self_check_passes_a_sound_card(card, model):
     assert self_check.self_check_failure(Cell(model.completed(2)), "cpu") == ""
 
 
-def test_the_self_check_notices_a_fault_in_the_second_warp_alone(card, monkeypatch):
+def test_the_self_check_notices_a_fault_in_a_third_of_the_networks(card, monkeypatch):
     def spoilt(ensemble, epochs, device, train=cuda.train):
         ensemble.rates[0, 32:] *= 1.1
         train(ensemble, epochs, device)

@@ -138,7 +138,9 @@ def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradien
 
     def compiled():
         return {
-            path for path in tmp_path.glob("cache/*/*") if not path.name.startswith(("plan", "bounds-text"))
+            path
+            for path in tmp_path.glob("cache/*/*")
+            if not path.match("plan-*") and not path.match("*-text-*")
         }
 
     assert (right := check()).returncode == 0, right.stderr

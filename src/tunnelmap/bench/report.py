@@ -18,7 +18,7 @@ from tunnelmap.models.layout import BLOCKS
 from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
 from tunnelmap.store.study import load
 from tunnelmap.training.engines import simd
-from tunnelmap.training.engines.choice import THREADS_A_MULTIPROCESSOR
+from tunnelmap.training.engines.choice import NETWORKS_A_MULTIPROCESSOR
 
 _PEER_EPOCHS = 10
 
@@ -49,7 +49,7 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
     _report_own_models(quick)
     for card in machine.cards()[:1]:
         print(f"\nTime a network on {card.name}, scaled up from {few} epochs")
-        for name, count in (("torch", 4096), ("cuda", THREADS_A_MULTIPROCESSOR * card.multiprocessors)):
+        for name, count in (("torch", 4096), ("cuda", NETWORKS_A_MULTIPROCESSOR * card.multiprocessors)):
             compared(
                 f"{name} engine", timings.engine(name, count, few, repeats, True), f"; {count:,} at once"
             )

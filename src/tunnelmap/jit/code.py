@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -14,6 +14,7 @@ from tunnelmap.jit.lanes import Lanes, Operand
 ENTRY = "kernel"
 WARP = 32
 INT32, INT64, FLOAT32, FLOAT64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
+_ALL_THREADS = INT32(-1)
 
 
 def vector(element: Any, lanes: int) -> Any:
@@ -80,10 +81,13 @@ def _bytes(kind: Any) -> int:
 
 
 class Code:
-    """A module of functions that take 64-bit words, which are addresses or counts, and return nothing."""
+    """A module of functions that take 64-bit words, which are addresses or counts, and return nothing.
+
+    On a GPU, a block is one warp, whose threads work together. On the processor there is only one thread.
+    """
 
     def __init__(self, on_gpu: bool = False) -> None:
-        self.on_gpu = on_gpu
+        self.on_gpu, self.threads = on_gpu, WARP if on_gpu else 1
         self.module = ir.Module()
         self.builder: Any = None
 
@@ -91,6 +95,8 @@ class Code:
     def function(self, name: str, words: int) -> Iterator[list[Lanes]]:
         """Yields the arguments. The function named ENTRY is the one that is called from outside."""
         function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [INT64] * words), name)
+        if self.on_gpu:
+            function.attributes.add("convergent")
         if name != ENTRY:
             function.linkage = "internal"
             function.attributes.add("noinline")
@@ -102,8 +108,12 @@ class Code:
         yield [Lanes(self.builder, each) for each in function.args]
         self.builder.ret_void()
 
-    def call(self, name: str, words: Sequence[Lanes | int]) -> None:
-        self.builder.call(self.module.globals[name], [self.integer(each).raw for each in words])
+    def call(self, function: str | Lanes, words: Sequence[Lanes | int]) -> None:
+        """One of this module by its name, or another kernel by its address."""
+        kind = ir.FunctionType(ir.VoidType(), [INT64] * len(words)).as_pointer()
+        is_own = isinstance(function, str)
+        callee = self.module.globals[function] if is_own else self.builder.inttoptr(function.raw, kind)  # type: ignore[union-attr]
+        self.builder.call(callee, [self.integer(each).raw for each in words])
 
     def constant(self, kind: Any, value: float) -> Lanes:
         return Lanes(self.builder, kind(value))
@@ -118,22 +128,26 @@ class Code:
         variable.set(value)
         return variable
 
-    def memory(self, address: Lanes, kind: Any, pitch: int | None = None) -> Memory:
-        # On a GPU, space 1 is global memory, for which loads are cheaper than through a generic pointer.
-        pointer = self.builder.inttoptr(address.raw, ir.PointerType(addrspace=int(self.on_gpu)))
-        return Memory(self, pointer, kind, _bytes(kind) if pitch is None else pitch)
+    def memory(self, address: Lanes, kind: Any) -> Memory:
+        return Memory(self, self.builder.inttoptr(address.raw, ir.PointerType()), kind, _bytes(kind))
 
     @contextmanager
     def loop(self, start: Lanes | int, stop: Lanes | int, step: Lanes | int = 1) -> Iterator[Variable]:
         """As `range`, for a positive step. The body may move the index on."""
         index = self.variable(start)
+        with self.repeat(lambda: index < stop):
+            yield index
+            index += step
+
+    @contextmanager
+    def repeat(self, condition: Callable[[], Lanes]) -> Iterator[None]:
+        """As `while`."""
         test, body, end = (self.builder.append_basic_block() for _ in range(3))
         self.builder.branch(test)
         self.builder.position_at_end(test)
-        self.builder.cbranch((index < stop).raw, body, end)
+        self.builder.cbranch(condition().raw, body, end)
         self.builder.position_at_end(body)
-        yield index
-        index += step
+        yield
         self.builder.branch(test)
         self.builder.position_at_end(end)
 
@@ -153,9 +167,39 @@ class Code:
             self.builder.branch(end)
         self.builder.position_at_end(end)
 
-    def thread(self) -> tuple[Lanes, Lanes]:
-        """On a GPU, the number of the warp, and of the thread within it."""
-        names = (f"llvm.nvvm.read.ptx.sreg.{name}.x" for name in ("ctaid", "tid"))
-        reads = (ir.Function(self.module, ir.FunctionType(INT32, []), name) for name in names)
-        warp, thread = (Lanes(self.builder, self.builder.call(read, [])).to(INT64) for read in reads)
-        return warp, thread
+    def shared_loop(self, start: Lanes | int, stop: Lanes | int) -> AbstractContextManager[Variable]:
+        """A loop whose rounds are dealt out to the threads."""
+        return self.loop(self.thread() + start, stop, self.threads)
+
+    def thread(self) -> Lanes:
+        return self._register("tid") if self.on_gpu else self.integer(0)
+
+    def warp(self) -> Lanes:
+        return self._register("ctaid")
+
+    def synchronise(self) -> None:
+        """Each thread waits for the others, and then sees what they have written."""
+        if self.on_gpu:
+            self._nvvm("bar.warp.sync", ir.VoidType(), _ALL_THREADS)
+
+    def summed(self, value: Lanes) -> Lanes:
+        """Of a float32 over the threads. They all get the same bits."""
+        for step in range(self.threads.bit_length() - 1):
+            mask, last = INT32(2**step), INT32(WARP - 1)
+            value = value + self._nvvm("shfl.sync.bfly.f32", FLOAT32, _ALL_THREADS, value.raw, mask, last)
+        return value
+
+    def shared_memory(self) -> Lanes:
+        """The address of the warp's memory on the chip, whose size is set at the launch."""
+        memory = ir.GlobalVariable(self.module, ir.ArrayType(INT32, 0), "on_chip", addrspace=3)
+        memory.align = 16
+        generic = self.builder.addrspacecast(memory, ir.PointerType())
+        return Lanes(self.builder, self.builder.ptrtoint(generic, INT64))
+
+    def _register(self, name: str) -> Lanes:
+        return self._nvvm(f"read.ptx.sreg.{name}.x", INT32).to(INT64)
+
+    def _nvvm(self, name: str, kind: Any, *arguments: Any) -> Lanes:
+        name, signature = f"llvm.nvvm.{name}", ir.FunctionType(kind, [each.type for each in arguments])
+        function = self.module.globals.get(name) or ir.Function(self.module, signature, name)
+        return Lanes(self.builder, self.builder.call(function, arguments))

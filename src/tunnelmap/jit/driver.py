@@ -21,12 +21,12 @@ class LoadedKernel:
         _call("cuModuleLoadData", ctypes.byref(module), ptx.encode())
         _call("cuModuleGetFunction", ctypes.byref(self._function), module, ENTRY.encode())
 
-    def launch(self, words: Sequence[int], warps: int, stream: int) -> None:
+    def launch(self, words: Sequence[int], warps: int, shared_bytes: int, stream: int) -> None:
         """Returns at once; the stream orders the launch among PyTorch's own work."""
         values = (ctypes.c_int64 * len(words))(*words)
         first = ctypes.addressof(values)
         addresses = (ctypes.c_void_p * len(words))(*range(first, first + ctypes.sizeof(values), 8))
-        grid, block, shared_bytes = (warps, 1, 1), (WARP, 1, 1), 0
+        grid, block = (warps, 1, 1), (WARP, 1, 1)
         _call(
             "cuLaunchKernel",
             *(self._function, *grid, *block, shared_bytes, ctypes.c_void_p(stream), addresses, None),

@@ -147,6 +147,19 @@ def sqrt(value: Lanes) -> Lanes:
     return _intrinsic("sqrt", value)
 
 
+def tame_quotient(above: Lanes, below: Lanes) -> Lanes:
+    """For a divisor from 1 to 2^100.
+
+    A GPU, where values are not vectors, branches in each division, which keeps it from overlapping several.
+    One correction of a rough reciprocal is as exact, and has no branch.
+    """
+    if isinstance(below.kind, ir.VectorType):
+        return above / below
+    reciprocal = below.holding(below.builder.fdiv(below.kind(1), below.raw, flags=("afn",)))
+    rough = above * reciprocal
+    return rough + (above - rough * below) * reciprocal
+
+
 def polynomial(coefficients: Sequence[float], x: Lanes) -> Lanes:
     """By Horner's rule, from the highest coefficient down."""
     value = x.like(coefficients[0])

@@ -5,13 +5,12 @@ PTX comes from LLVM's own back end, so no CUDA toolkit is needed: the driver fin
 
 import ctypes
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import numba
 from llvmlite import binding
-from numba.core.codegen import get_host_cpu_features
 
 from tunnelmap.jit.cache import cached, source_digest
 from tunnelmap.jit.code import ENTRY, Code
@@ -42,19 +41,23 @@ class HostKernel:
         self._engine = binding.create_mcjit_compiler(binding.parse_assembly(""), machine)
         self._engine.add_object_file(binding.ObjectFileRef.from_data(content))
         self._engine.finalize_object()
-        self._address = self._engine.get_function_address(ENTRY)
+        self.address = self._engine.get_function_address(ENTRY)
         self._function: Any = None
 
     def __call__(self, *words: int) -> None:
         if self._function is None:
-            self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self._address)
+            self._function = ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * len(words))(self.address)
         self._function(*words)
 
 
 def ptx(name: str, code: Code, capability: int) -> str:
     """For a card of this compute capability, as 80 for sm_80."""
     architecture = max(each for each in _ARCHITECTURES if each <= max(capability, _ARCHITECTURES[0]))
-    text, machine = str(code.module), _machine("nvptx64-nvidia-cuda", cpu=f"sm_{architecture}")
+    # The version of PTX that came with CUDA 11.8, which knows all these architectures.
+    text, machine = (
+        str(code.module),
+        _machine("nvptx64-nvidia-cuda", cpu=f"sm_{architecture}", features="+ptx78"),
+    )
     identity = f"{binding.llvm_version_info} sm_{architecture} {_COMPILER} {text}"
     return cached(name, identity, lambda: machine.emit_assembly(_optimised(text, machine)).encode()).decode()
 
@@ -66,9 +69,10 @@ def float32_lanes() -> int:
 
 @functools.cache
 def _processor() -> tuple[str, str]:
-    """Its name and features, which NUMBA_CPU_NAME and NUMBA_CPU_FEATURES override as they do for Numba."""
-    name, features = numba.config.CPU_NAME, numba.config.CPU_FEATURES
-    return name or binding.get_host_cpu_name(), get_host_cpu_features() if features is None else features
+    """Its name and features, unless the environment names others."""
+    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    own = "" if name == "generic" else binding.get_host_cpu_features().flatten()
+    return name, os.environ.get("NUMBA_CPU_FEATURES", own)
 
 
 def _host() -> Any:

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate, pairwise, starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
 # The paper's blocks, and the most activations that a network of them may have.
@@ -68,9 +69,13 @@ class Layout:
             variance=norm,
         )
 
+    @cached_property
+    def _places(self) -> list[slice]:
+        return list(starmap(slice, pairwise(accumulate(map(math.prod, self.shapes), initial=0))))
+
     @property
     def size(self) -> int:
-        return sum(map(math.prod, self.shapes))
+        return int(self._places[-1].stop)
 
     @property
     def trainable(self) -> int:
@@ -80,9 +85,7 @@ class Layout:
     def split(self, flat: Part) -> Weights[Part]:
         """Views of an array or tensor whose first axis is the vector. Further axes are kept."""
         whole: Any = flat
-        parts, start, further = [], 0, tuple(whole.shape[1:])
-        for shape in self.shapes:
-            end = start + math.prod(shape)
-            parts.append(whole[start:end].reshape(shape + further))
-            start = end
-        return Weights(*parts)
+        further = tuple(whole.shape[1:])
+        return Weights(
+            *[whole[at].reshape(x + further) for at, x in zip(self._places, self.shapes, strict=True)]
+        )

@@ -1,5 +1,6 @@
 """The `model` settings, and how ε, δ and α determine each other."""
 
+import functools
 import json
 import math
 from dataclasses import dataclass, field, replace
@@ -35,6 +36,9 @@ class Blueprint(NamedTuple):
     graph: Graph | None
     reason: str
     head: Head
+
+
+_layout = functools.lru_cache(maxsize=64)(Layout)
 
 
 @dataclass(frozen=True)
@@ -164,7 +168,7 @@ class ModelSettings:
         return self.depth * (4 * self.solver_steps or 1)
 
     def layout(self, dim: int) -> Layout:
-        return Layout(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)
+        return _layout(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)
 
     @property
     def alpha(self) -> float:

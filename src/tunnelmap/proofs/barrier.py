@@ -1,28 +1,35 @@
 """The barrier: the least, over paths from the anchor to the boundary, of the greatest logit on the path.
 
-Chains of boxes bound it: from above by their upper bounds, from below by their lower ones. Boxes
-that lie under the lower bound or over the upper one can change neither, so only the rest are split.
+It is bisected. Each question leaves a gap between its two levels, so only boxes whose bounds span that gap
+are split, and the answer comes even if the barrier lies in it.
 """
 
+import math
+
+from tunnelmap.proofs.outcome import Outcome
 from tunnelmap.proofs.quadtree import Quadtree
 
+_WIDEST = 1e150
 
-def narrowed(tree: Quadtree, low: float, high: float, tolerance: float) -> tuple[float, float]:
-    """Bounds within `low` and `high`, as far as the tree's budget goes.
+
+def narrowed(tree: Quadtree, low: float, high: float, tolerance: float, limit: int) -> tuple[float, float]:
+    """Bounds within `low` and `high`, as far as `limit` boxes go.
 
     They end up `tolerance` apart, or that share of the barrier where it is beyond ±1.
     """
-    floor, ceiling = low, high
-    while True:
-        # The tree has taken boxes under the floor for free, and those from the ceiling for walls.
-        lowest, highest = (
-            tree.least_peak(each, floor, ceiling) for each in (tree.newest.low, tree.newest.high)
-        )
-        low, high = lowest if lowest > floor else low, highest if highest < ceiling else high
-        allowed = tolerance * max(1.0, low, -high)
-        if high - low <= allowed:
-            return low, max(low, high)
-        floor, ceiling = max(floor, low + allowed / 2), min(ceiling, high - allowed / 2)
-        tree.connect(floor, ceiling)
-        if not tree.split():
-            return low, high
+    while high - low > (allowed := tolerance * max(1.0, low, -high)):
+        reach = 32 * max(1.0, min(abs(low), abs(high)))
+        if reach > _WIDEST:
+            break
+        floor = low if math.isfinite(low) else high - reach
+        span = (high if math.isfinite(high) else low + reach) - floor
+        # Either answer to the last question ends the search.
+        gap = max(span / 3, min(1.99 * allowed - span, 0.99 * span))
+        outer_from = floor + (span - gap) / 2
+        outcome, height = tree.ask(outer_from + gap, outer_from, limit)
+        if outcome is Outcome.UNDECIDED:
+            break
+        # Sampled heights may contradict each other.
+        height = min(max(height, low), high)
+        low, high = (height, high) if outcome is Outcome.CLOSED else (low, height)
+    return low, high

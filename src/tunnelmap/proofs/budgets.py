@@ -5,6 +5,7 @@ from tunnelmap.models.network import Network
 from tunnelmap.proofs.bounds.program import program_of
 
 MAX_BOXES = 1_000_000
+PLANE_FACTOR = 8
 CROSS_CHECK_BOXES = 400
 TOLERANCE = 0.1
 _MAX_OPERATIONS = 5e10
@@ -21,6 +22,11 @@ def budget(network: Network) -> int:
 def boxes_at(cost: int) -> int:
     """Large networks get fewer."""
     return int(min(max(_MAX_OPERATIONS / cost, CROSS_CHECK_BOXES), MAX_BOXES))
+
+
+def search_budget(boxes: int, dim: int) -> int:
+    """Only up to the plane does a thin tunnel yield to a few times more boxes."""
+    return boxes * (PLANE_FACTOR if dim <= 2 else 1)
 
 
 def barrier_budget(boxes: int, dim: int, tolerance: float) -> int:

@@ -2,48 +2,34 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
 from tunnelmap.models.domain import Domain
 from tunnelmap.models.network import Floats
-from tunnelmap.proofs.quadtree import BOUNDARY, Flags, Generation, Ids
+from tunnelmap.proofs.quadtree import Boxes, Flags, Ids
 
 Point = tuple[float, float]
 
 
-class Boxes(NamedTuple):
-    """Every box of a search, by number, in the cube ±1. `passable` ones are unsplit and not surely outer."""
-
-    centres: Floats
-    radii: Floats
-    neighbours: Ids
-    inner: Flags
-    outer: Flags
-    passable: Flags
+def _links(boxes: Boxes) -> tuple[Ids, Ids]:
+    """The pairs of leaves that share a face. The first of a pair is never the larger."""
+    own, faces = np.nonzero(boxes.is_leaf[:, None] & (boxes.neighbours >= 0))
+    other = boxes.neighbours[own, faces]
+    return own[boxes.is_leaf[other]], other[boxes.is_leaf[other]]
 
 
-def boxes_of(record: list[Generation], level: float) -> Boxes:
-    centres, neighbours, low, high = (
-        np.concatenate([getattr(each, name) for each in record])
-        for name in ("centres", "neighbours", "low", "high")
-    )
-    radii = np.concatenate([np.full(len(each.low), each.radius) for each in record])
-    inner, outer = high < level, low >= level
-    return Boxes(centres, radii, neighbours, inner, outer, inner | (~outer & (radii == record[-1].radius)))
-
-
-def _shortest_paths(boxes: Boxes, members: Flags, home: int) -> tuple[Floats, Ids]:
-    """Each box's distance from `home` through the members, infinite if there is none, and the box before."""
+def _shortest_paths(boxes: Boxes, members: Flags, start: Floats) -> tuple[Floats, Ids]:
+    """Each box's distance from the point through the members, which may be infinite, and the box before."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import dijkstra
 
-    own, faces = np.nonzero(members[:, None] & (boxes.neighbours >= 0) & members[boxes.neighbours.clip(0)])
-    other = boxes.neighbours[own, faces]
-    ends = own.astype(np.int32), other.astype(np.int32)
-    links = csr_array((boxes.radii[own] + boxes.radii[other], ends), shape=(len(members),) * 2)
-    distances, previous = dijkstra(links, directed=False, indices=home, return_predecessors=True)
+    own, other = _links(boxes)
+    joined = members[own] & members[other]
+    ends = own[joined].astype(np.int32), other[joined].astype(np.int32)
+    links = csr_array((boxes.radii[ends[0]] + boxes.radii[ends[1]], ends), shape=(len(members),) * 2)
+    homes = members & boxes.is_leaf & (abs(boxes.centres - start) <= boxes.radii[:, None]).all(axis=1)
+    distances, previous, _ = dijkstra(links, False, np.flatnonzero(homes), True, min_only=True)
     return distances, previous
 
 
@@ -54,21 +40,27 @@ def _face_centre(boxes: Boxes, box: int, across: int) -> Floats:
     return point
 
 
-def escape_path(boxes: Boxes, home: int, domain: Domain, anchor: Floats) -> Floats:
+def escape_path(boxes: Boxes, level: float, domain: Domain, anchor: Floats) -> Floats:
     """From face to face, so that each segment lies in one inner box."""
-    distances, previous = _shortest_paths(boxes, boxes.inner, home)
-    box = int(np.where((boxes.neighbours == BOUNDARY).any(axis=1), distances, np.inf).argmin())
-    points = [_face_centre(boxes, box, BOUNDARY)]
-    while box != home:
-        # The later box is never the larger.
-        points.append(_face_centre(boxes, max(box, previous[box]), min(box, previous[box])))
+    distances, previous = _shortest_paths(boxes, boxes.high < level, domain.in_cube(anchor))
+    box = int(np.where((boxes.neighbours < 0).any(axis=1), distances, np.inf).argmin())
+    points = [_face_centre(boxes, box, boxes.neighbours[box].min())]
+    while previous[box] >= 0:
+        points.append(_face_centre(boxes, *sorted((box, previous[box]), key=boxes.radii.__getitem__)))
         box = previous[box]
     return np.vstack([anchor, domain.points(np.array(points[::-1]))])
 
 
-def walls(boxes: Boxes, domain: Domain) -> Floats:
-    """The lower and upper corners (boxes, 2, dim) of the surely outer boxes."""
-    return domain.points(_corners(boxes, boxes.outer))
+def region_of(boxes: Boxes, level: float, domain: Domain, anchor: Floats) -> Flags:
+    """The leaves that are not surely outer, and are joined to the anchor."""
+    return np.isfinite(_shortest_paths(boxes, ~(boxes.low >= level), domain.in_cube(anchor))[0])
+
+
+def walls(boxes: Boxes, region: Flags, domain: Domain) -> Floats:
+    """The lower and upper corners (boxes, 2, dim) of the leaves around the region."""
+    (own, other), is_beside = _links(boxes), np.zeros_like(region)
+    is_beside[own[region[other]]] = is_beside[other[region[own]]] = True
+    return domain.points(_corners(boxes, is_beside & ~region))
 
 
 def _corners(boxes: Boxes, chosen: Flags) -> Floats:
@@ -76,12 +68,11 @@ def _corners(boxes: Boxes, chosen: Flags) -> Floats:
     return corners
 
 
-def enclosing_loop(boxes: Boxes, home: int, domain: Domain, anchor: Floats) -> Floats:
-    """The outline, around the anchor, of the passable boxes joined to it. It runs along outer boxes."""
-    region = _corners(boxes, np.isfinite(_shortest_paths(boxes, boxes.passable, home)[0]))
+def enclosing_loop(boxes: Boxes, region: Flags, domain: Domain, anchor: Floats) -> Floats:
+    """The region's outline around the anchor. It runs along outer boxes."""
     # Counted with these signs, corners cancel wherever the outline does not turn.
     turns: dict[Point, int] = defaultdict(int)
-    for (left, bottom), (right, top) in region.tolist():
+    for (left, bottom), (right, top) in _corners(boxes, region).tolist():
         for corner, sign in (
             ((left, bottom), 1),
             ((right, bottom), -1),

@@ -1,225 +1,176 @@
-"""A tree of boxes that narrows down on the border of an anchor's region.
+"""A tree of boxes that answers whether an anchor's region reaches the boundary.
 
-Boxes are surely inner, surely outer or unknown. If inner boxes join the anchor to the boundary,
-there is a tunnel. If inner and unknown boxes together do not, the region is closed. Otherwise the
-unknown boxes joined to the anchor are halved along every axis.
-
-So all unknown boxes have the same size, and only that newest generation is kept: what remains of
-earlier ones is a union-find forest of their inner boxes. Coordinates are those of the cube ±1, where
-they are exact. Faces are numbered 2 · axis, plus 1 on the upper side.
+Boxes are surely inner, surely outer or unknown. If inner boxes join the anchor to the boundary, there is a
+tunnel. If inner and unknown boxes together do not, the region is closed. Two floods ask this at ever finer
+resolutions. They split only the unknown boxes that they run into, and the tree is kept for later questions.
 """
 
+import ctypes
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.jit.compiler import inline, kernel
 from tunnelmap.models.domain import Domain
 from tunnelmap.models.network import Floats
-from tunnelmap.proofs.bounds.network import LogitBounds
+from tunnelmap.proofs.bounds.affine import ROW
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.flood import (
+    CENTRE,
+    ELDEST,
+    HIGH,
+    LOW,
+    NEIGHBOURS,
+    RADIUS,
+    Ending,
+    Flood,
+    flooding,
+    splitting,
+)
 from tunnelmap.proofs.outcome import Outcome
 
 Ids = NDArray[np.int64]
 Flags = NDArray[np.bool_]
 
-BOUNDARY, _NOTHING = -1, -2
-_LEAST_RADIUS = 2.0**-43
+_FIRST_RADIUS, _LEAST_RADIUS = 2.0**-2, 2.0**-43
+# A flood from one end may add this many boxes before the other end has a turn. Then both get twice as many.
+_FIRST_TURN = 4096
+# What a hopeful flood proves if it is blocked, and what a wary one proves if it gets through.
+_PROOFS = {True: (Ending.BLOCKED, Outcome.CLOSED), False: (Ending.THROUGH, Outcome.TUNNEL)}
 
 
-class _Forest(NamedTuple):
-    """Sets of boxes, by number. `exits` says of a root whether its set touches the boundary."""
+class Answer(NamedTuple):
+    """The barrier is at least `height` if the outcome is closed, and at most that if it is a tunnel."""
 
-    parents: Ids
-    exits: Flags
+    outcome: Outcome
+    height: float = np.nan
 
 
-class Generation(NamedTuple):
-    """Boxes of one size, numbered from `first`. Across each face lies a box that is no smaller."""
+class Boxes(NamedTuple):
+    """Every box of a tree, by number, in the cube ±1.
 
-    first: int
-    radius: float
+    Across each face lies the smallest box that is no smaller, or a negative number for the boundary.
+    """
+
     centres: Floats
-    neighbours: Ids
+    radii: Floats
     low: Floats
     high: Floats
+    is_leaf: Flags
+    neighbours: Ids
 
 
-class Quadtree:
-    """`home` is the number of the smallest box that holds the anchor. `budget` limits the boxes."""
+class Tree:
+    """The boxes alone. It starts with the whole cube, which is box 0."""
 
-    def __init__(self, bounds: LogitBounds, domain: Domain, anchor: Floats, budget: int) -> None:
-        self._bounds, self._domain, self._budget = bounds, domain, budget
-        self._anchor = domain.in_cube(anchor)
-        self._inner = _Forest(np.empty(budget, np.int64), np.empty(budget, np.bool_))
-        self._unknown = np.empty(0, np.int64)
-        self.home = self.boxes = 0
-        self._add(np.zeros((1, len(anchor))), np.full((1, 2 * len(anchor)), BOUNDARY), 1.0)
+    def __init__(self, anchor: Floats) -> None:
+        self.dim, self._state = len(anchor), Flood(count=1)
+        self._address, self._before = ctypes.addressof(self._state), 1 + 2 * self.dim
+        self._floats = np.zeros((self._before + 1, CENTRE + self.dim))
+        self._integers = np.zeros((self._before + 1, NEIGHBOURS + 2 * self.dim), np.int32)
+        self._floats[0, CENTRE:], self._floats[1:, RADIUS] = anchor, 1
+        self._floats[-1, LOW], self._floats[-1, HIGH] = -np.inf, np.inf
+        for face in range(2 * self.dim):
+            self._floats[-2 - face, CENTRE + face // 2] = 2 if face % 2 else -2
+            self._integers[-1, NEIGHBOURS + face] = -1 - face
+        self._reserve(2 * _FIRST_TURN)
 
-    def connect(self, inner_below: float, outer_from: float) -> Outcome:
-        """Sort the newest boxes. From one call to the next, the two levels may only close in."""
-        new = self.newest
-        is_tunnel, is_closed, self._unknown = _connect(
-            self._inner,
-            new.first,
-            new.neighbours,
-            new.high < inner_below,
-            ~(new.low >= outer_from),
-            self.home,
-        )
-        return Outcome.TUNNEL if is_tunnel else Outcome.CLOSED if is_closed else Outcome.UNDECIDED
+    def __len__(self) -> int:
+        return int(self._state.count)
 
-    def split(self) -> bool:
-        """Halve the boxes that `connect` left unknown, if the budget allows."""
-        old = self.newest
-        if (
-            self.boxes + (len(self._unknown) << len(self._anchor)) > self._budget
-            or old.radius <= _LEAST_RADIUS
-        ):
-            return False
-        centres, neighbours, self.home = _split(
-            old.first, old.centres, old.neighbours, self._unknown, old.radius, self._anchor, self.home
-        )
-        self._add(centres, neighbours, old.radius / 2)
-        return True
+    def split(self, boxes: Ids) -> Floats:
+        """Halves these leaves along every axis, and returns the centres of the new boxes."""
+        first, boxes = len(self), np.ascontiguousarray(boxes, np.int64)
+        if (needed := first + (len(boxes) << self.dim)) > self._capacity:
+            self._reserve(2 * needed)
+        splitting(self.dim)(self._address, boxes.ctypes.data, len(boxes))
+        return self._own()[first:, CENTRE:]
 
-    def least_peak(self, heights: Floats, floor: float, ceiling: float) -> float:
-        """The least, over chains of boxes from the anchor to the boundary, of their greatest height.
+    def boxes(self) -> Boxes:
+        floats, integers = self._own(), self._integers[self._before :][: len(self)].astype(np.int64)
+        centres, radii = floats[:, CENTRE:], floats[:, RADIUS]
+        eldest, neighbours = integers[:, ELDEST], integers[:, NEIGHBOURS:]
+        own, faces = np.nonzero(neighbours >= 0)
+        while len(own):
+            other = neighbours[own, faces]
+            has_been_split = (eldest[other] > 0) & (radii[other] > radii[own])
+            own, faces, other = own[has_been_split], faces[has_been_split], other[has_been_split]
+            neighbours[own, faces] = eldest[other] + (centres[own] > centres[other]) @ 2 ** np.arange(
+                self.dim
+            )
+        return Boxes(centres, radii, floats[:, LOW], floats[:, HIGH], eldest == 0, neighbours)
 
-        `heights` are those of the newest boxes, and older inner boxes are free. The result is clipped.
-        """
-        between = np.flatnonzero((heights >= floor) & (heights < ceiling))
-        rising = between[heights[between].argsort()]
-        new = self.newest
-        last = _flood(self._inner, new.first, new.neighbours, heights < floor, rising, self.home)
-        return floor if last < 0 else ceiling if last == len(rising) else float(heights[rising[last]])
+    def _own(self) -> Floats:
+        return self._floats[self._before :][: len(self)]
 
-    def _add(self, centres: Floats, neighbours: Ids, radius: float) -> None:
-        low, high = self._bounds.logits(self._domain.points(centres), self._domain.radii(radius))
-        self.newest = Generation(self.boxes, radius, centres, neighbours, low, high)
-        self.boxes += len(centres)
+    def _are_leaves(self) -> Flags:
+        return np.asarray(self._integers[self._before :][: len(self), ELDEST] == 0)
 
-
-def search(tree: Quadtree, level: float, record: list[Generation] | None = None) -> Outcome:
-    """The outcome for an anchor whose logit is below the level."""
-    while True:
-        outcome = tree.connect(level, level)
-        if record is not None:
-            record.append(tree.newest)
-        if outcome is not Outcome.UNDECIDED or not tree.split():
-            return outcome
+    def _reserve(self, capacity: int) -> None:
+        self._capacity, used = capacity, self._before + len(self)
+        for name in ("floats", "integers"):
+            old = getattr(self, f"_{name}")
+            new = np.empty((self._before + capacity, old.shape[1]), old.dtype)
+            new[:used] = old[:used]
+            setattr(self, f"_{name}", new)
+            setattr(self._state, name, new.ctypes.data + self._before * new.strides[0])
 
 
-def halved(first: int, centres: Floats, neighbours: Ids, chosen: Ids, radius: float) -> tuple[Floats, Ids]:
-    """The centres and neighbours of the chosen boxes' children, in a generation that starts at `first`."""
-    return _split(first, centres, neighbours, chosen, radius, centres[0].copy(), -1)[:2]
+class Quadtree(Tree):
+    """A question may take the tree up to `limit` boxes. Without `bounds`, a subclass must split them."""
 
+    def __init__(self, bounds: NetworkBounds | None, domain: Domain, anchor: Floats) -> None:
+        super().__init__(domain.in_cube(anchor))
+        self._bounds, self._flood, self._state.least_radius = bounds, flooding(self.dim), _FIRST_RADIUS
+        # The wall around the anchor is mostly found sooner from outside, where the logit is flatter.
+        self._starts_at_anchor = [False, False]
+        most, state = 2 * ROW + 2**self.dim, self._state
+        self._memory = np.empty(3 * self.dim + 2 * (self.dim + 1) * most)
+        self._memory[: 3 * self.dim].reshape(3, -1)[:] = domain.centre, domain.half, domain.radii(0)
+        state.frame = self._memory.ctypes.data
+        state.bounds = ctypes.addressof(bounds.runner.call) if bounds else 0
+        state.results = state.frame + 8 * 3 * self.dim
+        state.places = state.results + 8 * 2 * most
 
-@inline
-def _root(forest: _Forest, node: int) -> int:
-    while forest.parents[node] != node:
-        forest.parents[node] = forest.parents[forest.parents[node]]
-        node = forest.parents[node]
-    return node
+    def ask(self, inner_below: float, outer_from: float, limit: int) -> Answer:
+        """Whether there is a tunnel below the first level, or a closed region at the second."""
+        self._state.inner_below, self._state.outer_from = inner_below, outer_from
+        while True:
+            for is_hopeful, (proof, outcome) in _PROOFS.items():
+                if (ending := self._from_either_end(is_hopeful, limit)) == proof:
+                    return Answer(outcome, self._state.height)
+                if ending == Ending.FULL:
+                    return Answer(Outcome.UNDECIDED)
+            if self._state.least_radius <= _LEAST_RADIUS:
+                return Answer(Outcome.UNDECIDED)
+            self._state.least_radius /= 2
 
+    def outline(self, level: float, limit: int) -> None:
+        """Finds the wall around a closed region again from within, so that it lies close to the region."""
+        self._starts_at_anchor, self._state.least_radius = [True, True], _FIRST_RADIUS
+        self.ask(level, level, limit)
 
-@inline
-def _join(forest: _Forest, first: int, neighbours: Ids, members: Flags, index: int) -> None:
-    """Join a box of the newest generation to the members, and the older inner boxes, beside it."""
-    for face in range(neighbours.shape[1]):
-        other = neighbours[index, face]
-        if other == BOUNDARY:
-            forest.exits[_root(forest, first + index)] = True
-        elif other >= 0 and (other < first or members[other - first]):
-            mine, theirs = _root(forest, first + index), _root(forest, other)
-            older, newer = min(mine, theirs), max(mine, theirs)
-            forest.parents[newer] = older
-            forest.exits[older] |= forest.exits[newer]
+    def _from_either_end(self, is_hopeful: bool, limit: int) -> int:
+        """Both ends give the same answer, but one may need far fewer boxes for it."""
+        state, turn = self._state, _FIRST_TURN
+        state.is_hopeful = is_hopeful
+        while True:
+            for _ in range(2):
+                state.limit = min(state.count + turn, limit)
+                if state.limit > self._capacity:
+                    self._reserve(min(2 * state.limit, limit))
+                state.mark, state.from_anchor = state.mark + 1, self._starts_at_anchor[is_hopeful]
+                self._flood(self._address)
+                if state.ending != Ending.FULL or state.limit == limit:
+                    return int(state.ending)
+                self._starts_at_anchor[is_hopeful] ^= True
+            turn *= 2
 
-
-@inline
-def _grow(forest: _Forest, first: int, neighbours: Ids, wanted: Flags) -> Flags:
-    """Add the newest generation, and join its wanted boxes. Returns a copy of `wanted`."""
-    members = np.zeros(len(wanted), np.bool_)
-    for index in range(len(wanted)):
-        forest.parents[first + index], forest.exits[first + index] = first + index, False
-        if wanted[index]:
-            members[index] = True
-            _join(forest, first, neighbours, members, index)
-    return members
-
-
-@inline
-def _copy(forest: _Forest, size: int) -> _Forest:
-    return _Forest(forest.parents[:size].copy(), forest.exits[:size].copy())
-
-
-@kernel
-def _flood(inner: _Forest, first: int, neighbours: Ids, under: Flags, rising: Ids, home: int) -> int:
-    """Where in `rising` is the box that joins `home` to the boundary; −1 if those `under` do."""
-    forest = _copy(inner, first + len(under))
-    members = _grow(forest, first, neighbours, under)
-    for rank in range(len(rising) + 1):
-        if forest.exits[_root(forest, home)]:
-            return rank - 1
-        if rank < len(rising):
-            members[rising[rank]] = True
-            _join(forest, first, neighbours, members, rising[rank])
-    return len(rising)
-
-
-@kernel
-def _connect(
-    inner: _Forest, first: int, neighbours: Ids, is_inner: Flags, is_possible: Flags, home: int
-) -> tuple[bool, bool, Ids]:
-    """Add the generation numbered from `first`, and cut the links to its outer boxes.
-
-    Returns whether a tunnel is proved, whether closure is, and the unknown boxes joined to `home`.
-    """
-    count = len(neighbours)
-    members = _grow(inner, first, neighbours, is_inner)
-    possible = _copy(inner, first + count)
-    for index in range(count):
-        if is_possible[index] and not is_inner[index]:
-            members[index] = True
-            _join(possible, first, neighbours, members, index)
-    region = _root(possible, home)
-    unknown, found = np.empty(count, np.int64), 0
-    for index in range(count):
-        if is_possible[index] and not is_inner[index] and _root(possible, first + index) == region:
-            unknown[found] = index
-            found += 1
-            for face, other in enumerate(neighbours[index]):
-                if other >= first and not members[other - first]:
-                    neighbours[index, face] = _NOTHING
-    return inner.exits[_root(inner, home)], not possible.exits[region], unknown[:found]
-
-
-@kernel
-def _split(
-    first: int, centres: Floats, neighbours: Ids, unknown: Ids, radius: float, anchor: Floats, home: int
-) -> tuple[Floats, Ids, int]:
-    """The next level's centres and neighbours, and the box that then holds the anchor."""
-    count, dim = centres.shape
-    children, following = 1 << dim, first + count
-    eldest = np.full(count, _NOTHING)
-    for rank, index in enumerate(unknown):
-        eldest[index] = following + rank * children
-    new_centres = np.empty((len(unknown) * children, dim))
-    new_neighbours = np.empty((len(unknown) * children, 2 * dim), np.int64)
-    for index in unknown:
-        for child in range(children):
-            row = eldest[index] - following + child
-            for axis in range(dim):
-                side, mirrored = (child >> axis) & 1, child ^ (1 << axis)
-                new_centres[row, axis] = centres[index, axis] + (side - 0.5) * radius
-                across = neighbours[index, 2 * axis + side]
-                if across >= first and eldest[across - first] != _NOTHING:
-                    across = eldest[across - first] + mirrored
-                new_neighbours[row, 2 * axis + side] = across
-                new_neighbours[row, 2 * axis + 1 - side] = eldest[index] + mirrored
-    if home >= first and eldest[home - first] != _NOTHING:
-        parent, home = home - first, eldest[home - first]
-        for axis in range(dim):
-            home += (anchor[axis] >= centres[parent, axis]) << axis
-    return new_centres, new_neighbours, home
+    def _reserve(self, capacity: int) -> None:
+        super()._reserve(capacity)
+        state = self._state
+        state.room = 2 * self.dim * capacity
+        # One step of a flood adds no more than these before it looks at the room.
+        self._stacks = np.empty((2, state.room + 2**self.dim + 2 * self.dim, 2), np.int32)
+        state.stack = self._stacks.ctypes.data
+        state.waiting = state.stack + self._stacks.strides[0]

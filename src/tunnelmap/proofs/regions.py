@@ -9,10 +9,11 @@ import numpy as np
 from tunnelmap.models.domain import Domain
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs import barrier, evidence
-from tunnelmap.proofs.bounds.network import LogitBounds
+from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES
 from tunnelmap.proofs.outcome import Evidence, Outcome, Verdict
-from tunnelmap.proofs.quadtree import Generation, Quadtree, search
+from tunnelmap.proofs.quadtree import Quadtree
+from tunnelmap.proofs.sampling import Raster, SampledTree
 from tunnelmap.proofs.theorems.certificate import Certificate
 
 _PATH_BOXES = 100_000
@@ -23,7 +24,7 @@ _PRECEDENCE = (Outcome.UNFITTED, Outcome.TUNNEL, Outcome.UNDECIDED, Outcome.CLOS
 class Regions:
     """The parts of {logit < level} that hold the anchors. The budgets are boxes for each anchor."""
 
-    bounds: LogitBounds
+    bounds: NetworkBounds | Raster
     domain: Domain
     anchors: Floats
     level: float
@@ -47,45 +48,45 @@ class Regions:
             explain=partial(self._evidence, decisive.outcome, explained, certificate),
         )
 
-    def _tree(self, anchor: Floats, budget: int) -> Quadtree:
-        return Quadtree(self.bounds, self.domain, anchor, budget)
+    def _searched(self, anchor: Floats, budget: int) -> tuple[Quadtree, Outcome, float]:
+        if isinstance(self.bounds, Raster):
+            tree: Quadtree = SampledTree(self.bounds, self.domain, anchor)
+        else:
+            tree = Quadtree(self.bounds, self.domain, anchor)
+        return tree, *tree.ask(self.level, self.level, budget)
 
     def _one(self, anchor: Floats, inner: bool | None, certificate: Certificate | None) -> Verdict:
         if not inner:
             return Verdict(outcome=Outcome.UNDECIDED if inner is None else Outcome.UNFITTED, method="anchor")
-        tree = self._tree(anchor, CROSS_CHECK_BOXES if certificate else self.budget)
-        outcome = search(tree, self.level)
-        low, high = (float(side[0]) for side in self.bounds.logits(anchor[None], 0.0))
-        if certificate and outcome is not Outcome.CLOSED:
-            # Without a minimum, every level above the anchor's own has a tunnel.
-            bounds = (low, min(high, self.level))
-            return Verdict(outcome=Outcome.TUNNEL, method="certificate", boxes=tree.boxes, barrier=bounds)
-        low = self.level if outcome is Outcome.CLOSED else low
-        high = self.level if outcome is Outcome.TUNNEL else np.inf
-        bounds = barrier.narrowed(
-            self._tree(anchor, max(self.barrier_budget, tree.boxes)), low, high, self.tolerance
-        )
-        return Verdict(outcome=outcome, method="quadtree", boxes=tree.boxes, barrier=bounds)
+        tree, outcome, height = self._searched(anchor, CROSS_CHECK_BOXES if certificate else self.budget)
+        boxes, low, high = len(tree), height, np.inf
+        if outcome is not Outcome.CLOSED:
+            low, at_anchor = (float(side[0]) for side in self.bounds.logits(anchor[None], 0.0))
+            if certificate:
+                # Without a minimum, every level above the anchor's own has a tunnel.
+                bounds = (low, min(at_anchor, self.level))
+                return Verdict(outcome=Outcome.TUNNEL, method="certificate", boxes=boxes, barrier=bounds)
+            high = max(low, height) if outcome is Outcome.TUNNEL else np.inf
+        bounds = barrier.narrowed(tree, low, high, self.tolerance, boxes + self.barrier_budget)
+        return Verdict(outcome=outcome, method="quadtree", boxes=boxes, barrier=bounds)
 
     def _evidence(self, outcome: Outcome, anchors: Floats, certificate: Certificate | None) -> Evidence:
         if outcome is Outcome.TUNNEL:
-            found, boxes, home = self._recorded(
-                anchors[0], min(self.budget, _PATH_BOXES) if certificate else self.budget
-            )
-            # A certified tunnel may be too thin to trace.
-            path = evidence.escape_path(boxes, home, self.domain, anchors[0]) if found is outcome else None
+            budget = min(self.budget, _PATH_BOXES) if certificate else self.budget
+            tree, found, _ = self._searched(anchors[0], budget)
+            if found is not outcome:
+                # A certified tunnel may be too thin to trace.
+                return Evidence(certificate=certificate)
+            path = evidence.escape_path(tree.boxes(), self.level, self.domain, anchors[0])
             return Evidence(path=path, certificate=certificate)
         if outcome is not Outcome.CLOSED:
             return Evidence()
         walls, loops = [], []
         for anchor in anchors:
-            _, boxes, home = self._recorded(anchor, self.budget)
-            walls.append(evidence.walls(boxes, self.domain))
+            tree, _, _ = self._searched(anchor, self.budget)
+            tree.outline(self.level, len(tree) + self.barrier_budget)
+            region = evidence.region_of(boxes := tree.boxes(), self.level, self.domain, anchor)
+            walls.append(evidence.walls(boxes, region, self.domain))
             if len(anchor) == 2:
-                loops.append(evidence.enclosing_loop(boxes, home, self.domain, anchor))
+                loops.append(evidence.enclosing_loop(boxes, region, self.domain, anchor))
         return Evidence(boxes=np.concatenate(walls), loops=tuple(loops))
-
-    def _recorded(self, anchor: Floats, budget: int) -> tuple[Outcome, evidence.Boxes, int]:
-        tree = self._tree(anchor, budget)
-        record: list[Generation] = []
-        return search(tree, self.level, record), evidence.boxes_of(record, self.level), tree.home

@@ -9,12 +9,14 @@ from tunnelmap.models.domain import Domain, cube_grid
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs import krawczyk
 from tunnelmap.proofs.critical import newton
+from tunnelmap.proofs.flood import HIGH, LOW, RADIUS, Ending
 from tunnelmap.proofs.outcome import (
     SAMPLED,
     CriticalPoint,
     CriticalPoints,
     kind_of,
 )
+from tunnelmap.proofs.quadtree import Quadtree
 
 Function = Callable[[Floats], Floats]
 
@@ -33,7 +35,7 @@ class Raster:
 
     def __init__(self, function: Function, domain: Domain) -> None:
         self._function, self._domain = function, domain
-        # The verdict, its barrier and its evidence all start from the same boxes.
+        # The verdict and its evidence ask for the same boxes.
         self._known: dict[bytes, tuple[Floats, Floats]] = {}
 
     def logits(self, centres: Floats, radii: Floats | float) -> tuple[Floats, Floats]:
@@ -53,6 +55,28 @@ class Raster:
         offsets = np.vstack([np.zeros(dim), 2 * cube_grid(dim, 2)])
         lattice = np.round(self._domain.in_cube(centres) / step)[:, None] + offsets
         return self._domain.points(np.clip(lattice * step, -1, 1))
+
+
+class SampledTree(Quadtree):
+    """A function is quick only on many points at once, so all unknown boxes are split ahead of a flood."""
+
+    def __init__(self, raster: Raster, domain: Domain, anchor: Floats) -> None:
+        super().__init__(None, domain, anchor)
+        self._raster, self._domain, self._state.bounded = raster, domain, 1
+
+    def _from_either_end(self, is_hopeful: bool, limit: int) -> int:
+        state = self._state
+        while True:
+            boxes = self._own()
+            is_unknown = (boxes[:, HIGH] >= state.inner_below) & (boxes[:, LOW] < state.outer_from)
+            radii = boxes[:, RADIUS] * (is_unknown & self._are_leaves())
+            if (radius := radii.max()) <= state.least_radius:
+                return super()._from_either_end(is_hopeful, limit)
+            if len(self) + (len(widest := np.flatnonzero(radii == radius)) << self.dim) > limit:
+                return Ending.FULL
+            places = self._domain.points(self.split(widest))
+            new, state.bounded = self._own()[state.bounded :], len(self)
+            new[:, LOW], new[:, HIGH] = self._raster.logits(places, self._domain.radii(radius / 2))
 
 
 def finite(function: Function, points: Floats) -> Floats:

@@ -20,7 +20,7 @@ from tunnelmap.models.network import Floats, Network, domain_of, is_finite
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import derivative_budget
 from tunnelmap.proofs.intake import Model, as_network, at_level
-from tunnelmap.proofs.quadtree import BOUNDARY, Flags, Ids, halved
+from tunnelmap.proofs.quadtree import Flags, Ids, Tree
 
 _CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 # The corners at the ends of each face. Faces are numbered 2 · axis, plus 1 on the upper side.
@@ -53,7 +53,7 @@ class Shape:
 
 
 class _Boxes(NamedTuple):
-    """Of one size or of all, in the cube ±1. Those that are `final` are not split."""
+    """In the cube ±1. Those that are `final` are not split."""
 
     centres: Floats
     radii: Floats
@@ -115,8 +115,7 @@ def _between(domain: Domain, low: Floats, high: Floats) -> tuple[Floats, Floats]
 
 def _subdivision(network: Network, level: float) -> tuple[_Boxes, bool]:
     bounds, domain, left = NetworkBounds(network), domain_of(network), derivative_budget(network)
-    centres, neighbours, radius, first = np.zeros((1, 2)), np.full((1, 4), BOUNDARY), 1.0, 0
-    generations = []
+    tree, centres, radius, generations = Tree(np.zeros(2)), np.zeros((1, 2)), 1.0, []
     while True:
         low, high = bounds.logits(*_between(domain, centres - radius, centres + radius))
         final, inner = (high < level) | (low > level), np.repeat((high < level)[:, None], 4, axis=1)
@@ -126,13 +125,14 @@ def _subdivision(network: Network, level: float) -> tuple[_Boxes, bool]:
             inner[mixed], final[mixed], is_stuck = _tried(bounds, domain, centres[mixed], radius, level)
         left -= 4 * len(unknown := np.flatnonzero(~final))
         is_last = not len(unknown) or is_stuck or left < 0 or radius <= _LEAST_RADIUS
-        generations.append(_Boxes(centres, np.full(len(centres), radius), neighbours, inner, final | is_last))
+        generations.append(inner)
         if is_last:
-            return _Boxes(*map(np.concatenate, zip(*generations, strict=True))), not len(unknown)
-        first, (centres, neighbours) = (
-            first + len(centres),
-            halved(first, centres, neighbours, unknown, radius),
-        )
+            all_ = tree.boxes()
+            found = _Boxes(
+                all_.centres, all_.radii, all_.neighbours, np.concatenate(generations), all_.is_leaf
+            )
+            return found, not len(unknown)
+        centres = tree.split(len(tree) - len(centres) + unknown)
         radius /= 2
 
 
@@ -166,10 +166,10 @@ def _parts(boxes: _Boxes, inner: bool) -> tuple[Ids, Ids, Ids]:
     own, faces = np.nonzero(on_side[:, _ENDS].any(axis=2))
     other = boxes.neighbours[own, faces]
     # A neighbour that was split has smaller boxes at this face, and those link back.
-    is_link = (other != BOUNDARY) & boxes.final[other]
+    is_link = (other >= 0) & boxes.final[other.clip(0)]
     links = coo_array((np.ones(is_link.sum()), (own[is_link], other[is_link])), shape=(len(on_side),) * 2)
     _, parts = connected_components(links, directed=False)
-    return parts, np.unique(parts[own]), np.unique(parts[own[other == BOUNDARY]])
+    return parts, np.unique(parts[own]), np.unique(parts[own[other < 0]])
 
 
 def _enclosed_share(network: Network, level: float, boxes: _Boxes, is_enclosed: Flags) -> float:

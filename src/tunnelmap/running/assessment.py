@@ -1,8 +1,8 @@
 """From trained weights to a shard: losses, conditions and verdicts. This needs no PyTorch."""
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
 
@@ -30,13 +30,17 @@ _GROUP = 256
 
 @dataclass(frozen=True, eq=False)
 class Unjudged:
-    """Rows with weights, and the cell of each. `training` is the time that they took, from `began` on."""
+    """Rows with weights, and the cell of each. `training` is the time that they took, from `began` on.
+
+    `points` has those of any seeds that are at hand, which saves drawing them again.
+    """
 
     rows: list[Row]
     cells: list[Cell]
     box: float | None
     began: float
     training: float
+    points: Mapping[int, NDArray[np.float32]] = field(default_factory=dict)
 
     @classmethod
     def stored(cls, job: Rejudging) -> Self:
@@ -53,7 +57,10 @@ def assess(work: Unjudged) -> tuple[bytes, Cost]:
     for row, cell in zip(work.rows, work.cells, strict=True):
         for state in (row, *(row["history"] or ())):
             if "train_loss" not in state:
-                state.update(_scores(state["weights"], cell, _points(cell.data, row["seed"])))
+                points = (
+                    work.points[seed] if (seed := row["seed"]) in work.points else _points(cell.data, seed)
+                )
+                state.update(_scores(state["weights"], cell, points.astype(float)))
     began = time.process_time()
     for group in work.pieces(_GROUP):
         _judge_all(group.rows, group.cells, work.box)
@@ -64,9 +71,9 @@ def assess(work: Unjudged) -> tuple[bytes, Cost]:
 
 
 @lru_cache(maxsize=1)
-def _points(data: DataSettings, seed: int) -> NDArray[np.float64]:
+def _points(data: DataSettings, seed: int) -> NDArray[np.float32]:
     """Rows come in the order of their seeds, so one draw is enough to keep."""
-    return np.concatenate(data.draw(seed), dtype=float)
+    return np.concatenate(data.draw(seed))
 
 
 @np.errstate(all="ignore")

@@ -12,7 +12,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.jit.code import WARP
 from tunnelmap.models.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
 from tunnelmap.running.settings import SweepSettings
@@ -21,8 +20,8 @@ from tunnelmap.store.keys import cell_key
 from tunnelmap.store.origins import Starts, starting_weights
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.training.engines.choice import (
+    NETWORKS_A_MULTIPROCESSOR,
     ON_THE_CPU,
-    THREADS_A_MULTIPROCESSOR,
     bytes_per_network,
     judging_seconds,
 )
@@ -39,11 +38,16 @@ _RESULT_BYTES = 2**25
 _PACK = 16
 _TORCH_NETWORKS = 256
 _GPU_NETWORKS = 4096
+_MOST_TOGETHER = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """Train and judge the given seeds of cells that have one shape. Those with an origin have `starts`."""
+    """Train and judge the given seeds of cells that have one shape. Those with an origin have `starts`.
+
+    A card runs the jobs `beside` this one at the same time. It leaves a job to the CPUs if so many `rivals`
+    among their cores would be faster.
+    """
 
     parts: tuple[tuple[Cell, Seeds], ...]
     engine: str
@@ -52,6 +56,15 @@ class Training:
     box: float | None
     seconds: float
     starts: Starts
+    beside: tuple["Training", ...] = ()
+    rivals: float = 0
+
+    @property
+    def shape(self) -> Cell:
+        return self.parts[0][0].shape
+
+    def __len__(self) -> int:
+        return _count(self.parts)
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,19 +167,34 @@ def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
     return sum(len(seeds) for _, seeds in parts)
 
 
+def for_the_cards(jobs: Sequence[Training], settings: SweepSettings) -> list[Training]:
+    """Jobs that are too small to fill a card go beside each other."""
+    is_free = settings.device == "auto" and settings.engine != "cuda"
+    groups: list[list[Training]] = []
+    room = 0.0
+    for job in (replace(each, rivals=is_free * settings.workers / settings.gpus) for each in jobs):
+        share = len(job) / min(_trial_limits(settings, job.shape)) if job.engine == "cuda" else math.inf
+        if share > room or len(groups[-1]) == _MOST_TOGETHER:
+            groups.append([])
+            room = 1.0
+        groups[-1].append(job)
+        room -= share
+    return [replace(first, beside=tuple(others)) for first, *others in groups]
+
+
 def for_the_cpus(job: Training, settings: SweepSettings) -> list[Training]:
     """A job for a GPU as jobs for the CPUs, with the same weight in the plan's progress."""
     jobs, each = (
         _trainings(replace(settings, engine=ON_THE_CPU[job.engine], gpus=0), job.parts, job.starts, 0),
-        job.seconds / _count(job.parts),
+        job.seconds / len(job),
     )
-    return [replace(one, seconds=each * _count(one.parts)) for one in jobs]
+    return [replace(one, seconds=each * len(one)) for one in jobs]
 
 
 def judged_together(job: Training, settings: SweepSettings) -> int:
     """How many of a GPU's networks a CPU judges at a time: a few seconds' worth, with some for each."""
     most = _TRIAL_SECONDS / judging_seconds(job.parts[0][0], job.track_every)
-    return math.ceil(min(most, _count(job.parts) / settings.workers))
+    return math.ceil(min(most, len(job) / settings.workers))
 
 
 def _lacks_history(track_every: int, wanted: dict[str, Seeds], records: pd.DataFrame) -> NDArray[np.bool_]:
@@ -199,21 +227,27 @@ def _check_fits(cell: Cell, folder: Folder, box: float | None) -> None:
 
 
 def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
-    """A few seconds' worth or what fills the card, within the memory, and evenly among the workers."""
+    """Within its limits, and evenly among the workers."""
+    most, fitting = _trial_limits(settings, shape)
+    workers = settings.gpus if settings.on_gpu(shape) else settings.workers
+    trials = workers * math.ceil(networks / min(most, fitting) / workers)
+    return min(fitting, _PACK * math.ceil(networks / trials / _PACK))
+
+
+def _trial_limits(settings: SweepSettings, shape: Cell) -> tuple[float, int]:
+    """The networks that take a few seconds or fill the card, and those that fit in the memory."""
     engine, on_gpu, card = settings.engine_for(shape), settings.on_gpu(shape), settings.card
     if engine == "cuda":
-        most, pack = float(card.multiprocessors * THREADS_A_MULTIPROCESSOR), WARP
+        most = float(card.multiprocessors * NETWORKS_A_MULTIPROCESSOR)
     else:
         worthwhile = _GPU_NETWORKS if on_gpu else _TORCH_NETWORKS if engine == "torch" else _PACK
-        most, pack = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape)), _PACK
+        most = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape))
     memory = min(int(_GPU_SHARE * card.memory), _GPU_TRIAL_BYTES) if on_gpu else _CPU_TRIAL_BYTES
     fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))
     if on_gpu:
         states = 1 + len(tracked_epochs(shape.train.epochs, settings.track_every))
         fitting = min(fitting, 1 + _RESULT_BYTES // (states * (4 * shape.size + 200)))
-    workers = settings.gpus if on_gpu else settings.workers
-    trials = workers * math.ceil(networks / min(most, fitting) / workers)
-    return min(fitting, pack * math.ceil(networks / trials / pack))
+    return most, fitting
 
 
 def _cut(

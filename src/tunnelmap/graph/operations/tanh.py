@@ -6,7 +6,7 @@ import numpy as np
 
 from tunnelmap.graph.operations.elementary import last_bits, log, tanh
 from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Function
-from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, sqrt, where
+from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, sqrt, tame_quotient, where
 
 # The fit is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
 _SATURATION = 8.077412
@@ -22,7 +22,7 @@ def _fast(x: Lanes, scale: float = 1.0) -> Lanes:
     above, below = (
         polynomial(each.tolist(), square) for each in (_ABOVE * powers * scale**2, _BELOW * powers)
     )
-    return x * above / below
+    return tame_quotient(x * above, below)
 
 
 def _enclose(low: Lanes, high: Lanes) -> Enclosed:

@@ -3,7 +3,6 @@
 import functools
 import itertools
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,12 +15,6 @@ from tunnelmap.models.graphs import logit_of
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
 
-_MOST_KEPT = 64
-
-
-class LogitBounds(Protocol):
-    def logits(self, centres: Floats, radii: Floats | float) -> tuple[Floats, Floats]: ...
-
 
 class NetworkBounds:
     """For finite weights and a graph. Radii broadcast against the centres (boxes, dim)."""
@@ -29,8 +22,7 @@ class NetworkBounds:
     def __init__(self, network: Network) -> None:
         self._network, (self._graph, self._weights) = network, logit_of(network)
         program = program_of(self._graph)
-        self._logits, self.cost = Runner(program, self._weights), program.cost
-        self._known: dict[tuple[bytes, bytes], Bounds] = {}
+        self.runner, self.cost = Runner(program, self._weights), program.cost
 
     def __reduce__(self) -> tuple[type, tuple[Network]]:
         """A verdict holds these for its evidence, and addresses mean nothing in a copy."""
@@ -38,15 +30,7 @@ class NetworkBounds:
 
     def logits(self, centres: Floats, radii: Floats | float) -> Bounds:
         """A lower and an upper bound for each box, infinite where the arithmetic could overflow."""
-        if len(centres) > _MOST_KEPT:
-            return self._bounded(centres, radii)
-        # The search and the barrier start from the same few boxes, and both ask about the anchor.
-        if (key := (centres.tobytes(), np.asarray(radii, float).tobytes())) not in self._known:
-            self._known[key] = self._bounded(centres, radii)
-        return self._known[key]
-
-    def _bounded(self, centres: Floats, radii: Floats | float) -> Bounds:
-        low, high = self._logits(centres, radii)
+        low, high = self.runner(centres, radii)
         return Bounds(low[0], high[0])
 
     def derivatives(self, centres: Floats, radii: Floats | float) -> tuple[Bounds, Bounds]:

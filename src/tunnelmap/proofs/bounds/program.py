@@ -1,5 +1,6 @@
 """Turns a graph into the steps that the kernel in `affine` interprets, and runs them."""
 
+import ctypes
 import functools
 from collections import Counter
 from collections.abc import Sequence
@@ -191,6 +192,8 @@ class Runner:
         )
         words, *others = (each.ctypes.data for each in self._arrays)
         self._fixed = words, len(program.words), *others
+        # For another kernel, which adds the places, the dimension, the count and the results.
+        self.call = (ctypes.c_int64 * 5)(self._kernel.address, *self._fixed)
 
     def __call__(self, centres: Floats, radii: Floats | float) -> Bounds:
         """Bounds (outputs, boxes) on boxes centre ± radii, infinite where they overflow or are undefined."""

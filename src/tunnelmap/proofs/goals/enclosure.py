@@ -2,8 +2,8 @@
 
 from tunnelmap.models.network import domain_of
 from tunnelmap.proofs import sampling
-from tunnelmap.proofs.bounds.network import LogitBounds, NetworkBounds
-from tunnelmap.proofs.budgets import barrier_budget, boxes_at
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.budgets import barrier_budget, boxes_at, search_budget
 from tunnelmap.proofs.goals import Goal, Question
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
 from tunnelmap.proofs.regions import Regions
@@ -17,9 +17,11 @@ class Enclosure(Goal):
     has_anchors = True
 
     def proved(self, question: Question, bounds: NetworkBounds, certificate: Certificate | None) -> Verdict:
-        boxes = boxes_at(bounds.cost)
-        for_barrier = barrier_budget(boxes, question.network.dim, question.tolerance)
-        return _regions(question, bounds, boxes, for_barrier).verdict(question.is_inner, certificate)
+        boxes, dim = boxes_at(bounds.cost), question.network.dim
+        for_barrier = barrier_budget(boxes, dim, question.tolerance)
+        return _regions(question, bounds, search_budget(boxes, dim), for_barrier).verdict(
+            question.is_inner, certificate
+        )
 
     def sampled(self, question: Question) -> Verdict:
         network = question.network
@@ -33,7 +35,9 @@ class Enclosure(Goal):
         return Verdict(outcome=Outcome.TUNNEL, method=SAMPLED, barrier=(least, least))
 
 
-def _regions(question: Question, bounds: LogitBounds, boxes: int, for_barrier: int) -> Regions:
+def _regions(
+    question: Question, bounds: NetworkBounds | sampling.Raster, boxes: int, for_barrier: int
+) -> Regions:
     return Regions(
         bounds=bounds,
         domain=domain_of(question.network),

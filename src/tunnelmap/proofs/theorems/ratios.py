@@ -73,5 +73,13 @@ def _times_ratio(blocks: Blocks, values: Floats) -> Floats:
 def _singular_range(matrices: Floats, magnitudes: Floats) -> tuple[Floats, Floats]:
     """Bounds on the least and greatest singular value. `magnitudes` bounds the terms of each entry."""
     error = _ROUNDING * magnitudes.sum(axis=(-2, -1))
-    values = np.linalg.svd(np.where(np.isfinite(error)[..., None, None], matrices, 0), compute_uv=False)
-    return np.fmax(values[..., -1] - error, 0), values[..., 0] + error
+    matrices = np.where(np.isfinite(error)[..., None, None], matrices, 0)
+    if matrices.shape[-2:] == (2, 2):
+        # The sizes of its rotating and its reflecting part, which is many times quicker than LAPACK.
+        (a, b), (c, d) = np.moveaxis(matrices / 2, (-2, -1), (0, 1))
+        turn, mirror = np.hypot(a + d, b - c), np.hypot(a - d, b + c)
+        least, greatest = abs(turn - mirror), turn + mirror
+    else:
+        values = np.linalg.svd(matrices, compute_uv=False)
+        least, greatest = values[..., -1], values[..., 0]
+    return np.fmax(least - error, 0), greatest + error

@@ -11,8 +11,17 @@ from tunnelmap.checks import InputError
 from tunnelmap.proofs.provers import ContradictionError
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.executors.identity import Identity, check_here
-from tunnelmap.running.plan import Cost, Plan, Rejudging, Training, for_the_cpus, judged_together
+from tunnelmap.running.plan import (
+    Cost,
+    Plan,
+    Rejudging,
+    Training,
+    for_the_cards,
+    for_the_cpus,
+    judged_together,
+)
 from tunnelmap.running.settings import SweepSettings
+from tunnelmap.running.trial import SLOWER, Result
 
 # It gets each shard, its cost, and the part of the plan's seconds that it stands for.
 OnShard = Callable[[bytes, Cost, float], None]
@@ -56,8 +65,11 @@ class Execution(ABC):
         for job in plan.jobs:
             if isinstance(job, Rejudging):
                 self._judge(partial(Unjudged.stored, job), job.seconds)
-            else:
-                (self.for_gpus if job.on_gpu else self.for_cpus).append(job)
+            elif not job.on_gpu:
+                self.for_cpus.append(job)
+        self.for_gpus += for_the_cards(
+            [x for x in plan.jobs if isinstance(x, Training) and x.on_gpu], self.settings
+        )
         return self.drain()
 
     def run_tasks(self, tasks: Iterable[Task]) -> list[str]:
@@ -68,9 +80,14 @@ class Execution(ABC):
         """Weights that wait for a verdict are in memory alone, so the GPUs run only so far ahead."""
         return len(self.tasks) > 2 * self._tasks_a_trial * self.settings.gpus
 
-    def on_trained(self, job: Training, result: tuple[bytes, Cost] | Unjudged | str) -> None:
+    def on_trained(self, job: Training, result: Result | list[Result]) -> None:
         """Takes what `run_job` returns."""
-        if isinstance(result, str):
+        if isinstance(result, list):
+            for each in zip((job, *job.beside), result, strict=True):
+                self.on_trained(*each)
+        elif result == SLOWER:
+            self.for_cpus += for_the_cpus(job, self.settings)
+        elif isinstance(result, str):
             if self._is_card_trusted:
                 print(
                     f"\nwarning: the CPUs take over from the {job.engine} engine, as {result}",

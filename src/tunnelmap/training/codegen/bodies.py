@@ -1,4 +1,4 @@
-"""Writes the code of one pass over a batch, with one network in each lane."""
+"""Writes the code of one pass over a batch, with one network in each lane, or in each warp of a GPU."""
 
 import functools
 from typing import Any
@@ -8,18 +8,22 @@ from tunnelmap.jit.code import FLOAT32, INT32, Code, Memory
 from tunnelmap.jit.lanes import Lanes, at_least, where
 from tunnelmap.training.codegen.passes import Body
 
-# Short loops take two points at once, as one point's chain of operations leaves the processor waiting.
+# Short loops take several points at once, as one point's chain of operations leaves the processor waiting.
 _UNROLLED_WORK = 120
 
 
 class BodyWriter:
-    """`row` has the pass's words. It runs through the `count` points forward, or `backward` if that is 1."""
+    """`row` has the pass's words. It runs through the `count` points forward, or `backward` if that is 1.
+
+    On a GPU it runs forward, so that a point always belongs to the same thread. What is the same for all
+    points is computed and written by every thread.
+    """
 
     def __init__(self, code: Code, body: Body, slots: Memory, row: Memory, count: Lanes, seed: Lanes) -> None:
         self._code, self._nodes, self._per_point = code, body.nodes, body.per_point
         self._slots, self._row, self._count, self._seed = slots, row, count, seed
         self._zero = code.constant(slots.kind, 0.0)
-        self._unrolled = 1 if code.on_gpu or body.work > _UNROLLED_WORK else 2
+        self._unrolled = 1 if body.work > _UNROLLED_WORK else 4 if code.on_gpu else 2
         self._shared: dict[Any, Lanes] = {}
         self._at_first: dict[int, Lanes] = {}
         self._streams: dict[int, Memory] = {}
@@ -39,12 +43,15 @@ class BodyWriter:
                 self._shared[index] = self._once(index)
             elif op in ("dot", "shifted"):
                 self._shared[index, "offset"] = self._offset(index)
-        origin, sign = backward * (self._count - 1), 1 - 2 * backward
-        done = code.variable(0)
+        if self._at_first:
+            # All have read the first point before its thread overwrites it.
+            code.synchronise()
+        origin, sign = (0, 1) if code.on_gpu else (backward * (self._count - 1), 1 - 2 * backward)
+        done, step = code.variable(code.thread()), code.threads
         for points in dict.fromkeys((self._unrolled, 1)):
-            with code.loop(done, self._count - (points - 1), points) as start:
-                self._points([origin + sign * (start + k) for k in range(points)])
-                done.set(start + points)
+            with code.loop(done, self._count - (points - 1) * step, points * step) as start:
+                self._points([origin + sign * (start + k * step) for k in range(points)])
+                done.set(start + points * step)
         for index in sorted(late):
             self._shared[index] = self._once(index)
 
@@ -58,7 +65,7 @@ class BodyWriter:
         if op in ("constant", "count"):
             return self._zero.like(self._count if op == "count" else value)
         if op == "total":
-            return self._totals[index].now()  # type: ignore[no-any-return]
+            return self._code.summed(self._totals[index].now())
         if op == "first":
             return self._first(args[0])
         return self._arithmetic(index, self._shared.__getitem__)

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from tunnelmap.jit.code import ENTRY, FLOAT32, INT32, INT64, WARP, Code, Memory, vector
+from tunnelmap.jit.code import ENTRY, FLOAT32, INT32, INT64, Code, Memory, vector
 from tunnelmap.jit.lanes import Lanes, at_most, sqrt, where
 from tunnelmap.training.bounding import write_bounding
 from tunnelmap.training.codegen.bodies import BodyWriter
@@ -21,9 +21,11 @@ _MATHS = SimpleNamespace(sqrt=sqrt, at_most=at_most)
 
 
 def kernel_code(bodies: tuple[Body, ...], rule: Rule, dim: int, lanes: int) -> Code:
-    """It takes the addresses of a `Pack`'s slots and table and of its `Data`, and a first and an end epoch.
+    """It takes the addresses of a `Pack`'s slots, table, `Data` and places, and a first and an end epoch.
 
-    One lane stands for a GPU, where each thread is a pack. The slots of a warp's threads are interleaved.
+    One lane stands for a GPU, where a warp trains one network and its threads share out the batch. In place
+    of the places it takes the number of slots that each network has in the card's memory. If those are only
+    its state, it works in the memory on the chip. Either way its places follow its slots.
     """
     return _KernelWriter(bodies, rule, dim + 1, lanes).code
 
@@ -39,10 +41,11 @@ class _KernelWriter:
         with code.function("batch", 8) as words:
             self._batch(len(bodies), *words)
         with code.function(ENTRY, 7) as words:
-            self._epochs(*words)
+            self._at = self._header(words[1])
+            (self._epochs_of_a_warp if code.on_gpu else self._epochs)(*words)
 
     def _slots_at(self, address: Lanes) -> Memory:
-        return self.code.memory(address, vector(FLOAT32, self._lanes), 4 * WARP if self.code.on_gpu else None)
+        return self.code.memory(address, vector(FLOAT32, self._lanes))
 
     def _header(self, table: Lanes) -> dict[str, Lanes]:
         return {name: self.code.memory(table, INT32)[index] for index, name in enumerate(Header._fields)}
@@ -51,7 +54,7 @@ class _KernelWriter:
         """Gathers `count` points from `start` on, and runs the passes from `first` to `end` over them."""
         (memory, table, rows, places, start, count, first, end), code = words, self.code
         header, slots = self._header(table), self._slots_at(memory)
-        with code.loop(0, count) as point:
+        with code.shared_loop(0, count) as point:
             own = (
                 code.memory(places, INT32)[header["points"] * k + start + point] for k in range(self._lanes)
             )
@@ -59,19 +62,33 @@ class _KernelWriter:
                 gather([code.memory(rows, FLOAT32) + x for x in own], self._columns)
             ):
                 slots[header["streams"] + header["stream_length"] * column + point] = values
+        code.synchronise()
         with code.loop(first, end, 3) as place:
             words_of_pass = code.memory(table, INT32) + place
             for number in code.cases(words_of_pass[0], bodies):
                 code.call(f"body_{number}", [memory, table + 4 * place, count, header["seed"]])
+            code.synchronise()
             place += words_of_pass[2]
 
+    def _epochs_of_a_warp(self, *words: Lanes) -> None:
+        (memory, table, rows, lanes, pitch, *epochs), code, at = words, self.code, self._at
+        home, lanes = memory + 4 * pitch * code.warp(), lanes + 16 * code.warp()
+        memory = where(is_on_chip := pitch < at["slots"], code.shared_memory(), home)
+        places = memory + 4 * at["slots"]
+
+        def copy(source: Lanes, target: Lanes) -> None:
+            code.synchronise()
+            with code.when(is_on_chip), code.shared_loop(0, pitch) as k:
+                self._slots_at(target)[k] = self._slots_at(source)[k]
+
+        copy(home, memory)
+        with code.when(at["scoring"] < at["end"]), code.shared_loop(at["train_size"], at["points"]) as k:
+            code.memory(places, INT32)[k] = code.memory(lanes, INT64)[0] + k * self._columns
+        self._epochs(memory, table, rows, lanes, places, *epochs)
+        copy(memory, home)
+
     def _epochs(self, *words: Lanes) -> None:
-        (memory, table, rows, lanes, places, first_epoch, end_epoch), code = words, self.code
-        self._at = at = self._header(table)
-        if code.on_gpu:
-            warp, thread = code.thread()
-            memory, own = memory + 4 * (warp * at["slots"] * WARP + thread), warp * WARP + thread
-            lanes, places = lanes + 16 * own, places + 4 * own * at["points"]
+        (memory, table, rows, lanes, places, first_epoch, end_epoch), code, at = words, self.code, self._at
         self._slots, self._batch_words = self._slots_at(memory), [memory, table, rows, places]
         step = code.variable(first_epoch * at["steps_per_epoch"])
         with code.loop(first_epoch, end_epoch) as epoch:
@@ -85,7 +102,8 @@ class _KernelWriter:
                 row = step - 1 - at["first_epoch"] * at["steps_per_epoch"]
                 self._optimise(code.memory(table, FLOAT32) + at["steps"] + row * len(Step._fields))
                 if self._rule.bounded:
-                    with code.loop(at["end"], at["steps"]) as place:
+                    code.synchronise()
+                    with code.shared_loop(at["end"], at["steps"]) as place:
                         matrix = self._slots + code.memory(table, INT32)[place]
                         write_bounding(code, matrix, self._rule.bounded, self._slots[at["limit"]])
             with code.when(at["scoring"] < at["end"]):
@@ -100,13 +118,14 @@ class _KernelWriter:
 
     def _shuffle(self, lanes: Memory, places: Memory, epoch: Lanes) -> None:
         code, at = self.code, self._at
-        with code.loop(0, self._lanes) as lane:
+        with code.shared_loop(0, self._lanes) as lane:
             own, first = places + lane * at["points"], lanes[2 * lane]
             is_repeat = (lane > 0) & first.equals(lanes[2 * where(lane > 0, lane - 1, 0)])
             with code.when(is_repeat), code.loop(0, at["train_size"]) as index:
                 own[index] = own[index - at["points"]]
             with code.when(is_repeat ^ 1):
                 shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
+        code.synchronise()
 
     def _optimise(self, step: Memory) -> None:
         code, at, weights = self.code, self._at, self._slots
@@ -121,9 +140,9 @@ class _KernelWriter:
             return total.now()
 
         update = Update(self._rule, rates, shared, _MATHS, squared_norm)
-        with code.loop(0, at["trainable"]) as k:
+        with code.shared_loop(0, at["trainable"]) as k:
             weights[k], firsts[k], seconds[k] = update(weights[k], results[k], firsts[k], seconds[k])
-        with code.loop(at["trainable"], at["size"]) as k:
+        with code.shared_loop(at["trainable"], at["size"]) as k:
             weights[k] = results[k]
 
     def _keep_best(self) -> None:
@@ -134,7 +153,8 @@ class _KernelWriter:
             total += weights[at["results"] + at["size"]]
         # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
         score = where(total > _WORST_SCORE, total, _WORST_SCORE)
-        improved = score > weights[at["best_score"]]
-        weights[at["best_score"]] = where(improved, score, weights[at["best_score"]])
-        with code.loop(0, at["size"]) as k:
+        improved = score > (best_score := weights[at["best_score"]])
+        code.synchronise()
+        weights[at["best_score"]] = where(improved, score, best_score)
+        with code.shared_loop(0, at["size"]) as k:
             weights[k] = best[k] = where(improved, weights[k], best[k])

@@ -49,14 +49,10 @@ class Header(NamedTuple):
 
 
 class Data(NamedTuple):
-    """`rows` holds each distinct seed's points, flat. `lanes` has where a lane's start, and its order key.
-
-    The `places` say, for each lane, where its points are in `rows`, in the order of the epoch.
-    """
+    """`rows` holds each distinct seed's points, flat. `lanes` has where a lane's start, and its order key."""
 
     rows: NDArray[np.float32]
     lanes: NDArray[np.int64]
-    places: NDArray[np.int32]
 
 
 class Pack:
@@ -121,8 +117,12 @@ class Pack:
         return Data(
             rows=np.pad(rows.ravel(), (0, gather.SLACK)),
             lanes=np.column_stack([firsts, self._ensemble.order_keys[chosen]]),
-            places=(firsts[:, None] + columns * np.arange(count)).astype(np.int32),
         )
+
+    def places(self, data: Data) -> NDArray[np.int32]:
+        """For each lane, where its points are in the rows. The kernel puts them in the order of the epoch."""
+        _, count, columns = self._ensemble.rows.shape
+        return np.asarray(data.lanes[:, :1] + columns * np.arange(count), np.int32)
 
     def store(self) -> None:
         """Copies `state` back into the ensemble."""

@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 MAX_KERNEL_WORK = 6000
 # A block of the paper's stays within that up to this many weights in a matrix, which saves tracing it to ask.
 MAX_MATRIX = 256
-# A thread mostly waits for memory, so a multiprocessor needs this many to be busy.
-THREADS_A_MULTIPROCESSOR = 256
+# A multiprocessor works on five default networks at once. With this many, little of a trial is its tail.
+NETWORKS_A_MULTIPROCESSOR = 32
 
 Abilities = Mapping[str, tuple[str, ...] | None]
 
@@ -114,8 +114,8 @@ def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
     if engine == "torch" and cell.model.path and not cell.traces.training.is_pure:
         # One network at a time, so PyTorch's cost for each operation is all that counts.
         return units * 300e-9
-    # The two figures for a GPU are estimates from its memory bandwidth.
-    return units * {"simd": 0.7e-9, "cuda": 0.03e-9, "torch": 0.3e-9 if on_gpu else 14e-9}[engine]
+    # The two figures for a GPU are predictions.
+    return units * {"simd": 0.7e-9, "cuda": 0.01e-9, "torch": 0.3e-9 if on_gpu else 14e-9}[engine]
 
 
 def _work(cell: Cell) -> float:
@@ -126,7 +126,7 @@ def _work(cell: Cell) -> float:
 def judging_seconds(cell: Cell, track_every: int) -> float:
     """A rough time for the verdicts on one network and its history."""
     model = cell.model
-    each = 1.5e-4 * ((model.depth or cell.units / 2) + 2) * 8.0 ** max(0, min(cell.data.dim, 5) - 2)
+    each = 0.75e-4 * ((model.depth or cell.units / 2) + 2) * 8.0 ** max(0, min(cell.data.dim, 5) - 2)
     sampling = 2500 if model.kind == "ode" else 20 if model.blueprint and model.blueprint.reason else 1
     return each * (1 + _snapshots(cell, track_every)) * sampling
 

@@ -1,34 +1,48 @@
-"""The `cuda` engine: trains all of an ensemble at once, one network a thread."""
+"""The `cuda` engine: trains all of an ensemble at once, one network a warp."""
 
 import functools
+import threading
 
 import numpy as np
 import torch
 
-from tunnelmap.jit.code import WARP
 from tunnelmap.jit.driver import LoadedKernel
 from tunnelmap.jit.targets import ptx
 from tunnelmap.training.codegen.kernel import kernel_code
 from tunnelmap.training.codegen.pack import Pack
 from tunnelmap.training.codegen.passes import Body
+from tunnelmap.training.engines.choice import estimated_seconds
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.optimisers import Rule
 
+# What any card grants a block without being asked. A larger network works in the card's main memory.
+_ON_CHIP_BYTES = 48 * 1024
+# The estimate is for an H100. A card that is thirty times slower stays under a display's limit of 2 s.
+_LAUNCH_SECONDS = 0.02
+_LEAST_WARPS = 256
+# Several threads may train at once, but only one may trace or compile.
+_TRACING = threading.Lock()
+
 
 def train(ensemble: Ensemble, epochs: range, device: str) -> None:
-    pack, warps = Pack(ensemble, epochs), -(-len(ensemble) // WARP)
-    # Spare threads of the last warp repeat the last network.
-    chosen = np.arange(warps * WARP).clip(max=len(ensemble) - 1)
-    slots = torch.zeros((warps, pack.header.slots, WARP), dtype=torch.float32, device=device)
-    state = slots[:, : len(pack.state)].transpose(0, 1)
-    state.copy_(torch.from_numpy(pack.state[:, chosen]).reshape(state.shape))
-    arrays = [slots, *(torch.from_numpy(each).to(device) for each in (pack.table, *pack.data(chosen)))]
-    kernel = loaded(pack.plan.bodies, pack.rule, ensemble.shape.data.dim, slots.device)
+    cell, count = ensemble.shape, len(ensemble)
+    with _TRACING:
+        pack = Pack(ensemble, epochs)
+    size = pack.header.slots + (pack.header.points if pack.plan.scoring else pack.header.train_size)
+    pitch, shared_bytes = (len(pack.state), 4 * size) if 4 * size <= _ON_CHIP_BYTES else (size, 0)
+    slots = torch.zeros((count, pitch), dtype=torch.float32, device=device)
+    (state := slots[:, : len(pack.state)]).copy_(torch.from_numpy(pack.state.T))
+    table, rows, lanes = (torch.from_numpy(x).to(device) for x in (pack.table, *pack.data(np.arange(count))))
+    with _TRACING:
+        kernel = loaded(pack.plan.bodies, pack.rule, cell.data.dim, slots.device)
     stream = torch.cuda.current_stream(device).cuda_stream
-    # An epoch a launch, so that a card with a display, and an interrupt, never wait long.
-    for epoch in epochs:
-        kernel.launch([*(each.data_ptr() for each in arrays), epoch, epoch + 1], warps, stream)
-    pack.state[:] = state.flatten(1)[:, : len(ensemble)].cpu().numpy()
+    each = estimated_seconds(cell, "cuda", True) / max(1, cell.train.epochs)
+    launches = -(-count // max(_LEAST_WARPS, int(_LAUNCH_SECONDS / max(each, 1e-12))))
+    for own, own_lanes in zip(slots.chunk(launches), lanes.chunk(launches), strict=True):
+        addresses = [x.data_ptr() for x in (own, table, rows, own_lanes)]
+        for epoch in epochs:
+            kernel.launch([*addresses, pitch, epoch, epoch + 1], len(own), shared_bytes, stream)
+    pack.state[:] = state.cpu().numpy().T
     pack.store()
 
 

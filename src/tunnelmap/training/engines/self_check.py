@@ -11,7 +11,6 @@ from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
 
-# A whole warp and half of the next.
 _NETWORKS = 48
 _EPOCHS = 2
 _TOLERANCE = 1e-3
@@ -46,9 +45,10 @@ def _members(shape: Cell) -> list[Member]:
     model = shape.model if shape.model.blueprint else replace(shape.model, depth=min(shape.model.depth, 4))
     # The user's data has a size of its own, so drawn points of its dimension stand in.
     data = replace(
-        DataSettings("ball", dim=shape.data.dim) if shape.data.table else shape.data, train_size=150
+        DataSettings("ball", dim=shape.data.dim) if shape.data.table else shape.data, train_size=270
     )
-    train = replace(shape.train, epochs=_EPOCHS, batch_size=64)
+    # On a GPU, a batch of this size takes both the unrolled loop over points and the one for the rest.
+    train = replace(shape.train, epochs=_EPOCHS, batch_size=150)
     varied = [replace(model, eps=1 - seed % 3 / 4, delta=1 - seed % 4 / 5) for seed in range(_NETWORKS)]
     return [
         Member(Cell(model if model.path else each, train, data), seed) for seed, each in enumerate(varied)

@@ -24,7 +24,7 @@ def train(ensemble: Ensemble, epochs: range, device: str = "cpu") -> None:
         # Spare lanes of the last pack repeat its last network, and write the same result back.
         chosen = np.arange(start, start + LANES).clip(max=len(ensemble) - 1)
         slots[: len(pack.state)] = pack.state[:, chosen]
-        arrays = slots, pack.table, *pack.data(chosen)
+        arrays = slots, pack.table, *(data := pack.data(chosen)), pack.places(data)
         # Vanishing gradients pass through the subnormal range, which some processors take a slow path for.
         with flushing(True):
             kernel(*(each.ctypes.data for each in arrays), epochs.start, epochs.stop)
