@@ -124,7 +124,9 @@ def _parser() -> argparse.ArgumentParser:
     check.set_defaults(run=_check)
     bench = commands.add_parser("bench", help="time the engines, the verdicts and a whole sweep")
     bench.add_argument("--quick", action="store_true", help="only check that it runs; too short to measure")
-    bench.add_argument(
+    either = bench.add_mutually_exclusive_group()
+    either.add_argument("--gpu", action="store_true", help="check and time the GPU's kernels instead")
+    either.add_argument(
         "--against", type=_path, metavar="DIR", help="the src folder of another release to time"
     )
     bench.set_defaults(run=_bench)
@@ -233,9 +235,14 @@ def _check(arguments: argparse.Namespace) -> None:
 
 
 def _bench(arguments: argparse.Namespace) -> None:
-    from tunnelmap.bench.report import bench
+    if arguments.gpu:
+        from tunnelmap.bench.gpu import bench_gpu
 
-    bench(arguments.quick, arguments.against)
+        bench_gpu(arguments.quick)
+    else:
+        from tunnelmap.bench.report import bench
+
+        bench(arguments.quick, arguments.against)
 
 
 def parsed(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -1,15 +1,13 @@
 """Runs the benchmark and prints it."""
 
-import os
 import time
-from collections.abc import Callable
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from tunnelmap import machine
-from tunnelmap.bench import any_model, options, timings
+from tunnelmap.bench import any_model, options, side_by_side, timings
 from tunnelmap.bench.peak import operations, peak_rate
 from tunnelmap.bench.processes import swept
 from tunnelmap.checks import InputError
@@ -17,10 +15,6 @@ from tunnelmap.jit.targets import float32_lanes
 from tunnelmap.models.layout import BLOCKS
 from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
 from tunnelmap.store.study import load
-from tunnelmap.training.engines import simd
-from tunnelmap.training.engines.choice import NETWORKS_A_MULTIPROCESSOR
-
-_PEER_EPOCHS = 10
 
 
 def bench(quick: bool, other_release: Path | None = None) -> None:
@@ -37,22 +31,13 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
         _line(label, f"{seconds * 1e3:,.2f} ms", f"{baseline / seconds:,.0f} times the loop's speed{note}")
 
     compared("torch engine", timings.engine("torch", networks, few, repeats), "; scaled likewise")
-    if find_spec("jax"):
-        compared("JAX", timings.with_jax(networks, few, repeats), "; scaled likewise")
-    else:
-        _line("JAX", "-", "not installed")
     compared("simd engine", fused := timings.engine("simd", networks, full, repeats))
     rate, peak = operations(cell) / fused, peak_rate()
     _line("share of the peak", f"{rate / peak:.0%}", f"of {peak / 1e9:.0f} billion multiply-adds a second")
+    _report_trials(quick)
     _report_growth(quick)
     _report_options(quick)
     _report_own_models(quick)
-    for card in machine.cards()[:1]:
-        print(f"\nTime a network on {card.name}, scaled up from {few} epochs")
-        for name, count in (("torch", 4096), ("cuda", NETWORKS_A_MULTIPROCESSOR * card.multiprocessors)):
-            compared(
-                f"{name} engine", timings.engine(name, count, few, repeats, True), f"; {count:,} at once"
-            )
     if find_spec("hydra"):
         print("\ntm.sweep of 32 default networks, with warm caches")
         first, second = options.python_sweeps(1 if quick else 5)
@@ -76,6 +61,22 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
     _report_sweep("smoke" if quick else "alpha", fused)
 
 
+def _report_trials(quick: bool) -> None:
+    seconds = side_by_side.measured(quick)
+    for name, title in {"10": "the default cell", "40": "depth 40", "gated": "a gated block"}.items():
+        print(f"\nCPU time a network in a trial of {title}, on one core")
+        training, verdict, whole = (seconds[f"{name} {part}"] for part in ("training", "verdict", "whole"))
+        _line("training", f"{training * 1e3:.2f} ms")
+        _line("verdict", f"{verdict * 1e3:.2f} ms", f"{verdict / training:.0%} of the training")
+        _line("trained, proved and stored", f"{whole * 1e3:.2f} ms")
+        if peers := [(x, key.split()[-1]) for key, x in seconds.items() if key.startswith(f"{name} JAX")]:
+            best, size = min(peers)
+            ratios = f"{best / training:.1f} times the training, and {best / whole:.1f} times the whole"
+            _line("JAX, training alone", f"{best * 1e3:.2f} ms", f"{ratios}; {size} at once")
+        elif name == "10":
+            _line("JAX", "-", "not installed")
+
+
 def _report_growth(quick: bool) -> None:
     print("\nThe simd engine by depth and width")
     sizes = {"depth": [2]} if quick else {"depth": [2, 5, 10, 20, 40], "width": [2, 3, 4, 8]}
@@ -94,32 +95,15 @@ def _report_options(quick: bool) -> None:
 def _report_own_models(quick: bool) -> None:
     print("\nA user's own model on the simd engine")
     networks, epochs, repeats = (16, 1, 1) if quick else (64, timings.CELL.train.epochs, 5)
-    runs: list[Callable[[], object]] = [
+    runs = [
         partial(any_model.trained, model, networks, epochs) for model in (ModelSettings(), any_model.PLAIN)
     ]
-    # As for JAX, the starting weights and the data are made beforehand.
-    runs.append(partial(simd.train, any_model.trained(any_model.GATED, networks, 0), range(epochs)))
-    peers = (16,) if quick else (64, 256, 1024)
-    if find_spec("jax"):
-        os.environ["JAX_PLATFORMS"] = "cpu"
-        from tunnelmap.bench.jax_peer import gated_trainer
-
-        runs += [gated_trainer(count, any_model.GATED.depth, min(epochs, _PEER_EPOCHS)) for count in peers]
-    built_in, plain, gated, *with_jax = timings.median_seconds(runs, repeats)
+    built_in, plain = timings.median_seconds(runs, repeats)
     _line(
         "default cell as a module",
         f"{plain / networks * 1e3:.2f} ms",
         f"{plain / built_in:.2f} of the built-in's time, building included",
     )
-    _line("gated block", f"{gated / networks * 1e3:.2f} ms")
-    if with_jax:
-        best, count = min((seconds / count, count) for seconds, count in zip(with_jax, peers, strict=True))
-        best *= epochs / min(epochs, _PEER_EPOCHS)
-        _line(
-            "gated block in JAX",
-            f"{best * 1e3:.2f} ms",
-            f"{best * networks / gated:.1f} times as long; {count} at once",
-        )
     for depth in (2,) if quick else (10, 40):
         _line(
             f"trace and compile, {depth}",

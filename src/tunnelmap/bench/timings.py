@@ -1,6 +1,5 @@
-"""Each function returns the seconds for one network of the default cell: of one core, or of a whole GPU."""
+"""Each function returns the seconds of one core for one network of the default cell."""
 
-import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -34,38 +33,26 @@ def one_network_loop(epochs: int, repeats: int) -> float:
     return median_seconds([run], repeats)[0] * CELL.train.epochs / epochs
 
 
-def engine(name: str, networks: int, epochs: int, repeats: int, on_gpu: bool = False, **model: Any) -> float:
+def engine(name: str, networks: int, epochs: int, repeats: int, **model: Any) -> float:
     """An ensemble through Lightning, each network with its own data and batch order."""
     cell = Cell(replace(CELL.model, **model), replace(CELL.train, epochs=epochs))
     ensembles = [_ensemble(cell, networks) for _ in range(repeats + 1)]
-    clock = time.perf_counter if on_gpu else time.process_time
-    (seconds,) = median_seconds([lambda: fit(ensembles.pop(), name, on_gpu)], repeats, clock)
+    (seconds,) = median_seconds([lambda: fit(ensembles.pop(), name)], repeats)
     return seconds / networks * CELL.train.epochs / epochs
-
-
-def with_jax(networks: int, epochs: int, repeats: int) -> float:
-    """The time of all its threads together."""
-    os.environ["JAX_PLATFORMS"] = "cpu"
-    from tunnelmap.bench.jax_peer import trainer
-
-    run = trainer(_ensemble(CELL, networks), epochs)
-    return median_seconds([run], repeats)[0] / networks * CELL.train.epochs / epochs
 
 
 def _ensemble(cell: Cell, networks: int) -> Ensemble:
     return Ensemble([Member(cell, seed) for seed in range(networks)])
 
 
-def median_seconds(
-    runs: Sequence[Callable[[], object]], repeats: int, clock: Callable[[], float] = time.process_time
-) -> list[float]:
+def median_seconds(runs: Sequence[Callable[[], object]], repeats: int) -> list[float]:
     """Of each of the runs, which take turns."""
     torch.set_num_threads(1)
     seconds: list[list[float]] = [[] for _ in runs]
     for _ in range(repeats + 1):
         for run, own in zip(runs, seconds, strict=True):
-            began = clock()
+            began = time.process_time()
             run()
-            own.append(clock() - began)
+            own.append(time.process_time() - began)
     # The first round compiles, and fills caches.
     return [statistics.median(each[1:]) for each in seconds]
