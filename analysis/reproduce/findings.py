@@ -1,18 +1,13 @@
 """The tables behind docs/findings.md, from the published outcomes alone."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 import pandas as pd
 
 import tunnelmap as tm
+from analysis.reproduce import failures, remedies
+from analysis.reproduce.results import Tables, networks
 
-RESULTS = Path(__file__).parents[1] / "results"
-Tables = Iterator[tuple[str, pd.DataFrame]]
-
-
-def networks(study: str) -> pd.DataFrame:
-    return pd.read_parquet(RESULTS / study / "networks.parquet")
+# The most attempts that the authors' notebooks make for a figure, and the test accuracy that ends them.
+_RETRIES = {"figure16": (10, 0.9), "figure17": (5, 0.95)}
 
 
 def tables() -> Tables:
@@ -26,28 +21,10 @@ def tables() -> Tables:
         yield f"scale-{scale}-against-1", tm.compare(phase, "init_scale", 1, scale, by=["batch_norm"])
     balanced = phase.query("alpha == 1")
     yield "scale-0.01-tunnels", tm.compare(balanced, "init_scale", 1, 0.01, "tunnel_rate")
-    yield "theory", _theory(phase)
     yield "shortcuts", _shortcuts(phase, networks("raster"))
     yield from _smaller_sweeps()
-
-
-def _theory(phase: pd.DataFrame) -> pd.DataFrame:
-    """The share of tunnels that each kind of condition certifies, by the side of α = 1."""
-    tunnels = phase.query("outcome == 'tunnel'")
-    sides = pd.cut(tunnels["alpha"], [0, 0.99, 1, 100], labels=["below 1", "1", "above 1"]).astype(str)
-    tunnels = tunnels.assign(side=sides)
-    kinds = {"theorem 3.10": "^theorem_3_10", "theorem 4.17": "^theorem_4_17", "either theorem": "^theorem"}
-    kinds |= {"corners": "^corners", "any": "^(theorem|corners)"}
-    parts = [
-        tm.rates(tunnels, tunnels.filter(regex=pattern).eq("certified").any(axis=1), by).assign(
-            condition=kind
-        )
-        for kind, pattern in kinds.items()
-        for by in ([], ["side"], ["batch_norm", "side"])
-    ]
-    table = pd.concat(parts, ignore_index=True)
-    leading = ["condition", "batch_norm", "side"]
-    return table[[*leading, *table.columns.drop(leading)]].fillna({"batch_norm": "both", "side": "all"})
+    yield from failures.tables(phase)
+    yield from remedies.tables(phase)
 
 
 def _shortcuts(phase: pd.DataFrame, raster: pd.DataFrame) -> pd.DataFrame:
@@ -72,13 +49,25 @@ def _shortcuts(phase: pd.DataFrame, raster: pd.DataFrame) -> pd.DataFrame:
     return table[["shortcut", "among", "wrong", *table.columns[:4]]]
 
 
+def _retries(study: str, attempts: int, enough: float) -> pd.DataFrame:
+    """The closing rate of single runs, and of what is kept from so many seeds in a row."""
+    every = networks(study).sort_values("seed")
+    every = every.assign(run=every["seed"] // attempts)
+    is_final = (every["test_accuracy"] >= enough) | (every["seed"] % attempts == attempts - 1)
+    kept = every[is_final].drop_duplicates(["protocol", "run"]).assign(seed=lambda x: x["run"])
+    return pd.concat(
+        tm.rates(rows, by=["protocol"]).assign(study=study, attempts=count)
+        for count, rows in ((1, every), (attempts, kept))
+    )
+
+
 def _smaller_sweeps() -> Tables:
     for study in ("protocol", "scope", "eps", "epochs", "box", "xor", "width"):
         yield f"{study}-crossovers", tm.crossovers(networks(study))
     by_norm = ["batch_norm"]
     yield "protocol", tm.compare(networks("protocol"), "protocol", "plain", "rollback", by=by_norm)
     yield "protocol-by-alpha", tm.compare(networks("protocol"), "protocol", "plain", "rollback")
-    yield "figure16", tm.compare(networks("figure16"), "protocol", "plain", "rollback")
+    yield "retries", pd.concat(_retries(name, *rule) for name, rule in _RETRIES.items())
     yield "scope", tm.compare(networks("scope"), "init_scope", "blocks", "all", by=[*by_norm, "init_scale"])
     eps = networks("eps")
     yield "eps", pd.concat(tm.compare(eps, "eps", 1, value).assign(eps=value) for value in (0.25, 0.5, 2))

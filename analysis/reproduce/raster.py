@@ -1,35 +1,11 @@
 """What a flood fill on a picture of the prediction would have said, where a proof says what is so."""
 
-from collections.abc import Iterator
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 import tunnelmap as tm
-from tunnelmap.store import shards
-from tunnelmap.store.folder import Folder
-from tunnelmap.store.tables import with_settings
 
 PIXELS = 201
-SAMPLE = "init_scale == 1 and seed < 48 and outcome in ['closed', 'tunnel']"
-
-
-def raster_outcomes(path: Path) -> pd.DataFrame:
-    """The rows of the `SAMPLE`, with the raster's outcome in the column `raster`."""
-    folder = Folder(path)
-    rows = with_settings(folder.records(None), folder.cell).query(SAMPLE)
-    outcomes = {index: raster_outcome(network) for index, network in _networks(folder, rows)}
-    return rows.drop(columns=["shard", "row", "current"]).assign(raster=pd.Series(outcomes))
-
-
-def _networks(folder: Folder, rows: pd.DataFrame) -> Iterator[tuple[int, tm.Network]]:
-    """Shard by shard, which for thousands is much faster than `Study.network`."""
-    for name, part in rows.groupby("shard", observed=True):
-        stored = shards.read(folder.shards / str(name), ["cell", "weights"]).take(part["row"].to_numpy())
-        for index, row in zip(part.index, stored.to_pylist(), strict=True):
-            yield index, shards.network_of(row, folder.cell(row["cell"]), None)
 
 
 def raster_outcome(network: tm.Network) -> str:

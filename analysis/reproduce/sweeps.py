@@ -1,61 +1,45 @@
-"""The published sweeps, and the part of each that is small enough to keep in the repository."""
+"""The commands of the published study."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
+_MATCHED = (
+    "model.scale_input=min(delta,1) model.scale_blocks=1/min(delta,1) model.scale_output=1/min(delta,1)"
+)
+_DEPTHS = "model.depth=[2,5,10,20,40,80] seeds=256"
+_BOTH_PROTOCOLS = "train.protocol=[plain,rollback]"
 
-import tunnelmap as tm
-from analysis.reproduce.raster import raster_outcomes
-
+# By the name of its folder, the settings of each sweep.
 SWEEPS = {
-    **{grid: f"+grid={grid}" for grid in ("phase", "protocol", "scope", "eps", "epochs", "xor", "width")},
-    "figure16": "model.delta=0.1 model.depth=20 train.epochs=100 train.protocol=[plain,rollback] seeds=512",
+    **{
+        grid: f"+grid={grid}"
+        for grid in ("phase", "bound", "plane", "protocol", "scope", "eps", "epochs", "xor", "width")
+    },
+    "bound-matched": f"+grid=bound model.eps=1 {_MATCHED}",
+    # From δ = 1 on, the matched factors are 1, and the networks are those of `plane`.
+    "plane-matched": f"+grid=plane model.delta=[0.01,0.0178,0.0316,0.0562,0.1,0.178,0.316,0.562] {_MATCHED}",
+    "plane-batch-norm": "+grid=plane model.depth=10 model.batch_norm=true",
+    "depth-laws": f"{_DEPTHS} model.delta=[1,1/sqrt(depth),1/depth] model.batch_norm=[true,false]",
+    "depth-laws-matched": f"{_DEPTHS} model.delta=[1/sqrt(depth),1/depth] model.batch_norm=false {_MATCHED}",
+    "blocks": "+grid=alpha model.block=[rezero,highway]",
+    "gated": "model.block=examples.own_block.mine.Gate model.alpha="
+    "[0.01,0.0178,0.0316,0.0562,0.1,0.178,0.316,0.562,1,1.78,3.16,5.62,10,17.8,31.6,56.2,100]",
+    "figure16": f"model.delta=0.1 model.depth=20 train.epochs=100 {_BOTH_PROTOCOLS} seeds=5120",
+    "figure17": f"{_BOTH_PROTOCOLS} seeds=2560",
     "refined": "+grid=alpha seeds=32 refine=alpha refine_width=0.05",
 }
+TUNED = "+grid=alpha search.train.lr=loguniform(1e-3,10) trials=24"
 BOXES = (2, 2.5, 5, 10)
-# A whole study with its weights and histories, for the notebook on one network.
+# A whole study with its weights and histories, small enough to be published with them.
 EXAMPLES = "model.alpha=[0.01,1,10] train.track_every=30 seeds=8"
-_LEFT_OUT = "_margin$|_block$|_loss$|^(boxes|saddle_logit|critical_points|track_every)$"
 
 
-def run_all(runs: Path, results: Path) -> None:
-    for name, settings in SWEEPS.items():
-        _keep([_sweep(settings, runs / name)], results / name)
-    shutil.copy(runs / "refined" / "refined.csv", results / "refined")
-    # A study shows one box at a time.
-    _keep([_sweep(f"+grid=box verdict.box={box}", runs / "box") for box in BOXES], results / "box")
-    _sweep(EXAMPLES, runs / "examples")
-    shutil.rmtree(results / "examples", ignore_errors=True)
-    shutil.copytree(runs / "examples" / "shards", results / "examples" / "shards")
-    shutil.copy(runs / "examples" / "study.json", results / "examples")
-    _keep_networks(raster_outcomes(runs / "phase"), results / "raster")
-
-
-def _sweep(settings: str, out: Path) -> tm.Study:
-    command = ["tunnelmap", "sweep", *settings.split(), "device=cpu", "wandb.mode=disabled", f"out={out}"]
-    print(*command, flush=True)
-    if status := subprocess.call([sys.executable, "-m", *command]):
+def run(settings: str, out: Path, command: str = "sweep") -> Path:
+    """Trains what the folder still lacks."""
+    where = ["device=cpu", "executor=local", "wandb.mode=disabled", f"out={out}"]
+    words = ["tunnelmap", command, *settings.split(), *where]
+    print(*words, flush=True)
+    if status := subprocess.call([sys.executable, "-m", *words]):
         sys.exit(status)
-    return tm.load(out)
-
-
-def _keep(studies: list[tm.Study], folder: Path) -> None:
-    _keep_networks(pd.concat([study.networks for study in studies]), folder)
-    cells = pd.concat([study.cells for study in studies])
-    cells.round(dict.fromkeys(cells.filter(regex="rate|expressivity|share"), 4)).to_csv(
-        folder / "cells.csv", index=False
-    )
-
-
-def _keep_networks(networks: pd.DataFrame, folder: Path) -> None:
-    """The barrier's bounds are rounded outward to 1/64, so they still hold."""
-    compact = networks.drop(columns=networks.filter(regex=_LEFT_OUT).columns).assign(
-        barrier_low=np.floor(networks["barrier_low"] * 64) / 64,
-        barrier_high=np.ceil(networks["barrier_high"] * 64) / 64,
-    )
-    folder.mkdir(parents=True, exist_ok=True)
-    compact.to_parquet(folder / "networks.parquet", index=False, compression="zstd", compression_level=19)
+    return out

@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 from problems import CASES, ROOT
 
 import tunnelmap as tm
-from analysis.reproduce import findings, sweeps
+from analysis.reproduce import findings, results, sweeps
 from analysis.reproduce.raster import raster_outcome
 from tunnelmap.config.compose import composed
 from tunnelmap.running.settings import checked
@@ -23,8 +23,8 @@ NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 @pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "refined"])
 def test_a_published_study_holds_every_network_of_its_sweep(name):
-    settings, networks = checked(composed(sweeps.SWEEPS[name].split())), findings.networks(name)
-    cells = pd.read_csv(findings.RESULTS / name / "cells.csv")
+    settings, networks = checked(composed(sweeps.SWEEPS[name].split())), results.networks(name)
+    cells = pd.read_csv(results.RESULTS / name / "cells.csv")
     assert cells["networks"].tolist() == [len(settings.seeds)] * len(settings.cells)
     pd.testing.assert_frame_equal(cell_table(networks), cells, atol=1e-4)
 
@@ -33,7 +33,7 @@ def test_a_published_study_holds_every_network_of_its_sweep(name):
 def test_the_tables_follow_from_the_outcomes():
     for name, table in findings.tables():
         again = pd.read_csv(io.StringIO(table.to_csv(index=False)))
-        stored = pd.read_csv(findings.RESULTS / "tables" / f"{name}.csv")
+        stored = pd.read_csv(results.RESULTS / "tables" / f"{name}.csv")
         pd.testing.assert_frame_equal(again, stored, rtol=1e-3, check_dtype=False, obj=name)
 
 
@@ -41,6 +41,16 @@ def test_the_raster_is_right_unless_a_tunnel_is_thin():
     cases = [case for case in CASES if case["expected"] in ("closed", "tunnel")]
     pairs = {(case["expected"], raster_outcome(tm.Network.from_dict(case))) for case in cases}
     assert {("closed", "closed"), ("tunnel", "tunnel"), ("tunnel", "closed")} <= pairs
+
+
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+def test_a_notebook_shows_small_pictures_and_no_path_of_a_machine(path):
+    outputs = [output for cell in nbformat.read(path, 4).cells for output in cell.get("outputs", [])]
+    assert {output.output_type for output in outputs} <= {"display_data", "execute_result"}
+    assert any("image/png" in output.data for output in outputs)
+    texts = [text for output in outputs for kind, text in output.data.items() if kind != "image/png"]
+    assert not re.search(r"(?<![\w<])/\w+/|[A-Z]:\\", " ".join(texts))
+    assert path.stat().st_size < 600_000
 
 
 @pytest.fixture(scope="module")
@@ -56,7 +66,6 @@ def other_study(tmp_path_factory):
 def test_a_notebook_runs_on_the_published_results_and_on_another_study(path, other_study):
     notebook = nbformat.read(path, 4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
-    assert not any(cell.outputs for cell in code), "outputs would hold a machine's paths"
     changed = [
         re.subn(r'(?m)^STUDY = "results/\w+"', f"STUDY = {str(other_study)!r}", cell.source) for cell in code
     ]
