@@ -27,7 +27,7 @@ from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
-PEER_SIZES = (32, 64, 128, 256)
+PEER_SIZES = (8, 16, 32, 64, 128)
 _PEER_EPOCHS = 10
 Timings = Iterator[tuple[str, float]]
 
