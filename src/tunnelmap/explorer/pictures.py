@@ -16,25 +16,27 @@ from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 # Left, bottom, width and height of the plane within its picture, by which a drag finds its window.
 FRAME = (0.14, 0.19, 0.8, 0.8 * 5.6 / 5.8)
 _SIZE = (5.6, 5.8)
-_PIXELS, _FLOW_PIXELS = 104, 26
+# A thumbnail's logit is interpolated between this many samples along each side.
+_PIXELS, _SAMPLES, _FLOW_SAMPLES = 104, 52, 26
 _OUTER, _INNER, _UNKNOWN = (251, 232, 214), (0, 90, 140), (150, 150, 150)
 
 
 def thumbnail(network: Network) -> Image.Image:
     """Dark where the inner class is predicted. With one input, the graph of the output."""
-    pixels = _FLOW_PIXELS if network.is_flow else _PIXELS
+    samples = _FLOW_SAMPLES if network.is_flow else _SAMPLES
     with np.errstate(all="ignore"):
         if network.dim > 1:
-            logits = sliced(network, pixels)[2][::-1]
+            coarse = Image.fromarray(sliced(network, samples)[2][::-1].astype(np.float32))
+            logits = np.asarray(coarse.resize((_PIXELS, _PIXELS), Image.Resampling.BILINEAR))
             image = Image.fromarray(np.where(np.isnan(logits), 2, logits < 0).astype(np.uint8))
             image.putpalette([*_OUTER, *_INNER, *_UNKNOWN])
             return image
-        values = network.logit(domain_of(network).points(np.linspace(-1, 1, pixels)[:, None]))
+        values = network.logit(domain_of(network).points(np.linspace(-1, 1, samples)[:, None]))
         heights = _PIXELS * (0.9 - 0.8 * (values - values.min()) / (np.ptp(values) or 1))
     image = Image.new("RGB", (_PIXELS, _PIXELS), _OUTER if np.isfinite(heights).all() else _UNKNOWN)
     if np.isfinite(heights).all():
         ImageDraw.Draw(image).line(
-            list(zip(np.linspace(0, _PIXELS, pixels), heights, strict=True)), _INNER, 2
+            list(zip(np.linspace(0, _PIXELS, samples), heights, strict=True)), _INNER, 2
         )
     return image
 
