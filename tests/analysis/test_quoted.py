@@ -59,13 +59,13 @@ def failure(alpha, kind):
 
 
 def bar(least):
-    among = dict(bar=least, batch_norm=True, counted="of those that reach it")
+    among = {"bar": least, "batch_norm": True, "counted": "of those that reach it"}
     of_all = edges("accuracy-bars", [True], bar=least, counted="of all")
     return of_all if least == 0.99 else [*of_all, row("accuracy-bars", "upper", **among)]
 
 
 def by_cell(batch_norm):
-    cell = dict(depth=10, init_scale=1, batch_norm=batch_norm)
+    cell = {"depth": 10, "init_scale": 1, "batch_norm": batch_norm}
     return [row("theory-by-cell", "mean", alpha=x, **cell) for x in (0.01, 0.0316, 0.1, 10, 100)]
 
 

@@ -111,6 +111,9 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
 
 
 def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
+    """A row has its `start` only until it is stored."""
+    if "start" in row:
+        return np.asarray(row["start"])
     if cell.stores_its_start:
         return np.asarray(row["initial_weights"], np.float32)
     return starting_weights_of(Member(cell, row["seed"]))

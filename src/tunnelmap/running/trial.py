@@ -81,6 +81,7 @@ def _fitted(job: Training, ensemble: Ensemble, fit: Fitter, started: float) -> U
             "engine": job.engine,
             "track_every": job.track_every,
             "weights": weights[index],
+            "start": starts[index],
             "initial_weights": starts[index] if cell.stores_its_start else None,
             "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
             or None,
