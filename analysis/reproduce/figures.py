@@ -56,7 +56,7 @@ def _closed_and_tunnel() -> Figure:
     study, figure, captions = tm.load(RESULTS / "examples"), style.new_figure(7, 4.2), []
     best = study.networks.sort_values("test_loss").drop_duplicates("outcome").set_index("outcome")
     for ax, outcome in zip(figure.subplots(1, 2), ("closed", "tunnel"), strict=True):
-        network = study.network(**best.loc[[outcome], ["alpha", "seed"]].to_dict("records")[0])
+        network = study.network(alpha=best["alpha"][outcome], seed=best["seed"][outcome])
         draw_map(ax, network, result := tm.verdict(network), CriticalPoints(), 0.0)
         ax.set_title(f"{outcome}, at α = {best['alpha'][outcome]:g}", fontsize="large")
         for artist, label in zip(*ax.get_legend_handles_labels(), strict=True):
