@@ -233,7 +233,7 @@ class Sweep:
         "ray", "What runs the trials: `ray`, or `local`, which starts no Ray. For `tm.sweep` it is `local`."
     )
     device: Literal["auto", "cpu", "cuda"] = _setting(
-        "auto", "`cpu` or `cuda`. `auto` uses the GPUs if there are any."
+        "auto", "`cpu` or `cuda`. `auto` uses the GPUs for the trials on which they are faster."
     )
     dry_run: StrictBool = _setting(False, "Print the cells and a rough time, and write nothing.")
 

@@ -37,6 +37,8 @@ def test_the_presets():
         "xor": 10,
         "matched": 7,
         "width": 40,
+        "bound": 374,
+        "plane": 748,
     }
     assert sizes.keys() == {path.stem for path in (ROOT / "conf" / "grid").iterdir()}
     for name, cells in sizes.items():
@@ -119,7 +121,7 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
         ("model.dept=3", "unknown setting 'model.dept'; did you mean model.depth?"),
         ("+model.dept=3", "did you mean model.depth?"),
         ("epochs=3", "did you mean train.epochs?"),
-        ("+grid=alfa", "grid must be alpha or box"),
+        ("+grid=alfa", "grid must be alpha or bound or box"),
         ("data=spiral", "data must be ball or circle"),
         ("data=file", "needs data.path"),
         ("data=file data.path=absent.csv", "cannot read absent.csv"),

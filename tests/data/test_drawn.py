@@ -56,7 +56,7 @@ def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_p
     assert np.array_equal(np.linalg.norm(second.data.points - [10, -5], axis=1) > 1.5, second.data.targets)
     assert np.linalg.norm(second.anchors - [10, -5]) < 1
     command_here("report", tmp_path / "b")
-    assert "The data was own_data.rings" in (tmp_path / "b" / "report" / "index.html").read_text()
+    assert "210 points of own_data.rings" in (tmp_path / "b" / "report" / "index.html").read_text()
 
 
 @pytest.mark.slow

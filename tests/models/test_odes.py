@@ -95,7 +95,7 @@ def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_pat
     assert set(study.networks["method"]) == {"sampled"}
     ode = study.network(width=3, seed=0)
     assert tm.verdict(ode).outcome == study.networks["outcome"][3]
-    assert "neural ODE" in tm.plot(ode).axes[0].get_title()
+    assert "neural ODE" in tm.plot(ode).get_label()
     _, study = sweep_here(tmp_path / "wild", "model=ode model.eps=1e4 train.epochs=0 seeds=2")
     assert study.cells["diverged"].tolist() == [2]
 

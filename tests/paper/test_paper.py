@@ -10,7 +10,7 @@ from commands import without_ray
 from pages import Page
 from problems import ROOT
 
-from tunnelmap.analysis.figures.style import png
+from tunnelmap.analysis.figures.style import files_of
 from tunnelmap.cli import main
 from tunnelmap.paper import floor, gradients, min_width, run, shallow
 from tunnelmap.paper.result import order
@@ -31,7 +31,9 @@ def saved():
 def out(tmp_path_factory, saved):
     out = tmp_path_factory.mktemp("paper")
     with without_ray(), pytest.MonkeyPatch.context() as patch:
-        patch.setattr(run, "png", lambda figure, dpi: saved.append(figure) or png(figure, dpi))
+        patch.setattr(
+            run, "files_of", lambda name, figure, dpi: saved.append(figure) or files_of(name, figure, dpi)
+        )
         paper(out, None, 1 / 16)
     return out
 
@@ -72,7 +74,8 @@ def test_one_figure_is_drawn_alone(tmp_path, refused):
     (tmp_path / "index.html").write_text("mine")
     assert "would be overwritten" in refused("paper", "--out", tmp_path)
     assert main(["paper", "figure=despres"]) == 0
-    assert [path.name for path in tmp_path.glob("runs/paper/**/[!.]*.*")] == ["despres.png"]
+    written = {path.name for path in tmp_path.glob("runs/paper/**/[!.]*.*")}
+    assert written == {"despres.png", "despres-caption.txt"}
 
 
 def test_the_map_of_theorems_names_tests_that_exist():
