@@ -22,7 +22,8 @@ from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import composed
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.executors.local import LocalExecution
-from tunnelmap.running.plan import Rejudging, plan
+from tunnelmap.running.jobs import Rejudging
+from tunnelmap.running.plan import plan
 from tunnelmap.running.provenance import CommandRecord
 from tunnelmap.running.run import Run
 from tunnelmap.running.settings import checked

@@ -96,6 +96,7 @@ def test_an_online_run_prints_its_address_at_once_and_uploads_everything(tmp_pat
     (figure := tmp_path / "rates.png").write_bytes(
         Path(matplotlib.get_data_path(), "images/home.png").read_bytes()
     )
+    (tmp_path / "rates-caption.txt").write_text("The rates.\n")
     with Tracker("online", tmp_path, {}) as run:
         (folder,) = tmp_path.glob("wandb/run-*")
         address = f"{online.url}/someone/tunnelmap/runs/{folder.name.rpartition('-')[2]}"

@@ -20,7 +20,7 @@ import numpy as np
 from tunnelmap.bench.processes import output_of
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.running.assessment import assess
-from tunnelmap.running.plan import Training
+from tunnelmap.running.jobs import Training
 from tunnelmap.running.trial import trained
 from tunnelmap.store.folder import Folder
 from tunnelmap.training.ensemble import Ensemble

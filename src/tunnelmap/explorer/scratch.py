@@ -28,7 +28,7 @@ class Scratch(Stored):
     def train(self, seeds: Iterable[int]) -> None:
         """Those that it does not have yet."""
         from tunnelmap.running.assessment import assess
-        from tunnelmap.running.plan import Training
+        from tunnelmap.running.jobs import Training
         from tunnelmap.running.trial import trained
         from tunnelmap.training.fitting import fit
 

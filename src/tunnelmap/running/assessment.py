@@ -18,7 +18,7 @@ from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.judge import judge
 from tunnelmap.proofs.outcome import DIVERGED
 from tunnelmap.proofs.theorems.conditions import Certificates
-from tunnelmap.running.plan import Cost, Rejudging
+from tunnelmap.running.jobs import Cost, Rejudging
 from tunnelmap.store import shards
 from tunnelmap.store.shards import STAGES, Row
 from tunnelmap.training.ensemble import starting_weights_of

@@ -5,7 +5,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
+from tunnelmap.running.jobs import Job, Rejudging, Training, networks_in
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key
@@ -39,57 +39,6 @@ _PACK = 16
 _TORCH_NETWORKS = 256
 _GPU_NETWORKS = 4096
 _MOST_TOGETHER = 16
-
-
-@dataclass(frozen=True, eq=False)
-class Training:
-    """Train and judge the given seeds of cells that have one shape. Those with an origin have `starts`.
-
-    A card runs the jobs `beside` this one at the same time. It leaves a job to the CPUs if so many `rivals`
-    among their cores would be faster.
-    """
-
-    parts: tuple[tuple[Cell, Seeds], ...]
-    engine: str
-    on_gpu: bool
-    track_every: int
-    box: float | None
-    seconds: float
-    starts: Starts
-    beside: tuple["Training", ...] = ()
-    rivals: float = 0
-
-    @property
-    def shape(self) -> Cell:
-        return self.parts[0][0].shape
-
-    def __len__(self) -> int:
-        return _count(self.parts)
-
-
-@dataclass(frozen=True, eq=False)
-class Rejudging:
-    """Judge stored rows of one shard again. `cells` has the cell of each of their keys."""
-
-    shard: Path
-    rows: Seeds
-    cells: dict[str, Cell]
-    box: float | None
-    seconds: float
-
-
-Job = Training | Rejudging
-
-
-@dataclass(frozen=True)
-class Cost:
-    """When a trial ran, its CPU seconds in the engine and in verdicts, and its worker's peak bytes."""
-
-    began: float
-    ended: float
-    training: float
-    verdicts: float
-    memory: int
 
 
 @dataclass(frozen=True)
@@ -149,11 +98,17 @@ def _trainings(
 ) -> list[Training]:
     shape = parts[0][0].shape
     engine, on_gpu, each = settings.engine_for(shape), settings.on_gpu(shape), settings.seconds_for(shape)
-    size = _trial_size(settings, shape, _count(parts))
+    size = _trial_size(settings, shape, networks_in(parts))
     first = [min(size, _PACK)] * small if engine == "simd" else []
     return [
         Training(
-            cut, engine, on_gpu, settings.track_every, settings.box, each * _count(cut), _among(starts, cut)
+            cut,
+            engine,
+            on_gpu,
+            settings.track_every,
+            settings.box,
+            each * networks_in(cut),
+            _among(starts, cut),
         )
         for cut in _cut(parts, chain(first, repeat(size)))
     ]
@@ -161,10 +116,6 @@ def _trainings(
 
 def _among(starts: Starts, parts: Sequence[tuple[Cell, Seeds]]) -> Starts:
     return {(x, seed): starts[x, seed] for x, seeds in parts if x.train.origin for seed in seeds.tolist()}
-
-
-def _count(parts: Sequence[tuple[Cell, Seeds]]) -> int:
-    return sum(len(seeds) for _, seeds in parts)
 
 
 def for_the_cards(jobs: Sequence[Training], settings: SweepSettings) -> list[Training]:

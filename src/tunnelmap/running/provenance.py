@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tunnelmap import machine
-from tunnelmap.running.plan import Cost
+from tunnelmap.running.jobs import Cost
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder
 

@@ -17,8 +17,9 @@ from tunnelmap.running.executors.execution import Execution, Task
 from tunnelmap.running.executors.identity import Identity, checked_nodes
 from tunnelmap.running.executors.local import LocalExecution
 from tunnelmap.running.executors.private_ray import private_ray
+from tunnelmap.running.jobs import Cost
 from tunnelmap.running.measuring import Measuring, checked_measures
-from tunnelmap.running.plan import Cost, Plan, plan
+from tunnelmap.running.plan import Plan, plan
 from tunnelmap.running.provenance import CommandRecord
 from tunnelmap.running.publish import publish, set_aside
 from tunnelmap.running.refining import refined

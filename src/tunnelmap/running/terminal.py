@@ -13,7 +13,8 @@ from tqdm import tqdm
 from tunnelmap.checks import shown
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
-from tunnelmap.running.plan import Plan, Training
+from tunnelmap.running.jobs import Training
+from tunnelmap.running.plan import Plan
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.merge import Gaps

@@ -7,7 +7,7 @@ from functools import partial
 
 from tunnelmap.checks import first_line
 from tunnelmap.running.assessment import Unjudged, assess
-from tunnelmap.running.plan import Cost, Training
+from tunnelmap.running.jobs import Cost, Training
 from tunnelmap.store.keys import cell_key
 from tunnelmap.training.engines.race import is_card_faster
 from tunnelmap.training.engines.self_check import self_check_failure

@@ -11,15 +11,8 @@ from tunnelmap.checks import InputError
 from tunnelmap.proofs.provers import ContradictionError
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.executors.identity import Identity, check_here
-from tunnelmap.running.plan import (
-    Cost,
-    Plan,
-    Rejudging,
-    Training,
-    for_the_cards,
-    for_the_cpus,
-    judged_together,
-)
+from tunnelmap.running.jobs import Cost, Rejudging, Training
+from tunnelmap.running.plan import Plan, for_the_cards, for_the_cpus, judged_together
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.running.trial import SLOWER, Result
 

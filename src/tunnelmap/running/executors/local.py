@@ -21,7 +21,8 @@ from tunnelmap.checks import first_line
 from tunnelmap.jit.cache import cache_root
 from tunnelmap.running.executors.execution import FATAL, Execution, Task, checked_call
 from tunnelmap.running.executors.identity import Identity
-from tunnelmap.running.plan import ATTEMPTS, Training
+from tunnelmap.running.jobs import Training
+from tunnelmap.running.plan import ATTEMPTS
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.running.trial import run_job
 from tunnelmap.training.fitting import fit

@@ -13,7 +13,8 @@ from tunnelmap.running.executors.execution import Execution, Task, checked_call
 from tunnelmap.running.executors.identity import Identity
 from tunnelmap.running.executors.ray_session import check_room
 from tunnelmap.running.executors.ray_tune import Pool, run_trials
-from tunnelmap.running.plan import ATTEMPTS, Training
+from tunnelmap.running.jobs import Training
+from tunnelmap.running.plan import ATTEMPTS
 from tunnelmap.running.settings import SweepSettings
 
 

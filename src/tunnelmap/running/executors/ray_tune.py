@@ -19,7 +19,8 @@ from ray.tune.search import Searcher
 from tunnelmap.checks import last_line
 from tunnelmap.running.executors.execution import checked_call
 from tunnelmap.running.executors.identity import Identity
-from tunnelmap.running.plan import ATTEMPTS, Training
+from tunnelmap.running.jobs import Training
+from tunnelmap.running.plan import ATTEMPTS
 from tunnelmap.running.trial import run_job
 
 # Each step of Tune's takes longer the more trials it has seen, so a long sweep starts it afresh.
