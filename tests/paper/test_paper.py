@@ -74,8 +74,8 @@ def test_one_figure_is_drawn_alone(tmp_path, refused):
     (tmp_path / "index.html").write_text("mine")
     assert "would be overwritten" in refused("paper", "--out", tmp_path)
     assert main(["paper", "figure=despres"]) == 0
-    written = {path.name for path in tmp_path.glob("runs/paper/**/[!.]*.*")}
-    assert written == {"despres.png", "despres-caption.txt"}
+    written = sorted(path.name for path in tmp_path.glob("runs/paper/**/[!.]*.*"))
+    assert written == ["despres-caption.txt", "despres.png"]
 
 
 def test_the_map_of_theorems_names_tests_that_exist():
