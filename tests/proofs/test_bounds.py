@@ -52,6 +52,25 @@ def test_no_point_of_a_dense_sample_escapes(net, radius, seed):
     assert (logits.max(axis=1) <= high).all()
 
 
+@given(networks, st.floats(1e-3, 2), st.integers(0, 2**32))
+def test_no_gradient_of_a_dense_sample_escapes(net, radius, seed):
+    random = np.random.default_rng(seed)
+    centres = random.uniform(-2.5, 2.5, (40, net.dim))
+    low, high = NetworkBounds(net).gradients(centres, radius)
+    gradients = net.gradient(centres[:, None] + radius * random.uniform(-1, 1, (40, 50, net.dim)))
+    assert (low <= gradients.min(axis=1)).all()
+    assert (gradients.max(axis=1) <= high).all()
+
+
+@given(st.integers(0, 2**32), st.integers(1, 10))
+def test_the_bounds_on_a_gradient_are_tight_on_small_boxes(seed, depth):
+    net = random_network(seed, depth=depth, scale=0.7)
+    centres = np.random.default_rng(seed).uniform(-1, 1, (32, 2))
+    low, high = NetworkBounds(net).gradients(centres, 1e-5)
+    gradients = net.gradient(centres[:, None] + 1e-5 * np.array(list(itertools.product((-1, 1), repeat=2))))
+    assert np.mean(high - low) < 1.01 * np.ptp(gradients, axis=1).mean() + 1e-11
+
+
 @given(st.integers(0, 2**32), st.integers(1, 10))
 def test_the_excess_shrinks_with_the_square_of_the_box(seed, depth):
     net = random_network(seed, depth=depth, scale=0.7)
