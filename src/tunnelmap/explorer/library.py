@@ -42,10 +42,9 @@ class Library:
         alpha = number("α", (NUMBERS | given)["alpha"], 0, float("inf"))
         depth = whole("the depth", (NUMBERS | given)["depth"], 1, MOST_DEPTH)
         block, data, norm = (choice(name, given.get(name, each[0]), each) for name, each in MENUS.items())
-        model = {"alpha": alpha, "depth": depth, "block": block, "batch_norm": norm}
-        tried = self._scratch(
-            (*(f"model.{x}={y}" for x, y in model.items()), f"data={data}", f"seeds={TRIED}")
-        )
+        model = {"alpha": alpha, "depth": depth, "block": block, "batch_norm": norm == "true"}
+        settings = {f"model.{name}": x for name, x in model.items()} | {"data": data, "seeds": TRIED}
+        tried = self._scratch(tuple(settings.items()))
         tried.train(range(TRIED))
         return tried
 

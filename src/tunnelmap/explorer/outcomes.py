@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 
 from tunnelmap.checks import InputError
-from tunnelmap.explorer.scratch import Scratch, sweep_in_python
+from tunnelmap.explorer.scratch import Scratch, Settings, sweep_in_python
 from tunnelmap.explorer.snapshot import Snapshot
 from tunnelmap.explorer.sources import Drawable, Source
 from tunnelmap.store.keys import cell_columns
@@ -25,7 +26,7 @@ _SETTINGS = {
 
 
 class Outcomes(Source):
-    def __init__(self, path: Path, scratch: Callable[[tuple[str, ...]], Scratch]) -> None:
+    def __init__(self, path: Path, scratch: Callable[[Settings], Scratch]) -> None:
         self.name, self._scratch, file = path.resolve().name, scratch, path / "networks.parquet"
         self.opening = [f"networks = pd.read_parquet({str(file)!r})"]
         try:
@@ -37,11 +38,11 @@ class Outcomes(Source):
         self.now = Snapshot(networks)
 
     def networks(self, rows: pd.DataFrame) -> Drawable:
-        overrides = _overrides(rows)
+        settings = _settings_of(rows)
         # Nothing but numbers and plain words go into a sweep, so that no file can make it import code.
-        for each in (each for each in overrides if not _PLAIN.fullmatch(each)):
+        for each in filterfalse(_PLAIN.fullmatch, (f"{name}={value}" for name, value in settings)):
             raise InputError(f"these results have no weights, and {each} needs code that is not here")
-        again = self._scratch(overrides)
+        again = self._scratch(settings)
         for name, value in cell_columns(again.cell).items():
             if name in self.now.settings and name not in ("formulas", "box") and rows[name].iloc[0] != value:
                 raise InputError(f"these results have no weights, and their {name} cannot be made again here")
@@ -59,11 +60,11 @@ class Outcomes(Source):
         return again.networks(new)._replace(notes=[note])
 
     def getting(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> str:
-        return f"{sweep_in_python(_overrides(row), f'first_seed={seed}', 'seeds=1')}.network()"
+        return f"{sweep_in_python(_settings_of(row), f'first_seed={seed}', 'seeds=1')}.network()"
 
 
-def _overrides(rows: pd.DataFrame) -> tuple[str, ...]:
+def _settings_of(rows: pd.DataFrame) -> Settings:
     usual = cell_columns(Cell()) | {"eps": None, "delta": None}
     names = {x: f"{group}.{x}" for group, each in _SETTINGS.items() for x in each.split()} | {"data": "data"}
-    values = {x: rows[x].iloc[0] for x in names if x in rows and rows[x].iloc[0] != usual.get(x)}
-    return tuple(f"{names[name]}={value}" for name, value in values.items())
+    values = {x: rows[x].tolist()[0] for x in names if x in rows}
+    return tuple((names[name], value) for name, value in values.items() if value != usual.get(name))

@@ -4,6 +4,8 @@ import base64
 import io
 
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import QuadMesh
 from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
@@ -49,10 +51,20 @@ def prediction(
     if network.dim == 1:
         draw_fit(ax, network, result, points, 0.0)
     else:
-        draw_map(ax, network, result, points, 0.0, window)
+        _as_image(ax, draw_map(ax, network, result, points, 0.0, window))
     figure.legend(loc="lower center", ncols=4, frameon=False, fontsize=9, columnspacing=1, handletextpad=0.4)
     with_fonts(figure).savefig(content := io.BytesIO(), format="rgba", dpi=120)
     return Image.frombytes("RGBA", (round(120 * _SIZE[0]), round(120 * _SIZE[1])), content.getvalue())
+
+
+def _as_image(ax: Axes, mesh: QuadMesh) -> None:
+    """Matplotlib draws a mesh cell by cell, and an image at once."""
+    (left, bottom), (right, top) = np.asarray(mesh.get_coordinates())[[0, -1], [0, -1]]
+    colours = mesh.to_rgba(np.ma.asarray(mesh.get_array()), bytes=True)
+    ax.imshow(
+        colours, aspect="auto", interpolation="nearest", origin="lower", extent=(left, right, bottom, top)
+    )
+    mesh.remove()
 
 
 def inline(image: Image.Image) -> str:

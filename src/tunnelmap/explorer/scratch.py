@@ -1,29 +1,45 @@
 """Networks that the explorer trains itself, into studies of their own in a temporary folder."""
 
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tunnelmap import machine
 from tunnelmap.explorer.sources import Stored
 from tunnelmap.store.folder import Folder
 
+if TYPE_CHECKING:
+    from tunnelmap.config.compose import Config
+    from tunnelmap.training.ensemble import Ensemble
+    from tunnelmap.training.fitting import Snapshots
+
+# The names and values of a sweep's settings.
+Settings = tuple[tuple[str, Any], ...]
+
 
 class Scratch(Stored):
-    """The one cell that a sweep with these `overrides` would have."""
+    """The one cell that a sweep with these settings would have. There is nothing to show before `train`."""
 
-    def __init__(self, overrides: Sequence[str], root: Path) -> None:
-        from tunnelmap.config.compose import composed
+    def __init__(self, settings: Settings, root: Path) -> None:
+        from tunnelmap.config.compose import Config
         from tunnelmap.running.settings import checked
 
-        path = Path(tempfile.mkdtemp(dir=root))
-        self._settings = checked(composed([*overrides, "device=cpu", "executor=local"]))
-        (self.cell,) = self._settings.cells
+        path, given = Path(tempfile.mkdtemp(dir=root)), dict(settings)
+        usual = _usual(given.pop("data", "circle"))
+        self._settings = checked(Config(usual.values | given, usual.typed | given.keys()))
+        (self.cell,), self._seeds = self._settings.cells, set[int]()
         Folder(path).prepare(self._settings.box, [self.cell])
         super().__init__(path)
         self.name = "Newly trained networks"
-        self.opening[0] = f"study = {sweep_in_python(overrides)}"
+        self.opening[0] = f"study = {sweep_in_python(settings)}"
+
+    def read(self) -> None:
+        if self._seeds:
+            super().read()
 
     def train(self, seeds: Iterable[int]) -> None:
         """Those that it does not have yet."""
@@ -32,12 +48,30 @@ class Scratch(Stored):
         from tunnelmap.running.trial import trained
         from tunnelmap.training.fitting import fit
 
-        if len(missing := np.setdiff1d(list(seeds), self.now.networks["seed"])):
+        if missing := sorted(set(seeds) - self._seeds):
             cell, settings = self._folder.as_stored(self.cell), self._settings
-            job = Training(((cell, missing),), settings.engine_for(cell), False, 0, settings.box, 0, {})
-            self._folder.add_shard(assess(trained(job, fit))[0])
+            engine = settings.engine_for(cell)
+            job = Training(((cell, np.array(missing)),), engine, False, 0, settings.box, 0, {})
+            self._folder.add_shard(assess(trained(job, _fit_on_every_core if engine == "simd" else fit))[0])
+            self._seeds.update(missing)
             self.read()
 
 
-def sweep_in_python(overrides: Sequence[str], *more: str) -> str:
-    return f"tm.sweep({', '.join([*map(repr, overrides), *more])}, out=tempfile.mkdtemp())"
+@cache
+def _usual(data: str) -> "Config":
+    """Kept, since Hydra takes as long to compose this as a core takes to train 16 networks."""
+    from tunnelmap.config.compose import composed
+
+    return composed([], {"data": data, "device": "cpu", "executor": "local"})
+
+
+def _fit_on_every_core(ensemble: "Ensemble", *_: object) -> "Snapshots":
+    from tunnelmap.training.engines import simd
+
+    simd.train(ensemble, range(ensemble.shape.train.epochs), threads=machine.usable_cores())
+    return {}
+
+
+def sweep_in_python(settings: Settings, *more: str) -> str:
+    overrides = [repr(f"{name}={value}") for name, value in settings]
+    return f"tm.sweep({', '.join([*overrides, *more])}, out=tempfile.mkdtemp())"

@@ -1,6 +1,7 @@
 """Serves the views to a browser on this machine, and to nobody else."""
 
 import io
+import logging
 import tempfile
 import threading
 from collections.abc import Callable
@@ -49,6 +50,8 @@ _PATIENCE = 5.0
 def explore(folder: Path | None, port: int) -> None:
     with tempfile.TemporaryDirectory(prefix="tunnelmap-") as temporary:
         explorer = Explorer(Library(folder, Path(temporary)))
+        # It would warn of each page that waits its turn, or that Ctrl-C cuts short.
+        logging.getLogger("waitress").setLevel(logging.ERROR)
         try:
             server = create_server(explorer.app, host=HOST, port=port, threads=8)
         except OSError as error:

@@ -50,13 +50,13 @@ class Snapshot:
 
     def cell_at(self, address: Address, prefix: str) -> pd.DataFrame:
         """The one row of `cells` that the address names."""
-        cells = self.cells
+        matches = np.ones(len(self.cells), bool)
         for name, value in address.under(prefix).items():
             if name not in self.settings:
                 raise InputError(f"this study has no setting {shown(name)}")
-            if (cells := cells[self._texts[name][cells.index] == value]).empty:
+            if not (matches := matches & (self._texts[name] == value).to_numpy()).any():
                 raise InputError(f"this study has no such cell with {name}={shown(value)}, or not yet")
-        if len(cells) > 1:
+        if len(cells := self.cells[matches]) > 1:
             raise InputError(f"{len(cells):,} cells match, and they differ in {', '.join(varying(cells))}")
         return cells
 

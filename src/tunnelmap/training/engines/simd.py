@@ -1,6 +1,7 @@
 """The `simd` engine: moves an ensemble through the kernel, one pack of lanes at a time."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -16,11 +17,14 @@ from tunnelmap.training.optimisers import Rule
 LANES = float32_lanes()
 
 
-def train(ensemble: Ensemble, epochs: range, device: str = "cpu") -> None:
+def train(ensemble: Ensemble, epochs: range, device: str = "cpu", threads: int = 1) -> None:
+    """The result does not depend on the number of `threads`. A sweep has a process for each core instead."""
     pack = Pack(ensemble, epochs)
     kernel = _kernel(pack.plan.bodies, pack.rule, ensemble.shape.data.dim, LANES)
-    slots = aligned_zeros((pack.header.slots, LANES), np.float32)
-    for start in range(0, len(ensemble), LANES):
+    starts = range(0, len(ensemble), LANES)
+
+    def advance(start: int) -> None:
+        slots = aligned_zeros((pack.header.slots, LANES), np.float32)
         # Spare lanes of the last pack repeat its last network, and write the same result back.
         chosen = np.arange(start, start + LANES).clip(max=len(ensemble) - 1)
         slots[: len(pack.state)] = pack.state[:, chosen]
@@ -29,6 +33,9 @@ def train(ensemble: Ensemble, epochs: range, device: str = "cpu") -> None:
         with flushing(True):
             kernel(*(each.ctypes.data for each in arrays), epochs.start, epochs.stop)
         pack.state[:, chosen] = slots[: len(pack.state)]
+
+    with ThreadPoolExecutor(threads) as pool:
+        list((pool.map if threads > 1 else map)(advance, starts))
     pack.store()
 
 
