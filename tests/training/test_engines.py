@@ -12,7 +12,7 @@ from problems import ROOT
 from reference import assert_matches_reference, members
 
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.training.engines import batched
+from tunnelmap.training.engines import batched, simd
 from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
@@ -174,6 +174,13 @@ def test_simd_is_the_same_bit_for_bit_in_any_lane_and_company():
     by_seed = sorted(range(len(group)), key=lambda index: group[index].seed)
     assert np.array_equal(trained([group[index] for index in by_seed]), together[by_seed])
     assert np.array_equal(trained(group[21:22])[0], together[21])
+
+
+def test_simd_is_the_same_bit_for_bit_on_two_threads():
+    group = [Member(cell, seed) for cell, _, _ in members(epochs=20) for seed in range(9)]
+    ensemble = Ensemble(group)
+    simd.train(ensemble, range(20), threads=2)
+    assert np.array_equal(ensemble.weights.T, trained(group))
 
 
 @each_engine
