@@ -59,6 +59,11 @@ OPERATIONS = {
     "masked": lambda h: h.masked_fill(torch.tensor([True, False, False, False]), -1e4).softmax(1),
     "log_sigmoid": lambda h: (30 * h).sigmoid().log() / 30,
     "padded_norm": lambda: nn.Sequential(nn.Linear(4, 3), nn.ZeroPad1d((0, 1)), nn.BatchNorm1d(4), nn.Tanh()),
+    "powers_at_zero": lambda h: h.relu() ** 1.7 + (h * h) ** 1.5 + h.relu() ** (2 + h.flip(1).tanh()),
+    "distances": lambda h: torch.cdist(h[:, None, :2], h.view(-1, 2, 2) + 1).repeat(1, 1, 2)[:, 0] + h,
+    "counting": lambda h: h * (2 * (h > 0)) + (h < 0.5).sum(1, keepdim=True),
+    "group_norm": lambda: nn.GroupNorm(1, 4),
+    "recurrent": lambda: nn.GRUCell(4, 4),
     "prelu": lambda: nn.PReLU(4),
     "batch_norm": lambda: nn.Sequential(
         nn.BatchNorm1d(4), nn.Tanh(), nn.BatchNorm1d(4, affine=False, momentum=0.3)
@@ -288,3 +293,21 @@ class Scaled(nn.Module):
 
     def forward(self, points):
         return self.last(self.factor * self.first(points).tanh())
+
+
+class Formula(nn.Module):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def forward(self, points):
+        return self.function(points)
+
+
+def diamond():
+    """|x| + |y| − 1, which is closed."""
+    model = nn.Sequential(nn.Linear(2, 4, bias=False), nn.ReLU(), nn.Linear(4, 1))
+    model[0].weight.data = torch.tensor([[1.0, 0], [-1, 0], [0, 1], [0, -1]])
+    nn.init.ones_(model[2].weight)
+    nn.init.constant_(model[2].bias, -1)
+    return model.eval()

@@ -38,6 +38,11 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
+def cause_of(error: BaseException) -> str:
+    """Of a failure in the user's code."""
+    return f"it calls sys.exit({shown(error.code)})" if isinstance(error, SystemExit) else first_line(error)
+
+
 def last_line(error: BaseException) -> str:
     """Of an error from another process, whose text ends with the cause."""
     return str(error).strip().rpartition("\n")[2][:200]

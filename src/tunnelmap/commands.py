@@ -11,8 +11,9 @@ from typing import Any, NoReturn
 
 from tunnelmap.checks import InputError, InputWarning, checked_path, whole
 from tunnelmap.models.exchange import checked_half_width, read_records
+from tunnelmap.models.meaning import at_level, checked_level
 from tunnelmap.models.network import Network
-from tunnelmap.proofs.intake import as_network, at_level, checked_level
+from tunnelmap.proofs.intake import as_network
 from tunnelmap.proofs.judge import check_judgeable
 from tunnelmap.proofs.queries import verdict
 from tunnelmap.schema import MAX_DIM
@@ -221,7 +222,7 @@ def _verdict(arguments: argparse.Namespace) -> None:
         result = {name: x for name, x in asdict(verdict(network, level=level)).items() if x != ""}
         # JSON has no infinity, so a bound that says nothing is null.
         barrier = result["barrier"] and [x if math.isfinite(x) else None for x in result["barrier"]]
-        print(json.dumps({"line": line, **result, "barrier": barrier, "box": network.box}), flush=True)
+        print(json.dumps({"line": line, **result, "barrier": barrier}), flush=True)
 
 
 def _check(arguments: argparse.Namespace) -> None:

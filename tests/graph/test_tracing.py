@@ -77,7 +77,7 @@ def exported(module, path, **options):
     return tm.Network.from_onnx(path)
 
 
-@pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"in_place", "cumsum", "special", "weight_norm"}))
+@pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"special", "weight_norm", "distances"}))
 def test_an_onnx_file_gives_the_same_function(name, tmp_path):
     module = module_for(name).float()
     options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "points"}}}

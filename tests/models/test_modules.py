@@ -188,7 +188,12 @@ def test_the_input_dimension_is_told_or_asked_for():
         (lambda z, x: z + 1e-9 * torch.randn_like(z), "random numbers with aten.randn_like"),
         (lambda z, x: z + 1e-9 * np.random.rand(), "NumPy's random state"),
         (lambda z, x: z * 3 if len(z) > 100 else z, "differ from those of its trace"),
-        (lambda z, x: z + (z > 9).long(), "aten._to_copy"),
+        (lambda z, x: z + (z / 9).long(), "aten._to_copy"),
+        (lambda z, x: z.half().float(), "float16, which has fewer bits"),
+        (lambda z, x: z.clone().copy_(torch.empty_like(z).bfloat16().copy_(z)), "bfloat16, which has fewer"),
+        (lambda z, x: z + 0 * z.atan(), "aten.atan"),
+        (lambda z, x: z + 1e-9 * len(z[z > 9]), "the shape of a result depends on values"),
+        (lambda z, x: pickle.loads(pickle.dumps(z)), "Tensor.__reduce_ex__"),
     ],
 )
 def test_what_no_graph_can_stand_for_is_sampled_and_named(head, reason):

@@ -51,6 +51,16 @@ def applied(name: str, x: Any) -> Any:
     return Enclosure(_RULES[name](x.middle)[0], value, [slope * each for each in x.slopes])
 
 
+def raised(x: Any, p: Any) -> Any:
+    """x to the p. A ball around 0 reaches below it, so that the power is defined there is taken as given."""
+    base, exponent = (each.tightest() if isinstance(each, Enclosure) else each for each in (x, p))
+    if not (base.contains(0) and exponent > 0):
+        return applied("exp", p * applied("log", x))
+    value = arb(0).union(base.upper() ** exponent) if base.upper() > 0 else arb(0)
+    varying = [each for each in (x, p) if isinstance(each, Enclosure)]
+    return Enclosure(value, value, [arb(0, "inf")] * len(varying[0].slopes)) if varying else value
+
+
 def _ends(function: Callable[[Any], Any], x: Any) -> Any:
     """The range of a monotone function."""
     return function(x.lower()).union(function(x.upper()))

@@ -6,7 +6,7 @@ from typing import Any
 
 from flint import arb
 
-from tunnelmap.checker.balls import CannotCheckError, applied
+from tunnelmap.checker.balls import CannotCheckError, applied, raised
 
 Logit = Callable[[Sequence[Any]], Any]
 
@@ -69,6 +69,8 @@ def _of_graph(graph: Any, output: int, weights: Sequence[Any], point: Sequence[A
             values.append(_dot(args[0::2], args[1::2]))
         elif op == "maximum":
             values.append(args[1] + applied("relu", args[0] + args[1] * -1))
+        elif op == "power":
+            values.append(raised(*args))
         elif op == "select":
             values.append(args[2] + args[0] * (args[1] + args[2] * -1))
         else:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations import FUNCTIONS, raising
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered, select
 
 MASKING = ("relu", "abs", "maximum", "select")
@@ -19,6 +19,8 @@ def slopes(result: Scalar) -> Sequence[Scalar]:
     if result.op == "select":
         flag, a, b = result.args
         return [a - b, flag, 1 - flag]
+    if result.op == "power":
+        return raising.slopes(result)
     if result.op == "maximum":
         lead, tie = result.args[0] - result.args[1], result.value
         share = dot([(1 - tie, lead.apply("step")), (tie, 1 - (-lead).apply("step"))])

@@ -12,14 +12,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations import FUNCTIONS, raising
 from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import Scalar, dot, leaves, lifted, ordered
 
 MAX_PRODUCTS = 600_000
 MAX_FUNCTIONS = 20_000
 _VALUES_AT_ONCE = 2**23
-_ARITIES = {"constant": 0, "input": 0, "weight": 0, "maximum": 2, "select": 3} | dict.fromkeys(FUNCTIONS, 1)
+_ARITIES = {"constant": 0, "input": 0, "weight": 0, "maximum": 2, "power": 2, "select": 3}
+_ARITIES |= dict.fromkeys(FUNCTIONS, 1)
 
 
 class Node(NamedTuple):
@@ -27,6 +28,7 @@ class Node(NamedTuple):
 
     - `constant` is `value`. `input` and `weight` are the coordinate or the weight with that number.
     - `dot` is args[0] · args[1] + args[2] · args[3] + …, and `maximum` the greater of two.
+    - `power` is args[0] to the args[1], and is NaN where args[0] is negative.
     - `select` is args[1] where the flag args[0] is 1, and args[2] where it is 0.
     - Each name in `operations.FUNCTIONS` is that function of one argument.
 
@@ -112,12 +114,17 @@ class Graph:
 
     @cached_property
     def functions(self) -> int:
-        return sum(node.op in FUNCTIONS or node.op == "maximum" for node in self.nodes)
+        return sum(node.op in FUNCTIONS or node.op in ("maximum", "power") for node in self.nodes)
 
     @cached_property
     def is_smooth(self) -> bool:
         """Whether it has no kink and no jump."""
         return not any(node.op in ("relu", "leaky_relu", "abs", "step", "maximum") for node in self.nodes)
+
+    @cached_property
+    def size(self) -> int:
+        """Roughly the operations for one point."""
+        return len(self.nodes) + self.products
 
     @cached_property
     def excess(self) -> str:
@@ -143,8 +150,18 @@ class Graph:
                 found.append(lifted(value) if op == "constant" else Scalar(op, operands, value))
         return [found[each] for each in self.outputs]
 
-    def evaluate(self, inputs: Any, weights: Any, constant: Callable[[float], Any], apply: Any) -> list[Any]:
-        """The outputs in any arithmetic. `apply(op, *operands)` does all but leaves and `dot`."""
+    def evaluate(
+        self,
+        inputs: Any,
+        weights: Any,
+        constant: Callable[[float], Any],
+        apply: Callable[..., Any],
+        rounded: Callable[[str, Any, list[Any]], Any] | None = None,
+    ) -> list[Any]:
+        """The outputs in any arithmetic. `apply(op, *operands)` does all but leaves and `dot`.
+
+        `rounded(op, result, operands)` gives what is kept in place of each result.
+        """
         found: list[Any] = []
         for (op, args, value), spent in zip(self.nodes, self._spent, strict=True):
             if op == "dot":
@@ -157,7 +174,7 @@ class Graph:
                 result = (
                     constant(value) if op == "constant" else (inputs if op == "input" else weights)[value]
                 )
-            found.append(result)
+            found.append(rounded(op, result, [found[each] for each in args]) if rounded else result)
             for each in spent:
                 found[each] = None
         return [found[each] for each in self.outputs]
@@ -166,7 +183,7 @@ class Graph:
     def values(self, points: Floats, weights: Floats) -> Floats:
         """The outputs (outputs, points) in float64, at points of shape (points, dim)."""
         found = np.empty((len(self.outputs), len(points)))
-        size = max(1024, _VALUES_AT_ONCE // len(self.nodes))
+        size = max(256, _VALUES_AT_ONCE // (1 + sum(bool(node.args) for node in self.nodes)))
         for start in range(0, len(points), size):
             columns = points[start : start + size].T.copy()
             for row, values in zip(
@@ -195,10 +212,14 @@ def only(graph: Graph, *outputs: int) -> Graph:
 def on_arrays(op: str, *operands: Floats) -> Floats:
     if op == "select":
         return np.where(operands[0] > 0, operands[1], operands[2])
+    if op == "power":
+        return raising.value(*operands)
     return np.maximum(*operands) if op == "maximum" else FUNCTIONS[op].value(*operands)
 
 
 def on_tensors(op: str, *operands: Any) -> Any:
     if op == "select":
         return operands[1].where(operands[0] > 0, operands[2])
+    if op == "power":
+        return operands[0] ** operands[1]
     return operands[0].maximum(operands[1]) if op == "maximum" else FUNCTIONS[op].on_tensor(*operands)

@@ -13,12 +13,14 @@ from typing import Any, TypeVar, cast
 
 import numpy as np
 
-from tunnelmap.checks import InputError, first_line
+from tunnelmap.checks import InputError, cause_of, first_line
 from tunnelmap.graph.activations import Activation, of_graph
 from tunnelmap.graph.graph import only
 from tunnelmap.graph.operations.kinds import Floats
 
 _PROBES = np.linspace(-6, 6, 24)
+# Close together near 0, and reaching far out.
+_DENSE_PROBES = np.sinh(np.linspace(-8, 8, 2**15))
 # The code that another process could not import, by its path. Workers get it from the driver.
 GIVEN: dict[str, Any] = {}
 _CACHES: list[Any] = []
@@ -112,23 +114,32 @@ def imported(path: str) -> Activation:
     try:
         function = resolved(path)
         function = function() if isinstance(function, type) else function
-    except Exception as error:
-        raise InputError(f"cannot import the activation {path}: {first_line(error)}") from None
+    except (Exception, SystemExit) as error:
+        raise InputError(f"cannot import the activation {path}: {cause_of(error)}") from None
     try:
         _check(function)
         return _with_graph(_wrapped(function))
-    except Exception as error:
-        raise InputError(f"the activation {path} cannot be used: {first_line(error)}") from None
+    except (Exception, SystemExit) as error:
+        raise InputError(f"the activation {path} cannot be used: {cause_of(error)}") from None
 
 
 def fingerprint(path: str) -> list[float]:
-    """Values by which a study notices that the function behind a path has changed."""
-    return [float(value) for value in imported(path).value(_PROBES)]
+    """Values and slopes by which a study notices that the function behind a path has changed."""
+    activation, near = imported(path), _DENSE_PROBES[abs(_DENSE_PROBES) < 20]
+    with np.errstate(all="ignore"):
+        # Each stands for a stretch, so that a change between the single probes shows too.
+        dense = [
+            np.array_split(np.nan_to_num(np.arctan(f(near))), 12)
+            for f in (activation.value, activation.slope)
+        ]
+    means = [part.mean() for each in dense for part in each]
+    return [float(x) for x in (*activation.value(_PROBES), *activation.slope(_PROBES), *means)]
 
 
 def is_same(first: Sequence[float], second: Sequence[float]) -> bool:
-    """Whether two fingerprints are of one function."""
-    return bool(np.allclose(first, second, rtol=1e-6, atol=1e-9))
+    """Whether two fingerprints are of one function. That of an older study has only its first numbers."""
+    count = min(len(first), len(second))
+    return bool(np.allclose(first[:count], second[:count], rtol=1e-6, atol=1e-9))
 
 
 def _wrapped(function: Any) -> Activation:
@@ -160,7 +171,10 @@ def _with_graph(activation: Activation) -> Activation:
     if traced.obstacle:
         return replace(activation, reason=traced.obstacle)
     graph = only(traced.graph, 1)
-    if not is_same(of_graph(graph).value(_PROBES).tolist(), activation.value(_PROBES).tolist()):
+    ours, theirs = of_graph(graph).value(_DENSE_PROBES), activation.value(_DENSE_PROBES)
+    # Far out, a formula may overflow on its way to a finite value.
+    has_overflowed = (abs(_DENSE_PROBES) > 20) & ~(np.isfinite(ours) & np.isfinite(theirs))
+    if not (np.isclose(ours, theirs, rtol=1e-5, atol=1e-6, equal_nan=True) | has_overflowed).all():
         return replace(activation, reason="its trace does not give its values")
     return replace(activation, graph=graph)
 
@@ -177,3 +191,9 @@ def _check(function: Any) -> None:
     alone = [activation.value(np.full((1, 1, 1), z)).item() for z in _PROBES]
     if not np.allclose(together.ravel(), alone):
         raise ValueError("it must act on each element alone, and the same way every time")
+    if isinstance(function, torch.nn.Module):
+        was_training = function.training
+        in_other_mode = _wrapped(function.train(not was_training)).value(grid)
+        function.train(was_training)
+        if not np.array_equal(together, in_other_mode):
+            raise ValueError("it must act the same way in training and in evaluation mode")

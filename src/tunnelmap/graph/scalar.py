@@ -8,6 +8,10 @@ from typing import Any, TypeAlias
 
 _serials = itertools.count()
 
+# A tracer gives these traits to its leaves, and what is computed from a scalar inherits them. A scalar VARIES
+# with the input, PyTorch passes a gradient through it if it is TRAINED, and it may be NaN if it is PARTIAL.
+VARIES, TRAINED, PARTIAL = 1, 2, 4
+
 
 class Scalar:
     """The result of the operation `op` on the scalars `args`. `Graph` lists the operations.
@@ -15,10 +19,17 @@ class Scalar:
     An `opaque` scalar stands for what could not be traced, and its `value` says why.
     """
 
-    __slots__ = ("args", "op", "serial", "value")
+    __slots__ = ("args", "op", "serial", "traits", "value")
 
-    def __init__(self, op: str, args: tuple[Scalar, ...] = (), value: Any = 0) -> None:
+    def __init__(self, op: str, args: tuple[Scalar, ...] = (), value: Any = 0, traits: int = 0) -> None:
         self.op, self.args, self.value, self.serial = op, args, value, next(_serials)
+        for each in args:
+            traits |= each.traits
+        if op in ("step", "opaque"):
+            traits &= ~TRAINED
+        elif traits & VARIES and op in ("log", "sqrt", "reciprocal", "power"):
+            traits |= 0 if is_positive(args[0], or_zero=op == "sqrt") else PARTIAL
+        self.traits: int = traits
 
     def apply(self, function: str) -> Scalar:
         return self if self is OTHER_POINT else Scalar(function, (self,))
@@ -59,15 +70,33 @@ _NUMBER = (Scalar, float, int)
 
 ZERO, ONE = Scalar("constant", value=0.0), Scalar("constant", value=1.0)
 # A trace follows one point of a batch. This stands for all that depends on the others.
-OTHER_POINT = Scalar("opaque", value="its result for a point depends on the other points of the batch")
+OTHER_POINT = Scalar("opaque", (), "its result for a point depends on the other points of the batch", VARIES)
+# A zero that no simplification knows as one, so that a product with it is still NaN where its factor is.
+_KEPT_ZERO = Scalar("square", (ZERO,))
 
 
 def lifted(x: Number) -> Scalar:
     return x if isinstance(x, Scalar) else Scalar("constant", value=float(x))
 
 
-def leaves(op: str, count: int) -> list[Scalar]:
-    return [Scalar(op, value=index) for index in range(count)]
+def leaves(op: str, count: int, traits: int = 0) -> list[Scalar]:
+    return [Scalar(op, (), index, traits) for index in range(count)]
+
+
+def is_positive(x: Scalar, or_zero: bool = False, depth: int = 6) -> bool:
+    """Whether its last `depth` operations show that, whatever the inputs and the weights are."""
+    if x.op == "constant":
+        return bool(x.value > 0 or (or_zero and x.value == 0))
+    if x.op in ("exp", "sigmoid", "softplus"):
+        return True
+    if or_zero and x.op in ("square", "abs", "relu", "step", "sqrt", "power", "count"):
+        return True
+    if depth and x.op == "dot":
+        if not all(is_positive(each, True, depth - 1) for each in x.args):
+            return False
+        return or_zero or any(all(is_positive(y, False, depth - 1) for y in pair) for pair in x.terms())
+    keeps_the_sign = depth > 0 and x.op in ("sqrt", "reciprocal", "square", "maximum")
+    return keeps_the_sign and any(is_positive(each, or_zero, depth - 1) for each in x.args)
 
 
 def dot(pairs: Iterable[tuple[Number, Number]]) -> Scalar:
@@ -78,7 +107,9 @@ def dot(pairs: Iterable[tuple[Number, Number]]) -> Scalar:
         if b.op == "constant" and (a.op != "constant" or abs(b.value) in (0, 1)):
             a, b = b, a
         if a.is_constant(0) or b.is_constant(0):
-            continue
+            if not b.traits & PARTIAL:
+                continue
+            a = _KEPT_ZERO
         if a is OTHER_POINT or b is OTHER_POINT:
             return OTHER_POINT
         if a.op == "constant" and abs(a.value) == 1:

@@ -13,7 +13,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tunnelmap.checks import InputError, first_line
+from tunnelmap.checks import InputError, cause_of
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.imported import function_at
 from tunnelmap.graph.tracing.state import weights_of
@@ -143,10 +143,8 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
             module = _whole(model) if model.block == WHOLE else Stack(model, dim, _blocks(model))
     except InputError:
         raise
-    except Exception as error:
-        raise InputError(
-            f"{model.path} cannot be built: {type(error).__name__}: {first_line(error)}"
-        ) from None
+    except (Exception, SystemExit) as error:
+        raise InputError(f"{model.path} cannot be built: {type(error).__name__}: {cause_of(error)}") from None
     weights = weights_of(module)
     if any(each.dtype != torch.float32 for each in weights.values()):
         weights = weights_of(module.float())

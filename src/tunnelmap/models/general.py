@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -15,26 +14,28 @@ from tunnelmap.checks import InputError
 from tunnelmap.graph.derivatives import gradient
 from tunnelmap.graph.graph import Graph, only
 from tunnelmap.graph.scalar import leaves
-from tunnelmap.graph.tracing.heads import PROBABILITY
+from tunnelmap.graph.tracing.doubts import Doubt, doubts_about, last_sum
+from tunnelmap.graph.tracing.heads import LOGIT as NO_PROBABILITY
+from tunnelmap.graph.tracing.heads import Head
 from tunnelmap.models import exchange
-from tunnelmap.models.domain import cube_grid
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite
+from tunnelmap.models.original import Original
 
 if TYPE_CHECKING:
     import torch
 
-LOGIT, OWN_OUTPUT = 0, 1
-_PROBES = 257
-_GRID_POINTS_LOG2 = 10
+LOGIT, OWN_OUTPUT, LAST_COLUMN = 0, 1, 2
+_RECORDED_POINTS = 32
 _OF_THE_PAPER = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class GeneralNetwork(Network):
-    """The `graph`, or else `function(points)`, gives the logit and the model's own output.
+    """The `graph`, or else `function(points)`, gives the logit, the model's own output and its last column.
 
-    `reads` says which of the two is judged. Without a graph, `reason` says why there is none. Where the
-    model's last step is unknown to us, its output `may_be` a kind of probability.
+    A graph has that third output only where the model `has_two_columns`. `reads` says which is judged.
+    Without a graph, `reason` says why there is none. With one, proofs are confirmed on the `original`, if
+    it is at hand. `doubts` has what the output may be, where its `head` does not tell.
     """
 
     name: str
@@ -44,7 +45,10 @@ class GeneralNetwork(Network):
     function: Callable[[Floats], Floats] | None = None
     reason: str = ""
     reads: int = LOGIT
-    may_be: str = ""
+    head: Head = Head("output")  # noqa: RUF009
+    has_two_columns: bool = False
+    doubts: tuple[Doubt, ...] = ()
+    original: Original | None = None
     box: float = exchange.DEFAULT_HALF_WIDTH
     anchors: Floats = None  # type: ignore[assignment]
     is_general: ClassVar[bool] = True
@@ -88,6 +92,10 @@ class GeneralNetwork(Network):
             raise AttributeError(f"{name} belongs to a network of the paper's blocks, and this is {self!r}")
         raise AttributeError(f"a Network has no attribute {name!r}")
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A graph travels without the user's code."""
+        return vars(self) | {"original": None}
+
     @property
     def dim(self) -> int:
         return self.inputs
@@ -99,6 +107,13 @@ class GeneralNetwork(Network):
             return only(self.graph, self.reads).values(flat, self.weights).reshape(x.shape[:-1])
         assert self.function is not None
         return np.reshape(self.function(flat)[self.reads] if len(flat) else [], x.shape[:-1])
+
+    def readings(self, points: Floats) -> Floats:
+        """All the outputs, at points of shape (N, dim)."""
+        if self.graph:
+            return self.graph.values(points, self.weights)
+        assert self.function is not None
+        return self.function(points)
 
     def gradient(self, points: ArrayLike) -> Floats:
         x = self._points(points)
@@ -133,34 +148,60 @@ def _with_gradient(graph: Graph) -> Graph:
     return Graph.of(graph.dim, [result, *gradient(result, inputs, with_masks=True)])
 
 
-def likely_threshold(network: GeneralNetwork) -> float | None:
-    """That of the kind of probability which the output may be, if all of its values could be such."""
-    if not network.may_be:
-        return None
-    grid = domain_of(network).points(cube_grid(network.dim, 2 ** (_GRID_POINTS_LOG2 // network.dim)))
-    values = network.logit(np.vstack([grid, network.anchors]))
-    least, most, threshold = (0, 1, 0.5) if network.may_be == PROBABILITY else (-np.inf, 1e-3, math.log(0.5))
-    return threshold if ((values >= least) & (values <= most)).all() else None
-
-
-def checked_against(network: GeneralNetwork, precision: float) -> GeneralNetwork:
-    """Keeps the graph if it gives what `function` does in floats of that precision, and else the function.
-
-    Rounding can grow large at some points of a deep network, so a quarter of them may stray.
-    """
-    assert network.graph is not None
-    assert network.function is not None
-    points = domain_of(network).points(np.random.default_rng(0).uniform(-1, 1, (_PROBES, network.dim)))
-    ours, theirs = (
-        network.graph.values(points, network.weights)[OWN_OUTPUT],
-        network.function(points)[OWN_OUTPUT],
+def traced_network(
+    name: str, graph: Graph, head: Head, obstacle: str, original: Original, **place: Any
+) -> GeneralNetwork:
+    """The network of a trace. It keeps the graph unless there is an obstacle, or the model disagrees."""
+    network = GeneralNetwork(
+        name=name,
+        inputs=graph.dim,
+        graph=graph,
+        weights=original.weights,
+        head=head,
+        has_two_columns=len(graph.outputs) > LAST_COLUMN,
+        doubts=doubts_about(last_sum(graph, original.weights)) if head.kind == NO_PROBABILITY else (),
+        original=original,
+        **place,
     )
-    scale = max(abs(ours[np.isfinite(ours)]).max(initial=0), 1e-3)
-    agree = np.isclose(ours, theirs, rtol=0, atol=4 * max(precision, 2.0**-23) ** 0.5 * scale, equal_nan=True)
-    constants = [node.value for node in network.graph.nodes if node.op == "constant"]
-    if not (is_finite(network) and np.isfinite(constants).all()) and np.isfinite(theirs).any():
-        return replace(network, graph=None, reason="it computes with a number that is not finite")
-    if agree.mean() >= 0.75 and not (np.isnan(ours) & np.isfinite(theirs)).any():
-        return replace(network, function=None)
-    reason = "its own values differ from those of its trace in exact arithmetic"
-    return replace(network, graph=None, reason=reason)
+    if obstacle:
+        return sampled_instead(network, obstacle)
+    points = probes(network, original.count_for(graph))
+    constants = [node.value for node in graph.nodes if node.op == "constant"]
+    if not (is_finite(network) and np.isfinite(constants).all()):
+        # An infinite mask may leave the model's values finite. Otherwise it has diverged.
+        is_masking = np.isfinite(original.function(points)[OWN_OUTPUT]).any()
+        return (
+            sampled_instead(network, "it computes with a number that is not finite")
+            if is_masking
+            else network
+        )
+    # The domain that will be asked about is not known yet, and the model need not be defined beyond it.
+    if objection := original.objection(graph, points, needs_numbers=False):
+        return sampled_instead(network, objection)
+    return replace(network, original=original.recorded(points[:_RECORDED_POINTS]))
+
+
+def probes(network: Network, count: int) -> Floats:
+    """Points spread over the domain."""
+    return domain_of(network).points(np.random.default_rng(0).uniform(-1, 1, (count, network.dim)))
+
+
+def confirmed(network: Network, points: Callable[[GeneralNetwork, int], Floats] = probes) -> Network:
+    """The network itself if the user's model agrees with its graph, and otherwise that model, to be sampled.
+
+    `points` gives about so many points at which to compare them.
+    """
+    if not (
+        isinstance(network, GeneralNetwork) and network.graph and network.original and is_finite(network)
+    ):
+        return network
+    if not network.original.stands_for(network.weights):
+        return network
+    chosen = points(network, network.original.count_for(network.graph))
+    objection = network.original.objection(network.graph, chosen)
+    return sampled_instead(network, objection) if objection else network
+
+
+def sampled_instead(network: GeneralNetwork, reason: str) -> GeneralNetwork:
+    assert network.original is not None
+    return replace(network, graph=None, function=network.original.function, original=None, reason=reason)

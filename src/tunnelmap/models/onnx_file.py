@@ -1,113 +1,120 @@
 """Takes in a model from an ONNX file."""
 
+import math
 import os
-from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import onnx
 import onnx.inliner
-from onnx.reference import ReferenceEvaluator
-from onnx.reference.op_run import OpRun
+from onnx import external_data_helper
 
-from tunnelmap.checks import InputError, checked_path, first_line, whole
+from tunnelmap import progress
+from tunnelmap.checks import InputError, checked_path, first_line, shown, whole
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, own_output, suspected
 from tunnelmap.graph.tracing.onnx_tracer import trace
-from tunnelmap.models.general import GeneralNetwork, checked_against
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.models.general import traced_network
+from tunnelmap.models.network import Network
+from tunnelmap.models.onnx_runner import Runner, check, evaluator_of
+from tunnelmap.models.original import Original
 from tunnelmap.schema import MAX_DIM
 
 _MAX_BYTES = 2**26
 _MAX_BATCH = 4096
 _OPEN_BATCHES = (11, 13)
-
-
-class BatchNormalization(OpRun):
-    """In place of the evaluator's own, which for operator sets 9 to 13 mixes in the batch's statistics."""
-
-    def _run(
-        self, x: Any, *parts: Any, epsilon: float = 1e-5, training_mode: int = 0, **_: Any
-    ) -> tuple[Any]:
-        if training_mode or len(self.onnx_node.output) > 1:
-            raise InputError("its batch norm is in training mode; export it in evaluation mode")
-        gain, bias, mean, variance = (each.reshape(-1, *[1] * (x.ndim - 2)) for each in parts)
-        return (((x - mean) / np.sqrt(variance + epsilon) * gain + bias).astype(x.dtype),)
-
-
-@dataclass(frozen=True, eq=False)
-class _Model:
-    """`batch` is the number of points that the file is fixed to, or 0."""
-
-    evaluator: Any
-    source: str
-    dtype: Any
-    batch: int
-    head: Head | None = None
-
-    @np.errstate(all="ignore")
-    def run(self, points: Floats) -> dict[str, Any]:
-        return dict(self.evaluator.run(None, {self.source: points.astype(self.dtype)}, intermediate=True))
-
-    @np.errstate(all="ignore")
-    def __call__(self, points: Floats) -> Floats:
-        assert self.head is not None
-        size = self.batch or max(len(points), 2)
-        batches = np.resize(points, (-(-len(points) // size), size, points.shape[1]))
-        columns = np.vstack([self.run(each)[self.head.name].reshape(size, -1) for each in batches])[
-            : len(points)
-        ]
-        return np.array([self.head.logits(columns, np), own_output(columns.astype(float))], float)
+# The evaluator keeps every node's result until it is done with a batch.
+_BYTES_AT_ONCE = 2**27
 
 
 @exact_subnormals()
+@progress.shown("tracing the model")
 def of_file(given: str | os.PathLike[str], dim: int | None) -> Network:
     path = checked_path("path", given, "file")
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"it must be under {_MAX_BYTES // 2**20} MiB")
-        return _network(
-            onnx.inliner.inline_local_functions(onnx.load(path, format="protobuf")), path.name, dim
-        )
+        model = onnx.inliner.inline_local_functions(_loaded(path))
+        _order_scores(model)
+        return _network(model, path.name, dim)
     except OSError as error:
-        raise InputError(f"cannot read {path}: {error.strerror}") from None
+        raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     except Exception as error:
         raise InputError(f"{path} is not an ONNX model that can be run: {first_line(error)}") from None
 
 
-def _network(proto: Any, name: str, dim: int | None) -> Network:
-    onnx.checker.check_model(proto)
-    stored = {each.name for each in proto.graph.initializer}
-    inputs = [each for each in proto.graph.input if each.name not in stored]
-    if len(inputs) != 1 or len(inputs[0].type.tensor_type.shape.dim) != 2:
-        raise InputError("the model must have one input, of shape (N, dim)")
-    kind = inputs[0].type.tensor_type
-    batch, own_dim = (each.dim_value for each in kind.shape.dim)
-    if not (dim or own_dim) or (dim and own_dim and dim != own_dim):
-        raise InputError(f"its input dimension is {f'{own_dim}, not {dim}' if own_dim else 'open; give dim'}")
-    dim, batch = (
-        whole("the input dimension", dim or own_dim, 1, MAX_DIM),
-        whole("its batch", batch, 0, _MAX_BATCH),
-    )
+def _loaded(path: Path) -> Any:
+    """With the weights that it keeps in other files."""
+    size = path.stat().st_size
+    if size <= _MAX_BYTES:
+        model = onnx.load(path, format="protobuf", load_external_data=False)
+        for tensor in filter(
+            external_data_helper.uses_external_data, external_data_helper._get_all_tensors(model)
+        ):
+            place = external_data_helper.ExternalDataInfo(tensor)
+            size += place.length or (path.parent / place.location).stat().st_size
+    if size > _MAX_BYTES:
+        raise InputError(
+            f"it must be under {_MAX_BYTES // 2**20} MiB, with the weights that it keeps in other files"
+        )
+    external_data_helper.load_external_data_for_model(model, str(path.parent))
+    check(model)
+    return model
+
+
+def _order_scores(model: Any) -> None:
+    """An SVMClassifier without probabilities gives its first class where its second score is the greater."""
+    makers = {name: node for node in model.graph.node for name in node.output}
+    for output in model.graph.output:
+        name = output.name
+        while name in makers and makers[name].op_type in ("Cast", "Identity", "ZipMap"):
+            name = makers[name].input[0]
+        node: Any = makers.get(name)
+        is_scores = node and node.op_type == "SVMClassifier" and name == node.output[1]
+        if is_scores and all(each.name != "prob_a" for each in node.attribute):
+            model.graph.node.append(onnx.helper.make_node("Neg", [output.name], [f"-{output.name}"]))
+            output.name = f"-{output.name}"
+
+
+def _network(model: Any, name: str, dim: int | None) -> Network:
+    stored = {each.name for each in model.graph.initializer}
+    inputs = [each for each in model.graph.input if each.name not in stored]
+    if len(inputs) != 1 or not inputs[0].type.tensor_type.shape.dim:
+        names = shown([each.name for each in inputs])
+        raise InputError(f"the model must have one input, of shape (N, dim), got {names}")
+    source, kind = inputs[0].name, inputs[0].type.tensor_type
     dtype = onnx.helper.tensor_dtype_to_np_dtype(kind.elem_type)
     if dtype.kind != "f":
         raise InputError(f"its input must be of floats, got {dtype}")
-    model = _Model(ReferenceEvaluator(proto, new_ops=[BatchNormalization]), inputs[0].name, dtype, batch)
-    (graph, head, weights), (other, *_) = (
-        trace(proto, model.run(np.ones((batch or size, dim))), model.source, followed)
-        for size, followed in zip(_OPEN_BATCHES, (0, -1), strict=True)
-    )
-    reason = (
-        graph.obstacle or graph.excess or "its result for a point depends on the batch" * (graph != other)
-    )
-    network = GeneralNetwork(
-        name=name,
-        inputs=dim,
-        weights=weights,
-        function=replace(model, head=head),
-        reason=reason,
-        may_be=suspected(head, graph),
-    )
-    return network if reason else checked_against(replace(network, graph=graph), float(np.finfo(dtype).eps))
+    batch, dim, shape = _layout([max(0, each.dim_value) for each in kind.shape.dim], dim)
+    evaluator = evaluator_of(model)
+
+    def traced(points: int, followed: int) -> Any:
+        return trace(evaluator, source, np.ones(points * dim, dtype).reshape(shape), points, followed)
+
+    graph, head, weights, bytes_each = traced(batch or _OPEN_BATCHES[0], 0)
+    obstacle = graph.obstacle or graph.excess
+    if not obstacle and batch != 1 and traced(batch or _OPEN_BATCHES[1], -1).graph != graph:
+        obstacle = "its result for a point depends on the batch"
+    runner = Runner(evaluator, source, dtype, shape, batch or 1 + _BYTES_AT_ONCE // bytes_each, head)
+    original = Original(runner, weights, max(float(np.finfo(dtype).eps), Original.precision))
+    return traced_network(name, graph, head, obstacle, original.in_batches_of(runner.batch))
+
+
+def _layout(sizes: list[int], dim: int | None) -> tuple[int, int, tuple[int, ...]]:
+    """From the input's sizes, with 0 for an open one: its fixed batch or 0, its dimension and its shape.
+
+    A vector of fixed length is one point. In any other input, the first axis is that of the points.
+    """
+    is_one_point = len(sizes) == 1 and sizes[0] > 0
+    batch, *rest = [1, *sizes] if is_one_point else sizes
+    own_dim = math.prod(rest)
+    if dim and own_dim and dim != own_dim:
+        raise InputError(f"its input dimension is {own_dim}, not {dim}")
+    if not own_dim and len(rest) > 1:
+        raise InputError("its input may leave open the size of only its first axis, unless it has two")
+    if not (dim or own_dim):
+        raise InputError("its input dimension is open; give dim")
+    dim = whole("the input dimension", dim or own_dim, 1, MAX_DIM)
+    shape = (dim,) if is_one_point else (batch or -1, *(each or dim for each in rest))
+    return whole("its batch", batch, 0, _MAX_BATCH), dim, shape

@@ -24,6 +24,8 @@ OWN_BLOCK, WHOLE = "own", "whole"
 # A user's block gets those of these that its constructor names.
 OFFERED = ("eps", "delta", "depth", "index", "batch_norm", "activation")
 SOLVER_STEPS = 4
+# The reason of a blueprint whose networks are proved all the same, each on a trace of its own.
+TRACED_ONE_BY_ONE = "it computes from its weights with an operation that has no rule"
 
 
 class Blueprint(NamedTuple):
@@ -49,7 +51,8 @@ class ModelSettings:
     `init_weights` is the JSON text of the weights given by hand.
 
     A user's class is imported from `path`, but identified by the digest `graph` and the JSON text of its
-    `args`. Any model but the paper's with a built-in activation has a `blueprint`.
+    `args`. Any model but the paper's with a built-in activation has a `blueprint`. Where a study has the
+    class under the digest that an earlier release gave it, `known_by` is the one that this release gives.
     """
 
     eps: float = 1.0
@@ -72,6 +75,7 @@ class ModelSettings:
     scale_blocks: float = 1.0
     scale_output: float = 1.0
     path: str = field(default="", compare=False)
+    known_by: str = field(default="", compare=False)
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
 
     @classmethod
@@ -182,6 +186,11 @@ class ModelSettings:
             ):
                 return alpha
         return canonical(self.delta / self.eps)
+
+
+def without_training(digest: str) -> str:
+    """The part of a class's digest that says what it computes and how it starts."""
+    return digest.partition("-")[0]
 
 
 def _path(setting: str, given: object) -> str:

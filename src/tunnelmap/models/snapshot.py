@@ -2,29 +2,35 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
+from torch.utils._pytree import tree_map
 
-from tunnelmap.checks import InputError, first_line, whole
+from tunnelmap import progress
+from tunnelmap.checks import InputError, cause_of, whole
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, own_output, suspected, wrong_call
+from tunnelmap.graph.tracing.heads import Head, wrong_call
 from tunnelmap.graph.tracing.state import flattened, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of, trace
-from tunnelmap.models.general import GeneralNetwork, checked_against
+from tunnelmap.models.general import traced_network
 from tunnelmap.models.module import GraphModule, ResNet, as_network
-from tunnelmap.models.network import Floats, Network, is_finite
+from tunnelmap.models.network import Floats, Network
+from tunnelmap.models.original import Original
 from tunnelmap.schema import MAX_DIM
 
 _PLACE = ("goal", "box", "anchors", "centre", "scale", "data")
+# A layer's results for a batch of sampled points hold about this many numbers at most.
+_NUMBERS_AT_ONCE = 2**24
 
 
 @dataclass(frozen=True, eq=False)
 class Sampler:
-    """Runs a model with the given `weights` in place of its own. It gives the logits and its own output."""
+    """Runs a model with the given `weights` in place of its own. It gives the head's `readings`."""
 
     call: Callable[[Any], Any]
     module: nn.Module
@@ -32,22 +38,33 @@ class Sampler:
     weights: dict[str, torch.Tensor]
 
     def __call__(self, points: Floats) -> Floats:
-        # A batch of one may be squeezed to nothing, or refused.
-        batch = batch_for(self.module, np.vstack([points, points[:2], points[:1]]))
         with undisturbed(self.module), torch.no_grad():
-            for name, each in weights_of(self.module).items():
+            tensors = weights_of(self.module)
+            for name, each in tensors.items():
                 wanted = self.weights.get(name, each)
                 if wanted.shape == each.shape and not wanted.equal(each):
                     each.data.copy_(wanted)
-            columns = outputs_of(self.call(batch), len(batch))[self.head.name][: len(points)].cpu().clone()
-        return np.array([self.head.logits(columns, torch).double(), own_output(columns.double())])
+            widest = max((size for each in tensors.values() for size in each.shape), default=1)
+            parts = np.array_split(points, 1 + len(points) * widest // _NUMBERS_AT_ONCE)
+            return np.hstack(list(map(self._readings, parts)))
+
+    def _readings(self, points: Floats) -> Floats:
+        # A batch of one may be squeezed to nothing, or refused.
+        batch = batch_for(self.module, np.vstack([points, points[:2], points[:1]]))
+        columns = outputs_of(self.call(batch), len(batch))[self.head.name][: len(points)].cpu()
+        return self.head.readings(columns.to(torch.promote_types(columns.dtype, torch.float32)).numpy())
 
 
 @exact_subnormals()
+@progress.shown("tracing the model")
 def of_module(model: Any, dim: int | None) -> Network:
+    if isinstance(model, torch.export.ExportedProgram):
+        model = model.module()
     module = getattr(model, "__self__", model)
     if not isinstance(module, nn.Module):
         raise InputError(f"from_torch takes a PyTorch module or a method of one, got {type(model).__name__}")
+    if batch := _fixed_batch(module):
+        model = partial(_in_batches, model, batch)
     template = module.template if isinstance(module, ResNet | GraphModule) else None
     if dim is None:
         dim = template.dim if template else _input_dimension(model, module)
@@ -61,22 +78,33 @@ def of_module(model: Any, dim: int | None) -> Network:
     # A module may change its weights with its mode, as one that merges an adapter does.
     with undisturbed(module):
         weights_now = {name: each.detach().clone() for name, each in weights_of(module).items()}
-    network = GeneralNetwork(
-        name=type(module).__name__,
-        inputs=dim,
-        weights=flattened(weights_now),
-        function=Sampler(model, module, traced.head, weights_now),
-        reason=traced.obstacle,
-        may_be=suspected(traced.head, traced.graph),
-        **{name: getattr(template, name) for name in _PLACE if template and template.dim == dim},
-    )
-    if traced.obstacle:
-        return network
-    network = replace(network, graph=traced.graph)
-    if not is_finite(network) and not all(each.isfinite().all() for each in module.parameters()):
-        return replace(network, function=None)
-    precision = torch.finfo(batch_for(module, []).dtype).eps
-    return checked_against(network, precision)
+    precision = max(torch.finfo(batch_for(module, []).dtype).eps, Original.precision)
+    original = Original(Sampler(model, module, traced.head, weights_now), flattened(weights_now), precision)
+    if batch:
+        original = original.in_batches_of(batch)
+    place = {name: getattr(template, name) for name in _PLACE if template and template.dim == dim}
+    name = type(getattr(module, "_orig_mod", module)).__name__
+    graph = traced.with_second or traced.graph
+    return traced_network(name, graph, traced.head, traced.obstacle, original, **place)
+
+
+def _fixed_batch(module: nn.Module) -> int:
+    """The number of points that an exported program is fixed to, or 0."""
+    inputs = module.graph.find_nodes(op="placeholder") if isinstance(module, torch.fx.GraphModule) else ()
+    shape: Any = getattr(inputs[0].meta.get("val"), "shape", ()) if inputs else ()
+    return shape[0] if len(shape) == 2 and isinstance(shape[0], int) else 0
+
+
+def _in_batches(model: Any, size: int, points: Tensor) -> Any:
+    """The last batch is filled up with the second point, which no trace follows."""
+    padded = torch.cat([points, points[1:2].expand(-len(points) % size, -1)])
+
+    def joined(*parts: Any) -> Any:
+        if not (isinstance(parts[0], Tensor) and (size == 1 or parts[0].shape[:1] == (size,))):
+            return None
+        return torch.cat([each.reshape(size, -1) for each in parts])[: len(points)]
+
+    return tree_map(joined, *map(model, padded.split(size)))
 
 
 def _input_dimension(model: Any, module: nn.Module) -> int:
@@ -89,8 +117,8 @@ def _input_dimension(model: Any, module: nn.Module) -> int:
             running.append(dim)
         except InputError:
             raise
-        except Exception as error:
-            causes[dim] = first_line(error)
+        except (Exception, SystemExit) as error:
+            causes[dim] = cause_of(error)
     if not running:
         likely = next((each.in_features for each in module.modules() if isinstance(each, nn.Linear)), 2)
         if likely > MAX_DIM:

@@ -10,15 +10,26 @@ import torch
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.imported import cached_by_path
-from tunnelmap.graph.tracing.heads import suspected
-from tunnelmap.graph.tracing.state import undisturbed
+from tunnelmap.graph.tracing import doubts
+from tunnelmap.graph.tracing.state import overlapping, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
 from tunnelmap.models.building import Built, build
-from tunnelmap.models.general import GeneralNetwork, checked_against, likely_threshold
+from tunnelmap.models.general import GeneralNetwork, traced_network
+from tunnelmap.models.meaning import fitting_doubt
 from tunnelmap.models.network import Floats
-from tunnelmap.models.settings import OWN_BLOCK, WHOLE, Blueprint, ModelSettings
-from tunnelmap.models.snapshot import Sampler
+from tunnelmap.models.original import Original
+from tunnelmap.models.rehearsal import rehearsal
+from tunnelmap.models.settings import (
+    OWN_BLOCK,
+    TRACED_ONE_BY_ONE,
+    WHOLE,
+    Blueprint,
+    ModelSettings,
+    without_training,
+)
+from tunnelmap.models.snapshot import Sampler, of_module
 from tunnelmap.models.weights import initial_weights
 
 # A class is identified at these, since the ε or δ of a cell may hide a part of it by being 0 or 1.
@@ -26,12 +37,16 @@ _TYPICAL = {"eps": 0.625, "delta": 0.25}
 
 
 class Traces(NamedTuple):
-    """A model in both modes. The first `trainable` of its `size` stored weights are trained."""
+    """A model in both modes. The first `trainable` of its `size` stored weights are trained.
+
+    PyTorch gives no gradient to the `idle` ones among those, so its optimisers leave them as they are.
+    """
 
     evaluation: Trace
     training: Trace
     size: int
     trainable: int
+    idle: tuple[int, ...]
 
 
 def traces_of(model: ModelSettings, dim: int) -> Traces:
@@ -41,8 +56,14 @@ def traces_of(model: ModelSettings, dim: int) -> Traces:
 @cached_by_path
 def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
     module, numbering, _, size, trainable = build(model, dim)
+    if pair := model.path and overlapping(weights_of(module)):
+        raise InputError(
+            f"{model.name} has the tensors {pair[0]} and {pair[1]}, which share their storage; "
+            "keep one of them, and use it twice in forward"
+        )
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
-    return Traces(evaluation, training, size, trainable)
+    idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
+    return Traces(evaluation, training, size, trainable, idle)
 
 
 def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numbering: dict[str, Any]) -> Trace:
@@ -57,7 +78,8 @@ def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numberin
 
 def completed(model: ModelSettings, dim: int) -> ModelSettings:
     """With the model's blueprint and, for a user's class, its digest. Refuses what could not be swept."""
-    model = replace(model, graph=digest(model, dim) if model.path else "")
+    if model.path and (found := digest(model, dim)) != model.known_by:
+        model = replace(model, graph=found, known_by="")
     return replace(model, blueprint=_blueprint(model.shape, model.path, dim))
 
 
@@ -79,19 +101,26 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         if not np.array_equal(built.vector(), moved, equal_nan=True):
             raise InputError(f"{model.name} changes its weights with its mode, so they cannot be stored")
     built.load(torch.tensor([*start, model.eps, model.delta]))
-    network = GeneralNetwork(
-        name=model.name,
-        inputs=dim,
-        weights=np.append(start, [model.eps, model.delta]),
-        function=_sampler(built, traced),
-        reason=traced.obstacle,
-        may_be=suspected(traced.head, traced.graph),
-    )
-    if likely_threshold(network):
-        raise InputError(f"{model.name} seems to return probabilities; end it in a sigmoid, or return logits")
-    if not traced.obstacle:
-        network = checked_against(replace(network, graph=traced.graph), 0.0)
-    return Blueprint(traces.size, network.graph, network.reason, traced.head)
+    original = Original(_sampler(built, traced), np.append(start, [model.eps, model.delta]))
+    graph = traced.with_second or traced.graph
+    network = traced_network(model.name, graph, traced.head, traced.obstacle, original)
+    if _seems_a_probability(network, graph, traces.trainable):
+        raise InputError(
+            f"{model.name} seems to return probabilities; end it in a sigmoid or a softmax, or return logits"
+        )
+    if network.graph:
+        return Blueprint(traces.size, traced.graph, "", traced.head)
+    traces_alone = traced.obstacle and not trace(built.module, built.module, dim).obstacle
+    return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else network.reason, traced.head)
+
+
+def _seems_a_probability(network: GeneralNetwork, graph: Graph, trainable: int) -> bool:
+    """A last layer without a bias may start with positive weights by chance, and then train past 0."""
+    if not fitting_doubt(network):
+        return False
+    flipped = np.append(-network.weights[:trainable], network.weights[trainable:])
+    is_even = abs(sum(doubts.last_sum(graph, network.weights).factors) - 1) < 1e-3
+    return is_even or not doubts.last_sum(graph, flipped).is_linear_layer
 
 
 def _sampler(built: Built, traced: Any) -> Sampler:
@@ -99,7 +128,11 @@ def _sampler(built: Built, traced: Any) -> Sampler:
 
 
 def digest(model: ModelSettings, dim: int) -> str:
-    """Of the graphs and of seed 0's starting weights, so that an edit changes it and a new name does not."""
+    """It changes with an edit to the class, and not with a new name.
+
+    It is of the graphs and of seed 0's starting weights. Where those do not settle how the model trains, a
+    dash and a digest of the rest follow.
+    """
     typical = replace(model.shape, graph="", **_TYPICAL if model.block == OWN_BLOCK else {})  # type: ignore[arg-type]
     return _digest(typical, model.path, dim)
 
@@ -126,6 +159,16 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
         ].tolist()
     # Rounded, because processors differ in the last bits of a normal draw.
     content = [traces.evaluation.graph.digest, traces.training.graph.digest, [f"{x:.3g}" for x in numbers]]
+    if traces.training.obstacle or traces.evaluation.obstacle:
+        rest: list[object] = [traces.trainable, rehearsal(model, dim, traces.training.head.name)]
+    elif traces.trainable + len(traces.training.updated) < traces.size:
+        rest = [traces.trainable]
+    else:
+        return _hashed(content)
+    return f"{_hashed(content)}-{_hashed(rest)[:8]}"
+
+
+def _hashed(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
@@ -158,16 +201,29 @@ def general_start(model: ModelSettings, dim: int, seed: int) -> Floats:
 _built_once = cached_by_path(build)
 
 
-def sampled(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
-    """The logits and the own output of a stored network that has no graph. This needs the user's code."""
-    built = _built_for_sampling(model.shape, model.path, dim := points.shape[1])
-    built.load(torch.tensor(weights))
+def own_values(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
+    """The readings of a stored network's own module. This needs the user's code."""
+    built = _loaded(model, dim := points.shape[1], weights)
     return _sampler(built, traces_of(model, dim).evaluation)(points)
 
 
+def own_trace(model: ModelSettings, dim: int, weights: Floats) -> GeneralNetwork:
+    """A stored network, traced for its own weights alone. This needs the user's code."""
+    network = of_module(_loaded(model, dim, weights).module, dim)
+    assert isinstance(network, GeneralNetwork)
+    return network
+
+
+def _loaded(model: ModelSettings, dim: int, weights: Floats) -> Built:
+    built = _built_for_running(model.shape, model.path, model.known_by, dim)
+    built.load(torch.tensor(weights))
+    return built
+
+
 @cached_by_path
-def _built_for_sampling(model: ModelSettings, path: str, dim: int) -> Built:
-    if path and digest(model, dim) != model.graph:
+def _built_for_running(model: ModelSettings, path: str, known_by: str, dim: int) -> Built:
+    """A class that only trains in another way still gives the same values."""
+    if path and without_training(digest(model, dim)) != without_training(known_by or model.graph):
         raise InputError(
             f"{path} has changed since it was swept, and it does not trace; restore it to run its networks"
         )

@@ -18,10 +18,13 @@ from tunnelmap.models.flow import NeuralODE
 from tunnelmap.models.general import LOGIT, OWN_OUTPUT, GeneralNetwork
 from tunnelmap.models.goals import goals
 from tunnelmap.models.network import Floats, Network, unchecked
+from tunnelmap.models.original import Original
 from tunnelmap.models.seeding import Stream, generator
-from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.settings import TRACED_ONE_BY_ONE, ModelSettings
 
 NORM_EPS = 1e-5
+# Fewer than for one module, since all the networks of a cell put the same graph to the test.
+_CONFIRMING_POINTS = 1024
 
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
@@ -54,11 +57,14 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
 
 
 @exact_subnormals()
-def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Network:
-    """The network in evaluation mode, as a function of the data's own coordinates."""
+def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_code: bool = False) -> Network:
+    """The network in evaluation mode, as a function of the data's own coordinates.
+
+    `with_code` says that the user's class is at hand, so that proofs are confirmed on it.
+    """
     dim = frame.anchors.shape[1]
     if model.is_general:
-        return _general(flat, model, frame)
+        return _general(flat, model, frame, with_code and bool(model.path))
     parts = model.layout(dim).split(flat.astype(np.float64))
     w, b = model.scale_blocks * parts.w, parts.b
     w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
@@ -102,7 +108,7 @@ def _activation(model: ModelSettings) -> str:
     return name
 
 
-def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Network:
+def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_code: bool) -> Network:
     assert model.blueprint is not None
     if len(flat) != model.blueprint.size:
         raise InputError(f"{model.name} has {model.blueprint.size} weights, and a stored network {len(flat)}")
@@ -111,7 +117,13 @@ def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> N
         model.blueprint.graph,
         np.append(flat.astype(np.float64), [model.eps, model.delta]),
     )
-    function = None if graph else functools.partial(_sampled, model, frame, weights)
+    function, reason = functools.partial(_own_values, model, frame, weights), model.blueprint.reason
+    has_two_columns = False
+    if reason == TRACED_ONE_BY_ONE:
+        from tunnelmap.models.traces import own_trace
+
+        own = own_trace(model, dim, weights)
+        graph, weights, reason, has_two_columns = own.graph, own.weights, own.reason, own.has_two_columns
     if graph and (np.any(frame.mean) or np.any(frame.spread != 1)):
         graph = _standardising(graph, len(weights))
         weights = np.concatenate([weights, np.full(dim, frame.mean), np.full(dim, frame.spread)])
@@ -120,9 +132,12 @@ def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> N
         inputs=dim,
         graph=graph,
         weights=weights,
-        function=function,
-        reason=model.blueprint.reason,
+        function=None if graph else function,
+        reason=reason,
         reads=OWN_OUTPUT if goals()[frame.goal].is_regression else LOGIT,
+        head=model.blueprint.head,
+        has_two_columns=has_two_columns,
+        original=Original(function, weights, most_points=_CONFIRMING_POINTS) if graph and with_code else None,
         **{name: getattr(frame, name) for name in ("goal", "box", "anchors", "centre", "scale")},
     )
 
@@ -134,7 +149,7 @@ def _standardising(graph: Graph, start: int) -> Graph:
     return Graph.of(graph.dim, graph.scalars(list((np.array(leaves("input", graph.dim)) - mean) / spread)))
 
 
-def _sampled(model: ModelSettings, frame: Frame, weights: Floats, points: Floats) -> Floats:
-    from tunnelmap.models.traces import sampled
+def _own_values(model: ModelSettings, frame: Frame, weights: Floats, points: Floats) -> Floats:
+    from tunnelmap.models.traces import own_values
 
-    return sampled(model, weights, (points - frame.mean) / frame.spread)
+    return own_values(model, weights, (points - frame.mean) / frame.spread)

@@ -7,9 +7,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tunnelmap.checks import InputError, first_line, number, numbers_in, whole
-from tunnelmap.graph.tracing.heads import PROBABILITY, own_output, wrong_call
-from tunnelmap.models.general import OWN_OUTPUT, GeneralNetwork, likely_threshold
+from tunnelmap.checks import InputError, cause_of, numbers_in, whole
+from tunnelmap.graph.tracing import doubts
+from tunnelmap.graph.tracing.heads import Head, wrong_call
+from tunnelmap.models.general import GeneralNetwork, confirmed
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.schema import MAX_DIM
 
@@ -17,7 +18,10 @@ Model: TypeAlias = Network | Callable[[Any], Any]
 
 
 def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
-    """A copy that the caller cannot change, with those of the fields in `place` that are not None."""
+    """A copy that the caller cannot change, with those of the fields in `place` that are not None.
+
+    It keeps its graph only if the user's own model agrees with that, at points all over the domain.
+    """
     dim = None if dim is None else whole("the input dimension", dim, 1, MAX_DIM)
     place = {name: value for name, value in place.items() if value is not None}
     # A module of ours knows its own domain and goal.
@@ -25,7 +29,7 @@ def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
     if isinstance(model, Network):
         if dim not in (None, model.dim):
             raise InputError(f"dim is {dim}, but the network has input dimension {model.dim}")
-        return replace(model, **place)
+        return confirmed(replace(model, **place))
     if not callable(model):
         raise InputError(
             f"this takes a Network, got {type(model).__name__}; "
@@ -34,37 +38,20 @@ def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
     anchors = numbers_in(place.get("anchors"))
     dim = anchors.shape[-1] if dim is None and anchors is not None and anchors.ndim else dim
     torch = sys.modules.get("torch")
-    if torch and isinstance(getattr(model, "__self__", model), torch.nn.Module):
-        return replace(Network.from_torch(model, dim=dim), **place)
+    if torch and isinstance(
+        getattr(model, "__self__", model), torch.nn.Module | torch.export.ExportedProgram
+    ):
+        return confirmed(replace(Network.from_torch(model, dim=dim), **place))
     dim = 2 if dim is None else whole("the input dimension", dim, 1, MAX_DIM)
     network = GeneralNetwork(
         name=getattr(model, "__name__", type(model).__name__),
         inputs=dim,
         reason="it is a plain function, and only a PyTorch module or a method of one is traced",
-        may_be=PROBABILITY,
+        doubts=(doubts.PROBABILITY,),
         **place,
     )
-    return replace(network, function=_as_function(model, network.anchors[0]))
-
-
-def at_level(network: Network, level: object, name: str = "level") -> tuple[Network, float]:
-    """What is judged, and against what: the logit and 0, or the model's own output and the given level."""
-    if level is not None:
-        own = replace(network, reads=OWN_OUTPUT) if isinstance(network, GeneralNetwork) else network
-        return own, checked_level(name, level)
-    if isinstance(network, GeneralNetwork) and (threshold := likely_threshold(network)):
-        looks = (
-            "lie in [0, 1], as a probability's" if threshold > 0 else "lie below 0, as a log-probability's"
-        )
-        raise InputError(
-            f"the model's values all {looks} do; if it is one, give {name}={threshold:.4g}, "
-            f"and if it is a logit, {name}=0"
-        )
-    return network, 0.0
-
-
-def checked_level(name: str, level: object) -> float:
-    return number(name, level, -1e300, 1e300)
+    function, columns = _as_function(model, network.anchors[0])
+    return replace(network, function=function, has_two_columns=columns == 2)
 
 
 @dataclass(frozen=True)
@@ -75,13 +62,16 @@ class _Function:
     takes_tensors: bool
 
     def __call__(self, points: Floats) -> Floats:
+        return Head("output").readings(self.columns(points))
+
+    def columns(self, points: Floats) -> Floats:
         output = self._on_tensor(points) if self.takes_tensors else self.model(points.copy())
         if np.asarray(output).dtype == bool:
             raise ValueError("it returns true or false, not logits")
         values = np.asarray(output, np.float64)
         if values.shape not in ((len(points),), (len(points), 1), (len(points), 2)):
             raise ValueError(f"it returns shape {values.shape} for {len(points)} points")
-        return np.array([own_output(values.reshape(len(points), -1))] * 2)
+        return values.reshape(len(points), -1)
 
     def _on_tensor(self, points: Floats) -> Any:
         import torch
@@ -91,15 +81,13 @@ class _Function:
         return (output.double() if output.is_floating_point() else output).numpy()
 
 
-def _as_function(model: Any, anchor: Floats) -> _Function:
-    """It gets arrays, or tensors if it fails on those."""
+def _as_function(model: Any, anchor: Floats) -> tuple[_Function, int]:
+    """The function, and its number of columns. It gets arrays, or tensors if it fails on those."""
     causes = []
     for function in [_Function(model, False), *[_Function(model, True)] * ("torch" in sys.modules)]:
         try:
             # More points than coordinates, so that a function of one point cannot pass for one of many.
-            function(np.tile(anchor, (MAX_DIM + 1, 1)))
-        except Exception as error:
-            causes.append(first_line(error))
-        else:
-            return function
+            return function, function.columns(np.tile(anchor, (MAX_DIM + 1, 1))).shape[1]
+        except (Exception, SystemExit) as error:
+            causes.append(cause_of(error))
     raise InputError(f"{wrong_call(len(anchor), causes[0])}; dim= or anchors= sets another dimension")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap import progress
 from tunnelmap.models.domain import Domain
 from tunnelmap.models.network import Floats
 from tunnelmap.proofs.bounds.affine import ROW
@@ -135,6 +136,10 @@ class Quadtree(Tree):
     def ask(self, inner_below: float, outer_from: float, limit: int) -> Answer:
         """Whether there is a tunnel below the first level, or a closed region at the second."""
         self._state.inner_below, self._state.outer_from = inner_below, outer_from
+        with progress.stage(lambda: f"searching: {len(self):,} of at most {limit:,} boxes"):
+            return self._answer(limit)
+
+    def _answer(self, limit: int) -> Answer:
         while True:
             for is_hopeful, (proof, outcome) in _PROOFS.items():
                 if (ending := self._from_either_end(is_hopeful, limit)) == proof:

@@ -5,16 +5,18 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
+from tunnelmap import progress
 from tunnelmap.checks import InputError, number
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.graphs import why_sampled
+from tunnelmap.models.meaning import at_level
 from tunnelmap.models.network import domain_of, is_finite
 from tunnelmap.proofs import sampling
 from tunnelmap.proofs.budgets import TOLERANCE, derivative_budget
 from tunnelmap.proofs.certify import certify, proof_among
 from tunnelmap.proofs.critical import CriticalSearch
 from tunnelmap.proofs.goals import check_smooth
-from tunnelmap.proofs.intake import Model, as_network, at_level
+from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.judge import check_judgeable, judge
 from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Verdict
 from tunnelmap.proofs.provers import is_flow_without_critical_points
@@ -22,6 +24,7 @@ from tunnelmap.proofs.theorems.certificate import Certificate
 
 
 @exact_subnormals()
+@progress.shown("bounding the model")
 def verdict(
     network: Model,
     *,
@@ -39,7 +42,8 @@ def verdict(
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
         box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
         level: The region is where the model's own output is below this. By default it is where the logit is
-            below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold.
+            below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold. Of two
+            probabilities or log-probabilities, it is the second one's level.
         anchors: Points of the inner class, one a row. By default the network's own, or the origin.
         tolerance: The barrier's bounds aim to be this far apart, or this share of it.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
@@ -88,6 +92,7 @@ def certificates(
 
 
 @exact_subnormals()
+@progress.shown("searching for critical points")
 def critical_points(network: Model, *, box: float | None = None, dim: int | None = None) -> CriticalPoints:
     """Find the points of the domain at which the logit's gradient is zero.
 

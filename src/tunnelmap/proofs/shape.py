@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunnelmap import progress
 from tunnelmap.checks import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.models.domain import Domain
+from tunnelmap.models.general import confirmed
 from tunnelmap.models.graphs import logit_of, why_sampled
+from tunnelmap.models.meaning import at_level
 from tunnelmap.models.network import Floats, Network, domain_of, is_finite
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import derivative_budget
-from tunnelmap.proofs.intake import Model, as_network, at_level
+from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.quadtree import Flags, Ids, Tree
 
 _CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
@@ -63,6 +66,7 @@ class _Boxes(NamedTuple):
 
 
 @exact_subnormals()
+@progress.shown("proving the shape")
 def shape(
     network: Model, *, box: float | None = None, level: float | None = None, dim: int | None = None
 ) -> Shape:
@@ -81,18 +85,17 @@ def shape(
         The numbers of pieces, holes and leaking pieces, and whether they are proved.
 
     Raises:
-        InputError: The model has not two inputs, has diverged, has no bounds, or may jump.
+        InputError: The model has not two inputs, has diverged, has no bounds, or may jump at the level.
     """
     network, level = at_level(as_network(network, dim, box=box), level)
     if network.dim != 2 or not is_finite(network):
         raise InputError("shape needs a network with two inputs and finite weights")
-    if reason := why_sampled(network):
-        raise InputError(f"shape needs bounds on the network, and there are none, as {reason}")
-    if any(node.op in ("step", "select") for node in logit_of(network).graph.nodes):
-        raise InputError(
-            "shape needs a continuous network, and this one has a comparison, at which it may jump"
-        )
+    _check_bounds(network)
     boxes, proved = _subdivision(network, level)
+    # No box that a jump crosses is simple, so only a jump on the outline of a part stands in the way.
+    if not proved and any(node.op == "step" for node in logit_of(network).graph.nodes):
+        raise InputError("shape needs a network that is continuous at the level, and this one may jump there")
+    _check_bounds(confirmed(network, lambda _, count: _points_in(boxes, domain_of(network), count)))
     (inner, pieces, leaking), (_, outer, exposed) = (_parts(boxes, side) for side in (True, False))
     return Shape(
         pieces=len(pieces),
@@ -101,6 +104,19 @@ def shape(
         proved=proved,
         enclosed_share=_enclosed_share(network, level, boxes, ~np.isin(inner, leaking)),
     )
+
+
+def _check_bounds(network: Network) -> None:
+    if reason := why_sampled(network):
+        raise InputError(f"shape needs bounds on the network, and there are none, as {reason}")
+
+
+def _points_in(boxes: _Boxes, domain: Domain, count: int) -> Floats:
+    """Every box is as likely to get one, so most lie near the outlines."""
+    random = np.random.default_rng(0)
+    chosen = random.choice(np.flatnonzero(boxes.final), count)
+    offsets = boxes.radii[chosen, None] * random.uniform(-1, 1, (count, 2))
+    return domain.points(_warped(boxes.centres[chosen] + offsets))
 
 
 def _warped(points: Floats) -> Floats:

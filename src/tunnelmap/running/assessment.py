@@ -1,7 +1,8 @@
-"""From trained weights to a shard: losses, conditions and verdicts. This needs no PyTorch."""
+"""From trained weights to a shard: losses, conditions and verdicts. Only a user's class needs PyTorch."""
 
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Self
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap import machine
+from tunnelmap.checks import InputError
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold
@@ -94,7 +96,8 @@ def _scores(weights: NDArray[np.float32], cell: Cell, data: NDArray[np.float64])
 
 
 def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
-    trained = [shards.network_of(row, cell, box) for row, cell in zip(rows, cells, strict=True)]
+    with_code = {cell: _has_its_code(cell) for cell in set(cells)}
+    trained = [shards.network_of(row, x, box, with_code[x]) for row, x in zip(rows, cells, strict=True)]
     initial = [
         fold(_start(row, cell), cell.model, cell.data.frame(box))
         for row, cell in zip(rows, cells, strict=True)
@@ -105,9 +108,16 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
         row.update(_condition_columns(stages), box=network.box)
         _judge(row, network, stages[0])
         steps = row["history"] or []
-        networks = [shards.network_of(step, cell, box) for step in steps]
+        networks = [shards.network_of(step, cell, box, with_code[cell]) for step in steps]
         for arguments in zip(steps, networks, certify(networks), strict=True):
             _judge(*arguments)
+
+
+def _has_its_code(cell: Cell) -> bool:
+    """A study may be judged again where a class is absent, or has changed."""
+    with suppress(InputError):
+        return bool(cell.model.path) and cell.model.completed(cell.data.dim).graph == cell.model.graph
+    return False
 
 
 def _start(row: Row, cell: Cell) -> NDArray[np.float32]:

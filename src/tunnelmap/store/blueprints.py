@@ -31,5 +31,6 @@ def read(path: Path) -> Blueprint:
         facts = json.loads(first)
         graph = None if facts["reason"] else Graph.from_json(second)
         if facts["digest"] == (graph and graph.digest):
-            return Blueprint(int(facts["size"]), graph, facts["reason"], Head(**facts["head"]))
+            head = Head(*(facts["head"][name] for name in Head._fields))
+            return Blueprint(int(facts["size"]), graph, facts["reason"], head)
     raise InputError(f"{path} is missing or damaged; remove it, and the sweep of its model restores it")

@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import pyarrow.parquet as pq
 from tunnelmap.checks import InputError
 from tunnelmap.models.network import Network
 from tunnelmap.models.weights import fold
+from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.proofs.theorems.certificate import CONDITIONS, WAISTS
 from tunnelmap.training.settings import Cell
 
@@ -60,6 +62,7 @@ SCHEMA = pa.schema(
 
 _NAME = re.compile(r"[0-9a-f]{24}\.parquet")
 _IN_EVERY_FORMAT = {"cell", "seed", "box", "outcome", "weights"}
+_NOT_CONFIRMED = "its own values differed from those of its trace, or were NaN, when it was swept"
 
 
 class DamagedShardError(InputError):
@@ -88,9 +91,12 @@ def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
     return table.select(names)
 
 
-def network_of(row: Row, cell: Cell, box: float | None) -> Network:
+def network_of(row: Row, cell: Cell, box: float | None, with_code: bool = False) -> Network:
     """The network that the weights of a row, or of a step of its history, stand for."""
-    return fold(np.asarray(row["weights"], np.float32), cell.model, cell.data.frame(box))
+    model = cell.model
+    if model.is_general and model.blueprint and model.blueprint.graph and row.get("method") == SAMPLED:
+        model = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
+    return fold(np.asarray(row["weights"], np.float32), model, cell.data.frame(box), with_code)
 
 
 def file_name(content: bytes) -> str:

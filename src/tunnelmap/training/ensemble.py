@@ -52,6 +52,8 @@ class Ensemble:
         self.rates = _columns([[getattr(x.train, name) for name in Rates._fields] for x, _, _ in members])
         self.first_moments = np.zeros((self.shape.trainable, len(members)), np.float32)
         self.second_moments = self.first_moments.copy()
+        # The torch engine's: in how many steps each weight got no gradient.
+        self.skipped = np.zeros_like(self.first_moments)
         self.best_weights = self.weights.copy()
         self.best_score = np.full((1, len(members)), -np.inf, np.float32)
 

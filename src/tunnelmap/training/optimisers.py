@@ -41,7 +41,8 @@ class Step(NamedTuple):
 class Rule(NamedTuple):
     """Which parts of the update are in use. A kernel holds no code for the others.
 
-    `bounded` is the shape of the matrices whose norm is bounded, and empty if none is.
+    `bounded` is the shape of the matrices whose norm is bounded, and empty if none is. A rule that
+    `spares` weights lets those that get no gradient keep their values, which decay would otherwise shrink.
     """
 
     optimizer: str
@@ -49,12 +50,14 @@ class Rule(NamedTuple):
     has_momentum: bool
     clips: bool
     bounded: tuple[int, ...] = ()
+    spares: bool = False
 
     @classmethod
     def of(cls, cell: Cell) -> Self:
         train, bounded = cell.train, matrices_of(cell)
         uses = train.weight_decay > 0, train.momentum > 0, train.clip < math.inf
-        return cls(train.optimizer, *uses, bounded.shape[1:] if len(bounded) else ())
+        spares = train.weight_decay > 0 and bool(cell.idle)
+        return cls(train.optimizer, *uses, bounded.shape[1:] if len(bounded) else (), spares)
 
 
 class Update:

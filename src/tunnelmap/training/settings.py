@@ -126,6 +126,11 @@ class Cell:
         return self.traces.trainable if self.model.is_general else self.layout.trainable
 
     @property
+    def idle(self) -> tuple[int, ...]:
+        """The numbers of the trainable weights that get no gradient."""
+        return self.traces.idle if self.model.path else ()
+
+    @property
     def traces(self) -> "Traces":
         """This imports PyTorch, and the user's code."""
         from tunnelmap.models.traces import traces_of

@@ -22,8 +22,9 @@ from tunnelmap.analysis.figures.map_figure import Window, draw_map, map_caption
 from tunnelmap.checks import InputError, checked_path, number, numbers_in, of_type, shown, whole
 from tunnelmap.models.graphs import logit_of, why_sampled
 from tunnelmap.models.layers import Layers
+from tunnelmap.models.meaning import at_level
 from tunnelmap.models.network import Network, TrainingData, is_finite
-from tunnelmap.proofs.intake import Model, as_network, at_level
+from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.queries import critical_points, verdict
 

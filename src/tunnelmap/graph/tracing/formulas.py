@@ -9,15 +9,14 @@ from functools import partial, reduce
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from tunnelmap.graph import scalar
-from tunnelmap.graph.scalar import OTHER_POINT, Scalar, added, dot, lifted
+from tunnelmap.graph.scalar import OTHER_POINT, PARTIAL, VARIES, Scalar, added, dot, is_positive, lifted
 
 # An array of scalars. Where one has no axes, NumPy hands back the scalar itself.
 Array = Any
 Axes = int | Sequence[int] | None
-
-_MOST_SQUARINGS = 64
 
 
 class UntraceableError(Exception):
@@ -32,14 +31,18 @@ def constants(values: Any) -> Array:
     return np.asarray(each(lifted, values), object)
 
 
-def weights(numbers: Any) -> Array:
-    return each(lambda number: Scalar("weight", value=number), numbers)
+def weights(numbers: Any, traits: int = 0) -> Array:
+    return each(lambda number: Scalar("weight", (), number, traits), numbers)
 
 
-def opaque(operands: Iterable[Array], reason: str) -> Scalar:
+def has_trait(trait: int, arrays: Iterable[Array]) -> bool:
+    return any(x.traits & trait for array in arrays for x in array.flat)
+
+
+def opaque(operands: Iterable[Array], reason: str, traits: int = VARIES | PARTIAL) -> Scalar:
     """The result of an operation on these arrays that cannot be followed."""
     sources = {x for array in operands for x in array.flat} - {OTHER_POINT}
-    return Scalar("opaque", tuple(sorted(sources, key=lambda x: x.serial)), reason)
+    return Scalar("opaque", tuple(sorted(sources, key=lambda x: x.serial)), reason, traits)
 
 
 def apply(function: str, x: Array) -> Array:
@@ -72,18 +75,31 @@ def where(condition: Array, a: Array, b: Array) -> Array:
 
 
 def power(x: Array, exponent: Array) -> Array:
-    def raised(base: Scalar, by: Scalar) -> Scalar:
-        if by.op != "constant" or not (2 * by.value).is_integer() or abs(by.value) > _MOST_SQUARINGS:
-            return (by * base.apply("log")).apply("exp")
-        if by.value < 0:
-            return 1 / raised(base, -by)
-        whole, half = divmod(by.value, 1)
-        result = base.apply("sqrt") if half else scalar.ONE
-        for bit in reversed(f"{int(whole):b}"):
-            result, base = result * base if bit == "1" else result, base.apply("square")
-        return result
+    return each(_raised, constants(x), constants(exponent))
 
-    return each(raised, constants(x), constants(exponent))
+
+def _raised(base: Scalar, by: Scalar) -> Scalar:
+    if OTHER_POINT in (base, by):
+        return OTHER_POINT
+    is_fixed = by.op == "constant"
+    if is_fixed and by.value < 0 and (2 * by.value).is_integer():
+        return 1 / _raised(base, -by)
+    if is_fixed and by.value.is_integer():
+        return _times_power(scalar.ONE, base, int(by.value))
+    # A root's slope is infinite at 0. ReLU and abs pass no gradient there, so it does no harm after them.
+    has_a_root = is_fixed and (2 * by.value).is_integer()
+    if has_a_root and (by.value < 1 or base.op in ("relu", "abs") or is_positive(base)):
+        return _times_power(base.apply("sqrt"), base, int(by.value))
+    if is_positive(base) or (is_fixed and by.value < 0):
+        return (by * base.apply("log")).apply("exp")
+    return Scalar("power", (base, by))
+
+
+def _times_power(factor: Scalar, base: Scalar, exponent: int) -> Scalar:
+    """By repeated squaring."""
+    for bit in reversed(f"{exponent:b}"):
+        factor, base = factor * base if bit == "1" else factor, base.apply("square")
+    return factor
 
 
 def leaky_relu(x: Array, slope: Array) -> Array:
@@ -95,7 +111,27 @@ def leaky_relu(x: Array, slope: Array) -> Array:
 def elu(x: Array, alpha: float = 1.0, scale: float = 1.0, input_scale: float = 1.0) -> Array:
     if alpha == input_scale == 1:
         return scale * apply("elu", x)
-    return scale * (apply("relu", x) + alpha * apply("elu", input_scale * minimum(x, 0.0, 1.0)))
+    rise, fall = apply("relu", x), input_scale * minimum(x, 0.0, 1.0)
+    return scale * (rise + alpha * (apply("elu", fall) if input_scale > 0 else apply("exp", fall) - 1))
+
+
+def celu(x: Array, alpha: float = 1.0) -> Array:
+    return alpha * apply("elu", x / alpha) if alpha > 0 else elu(x, alpha, 1.0, 1 / alpha)
+
+
+def shrink(x: Array, width: float, bias: float = 0.0) -> Array:
+    """0 within ±width, and beyond that x moved toward 0 by the bias."""
+    if bias == width:
+        return apply("relu", x - width) - apply("relu", -width - x)
+    return where(greater(-width, x), x + bias, where(greater(x, width), x - bias, 0.0))
+
+
+def sinh(x: Array) -> Array:
+    return (apply("exp", x) - apply("exp", -x)) / 2
+
+
+def cosh(x: Array) -> Array:
+    return (apply("exp", x) + apply("exp", -x)) / 2
 
 
 def silu(x: Array) -> Array:
@@ -144,6 +180,23 @@ def matmul(a: Array, b: Array, offset: Array = 0.0) -> Array:
     return found.reshape(shape)
 
 
+def convolved(
+    x: Array, kernels: Array, bias: Array, strides: Any, pads: Any, dilations: Any, groups: int
+) -> Array:
+    """x is (points, channels, *space). `pads` has the zeros before and after each axis of the space."""
+    x = np.pad(x, [(0, 0), (0, 0), *pads], constant_values=0.0)
+    spans = [(size - 1) * gap + 1 for size, gap in zip(kernels.shape[2:], dilations, strict=True)]
+    windows: Array = sliding_window_view(x, spans, tuple(range(2, x.ndim)))
+    steps = [slice(None, None, each) for each in (*strides, *dilations)]
+    # Each row has the channels and the window of one point at one place.
+    rows = np.moveaxis(windows[(..., *steps)], 1, x.ndim - 1)
+    places = rows.shape[: x.ndim - 1]
+    columns = kernels.reshape(groups, len(kernels) // groups, -1).swapaxes(1, 2)
+    offsets = 0.0 if bias is None else bias.reshape(groups, 1, -1)
+    sums = matmul(rows.reshape(*places, groups, 1, -1), columns, offsets)
+    return np.moveaxis(sums.reshape(*places, -1), -1, 1)
+
+
 def reduced(combine: Callable[[Array], Scalar], x: Array, axes: Axes = None, keep: bool = False) -> Array:
     """No axes stand for all of them."""
     x = np.asarray(x, object)
@@ -173,22 +226,34 @@ def variance(x: Array, axes: Axes = None, keep: bool = False, fewer: float = 0) 
 
 
 def product(x: Array, axes: Axes = None, keep: bool = False) -> Array:
-    return reduced(lambda values: reduce(Scalar.__mul__, values), x, axes, keep)
+    return reduced(lambda values: reduce(Scalar.__mul__, values, scalar.ONE), x, axes, keep)
 
 
 def greatest(x: Array, axes: Axes = None, keep: bool = False, tie: float = 0.5) -> Array:
     return reduced(lambda values: reduce(lambda a, b: scalar.maximum(a, b, tie), values), x, axes, keep)
 
 
+def least(x: Array, axes: Axes = None, keep: bool = False) -> Array:
+    return -greatest(-x, axes, keep)
+
+
 def log_sum_exp(x: Array, axes: Axes = None, keep: bool = False, in_float32: bool = False) -> Array:
-    return reduced(lambda values: reduce(partial(log_add_exp, in_float32=in_float32), values), x, axes, keep)
+    def combined(values: Array) -> Array:
+        terms = [z for z in values if not _is_masked(z)] or values
+        return reduce(partial(log_add_exp, in_float32=in_float32), terms)
+
+    return reduced(combined, x, axes, keep)
+
+
+def _is_masked(z: Scalar) -> bool:
+    return z.is_constant(-math.inf)
 
 
 def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> Array:
-    if order == math.inf:
-        return greatest(apply("abs", x), axes, keep)
-    if not order > 0:
-        raise UntraceableError
+    if math.isinf(order):
+        return (greatest if order > 0 else least)(apply("abs", x), axes, keep)
+    if order == 0:
+        return total(apply("step", apply("abs", x)), axes, keep)
     powers = total(power(x if order == 2 else apply("abs", x), order), axes, keep)
     # The maximum changes no value, and gives the norm PyTorch's slope of 0 at 0.
     return power(maximum(powers, 0.0, tie=0.0), 1 / order)
@@ -196,12 +261,15 @@ def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> A
 
 def softmax(x: Array, axis: int, logarithm: bool = False, in_float32: bool = False) -> Array:
     """Of two scores it is a sigmoid, in which form it is known as a model's head."""
-    if x.shape[axis] == 2:
+    is_masked = np.asarray(each(_is_masked, x), bool)
+    if x.ndim and x.shape[axis] == 2 and not is_masked.any():
         lead = np.take(x, [1], axis) - np.take(x, [0], axis)
         leads = np.concatenate([-lead, lead], axis)
         return log_sigmoid(leads) if logarithm else apply("sigmoid", leads)
     logs = x - log_sum_exp(x, axis, True, in_float32)
-    return logs if logarithm else apply("exp", logs)
+    if logarithm:
+        return logs
+    return np.where(is_masked & ~is_masked.all(axis, keepdims=True), constants(0.0), apply("exp", logs))
 
 
 def _or(value: Array, default: float) -> Array:
@@ -212,6 +280,12 @@ def layer_norm(x: Array, axes: Axes, gain: Array, bias: Array, eps: float) -> Ar
     centred = x - mean(x, axes, True)
     spread = apply("sqrt", mean(apply("square", centred), axes, True) + eps)
     return centred / spread * _or(gain, 1.0) + _or(bias, 0.0)
+
+
+def group_norm(x: Array, groups: int, gain: Array, bias: Array, eps: float) -> Array:
+    """x is (points, channels, ...), and the gain and the bias have a number for each channel."""
+    standard = layer_norm(x.reshape(len(x), groups, -1), 2, None, None, eps).reshape(x.shape)
+    return np.moveaxis(np.moveaxis(standard, 1, -1) * _or(gain, 1.0) + _or(bias, 0.0), -1, 1)
 
 
 def batch_norm(x: Array, gain: Array, bias: Array, centre: Array, spread: Array, eps: float) -> Array:

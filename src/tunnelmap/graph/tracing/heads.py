@@ -1,12 +1,13 @@
 """Finds the logit in what a model returns: which of its outputs, and under which last function."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tunnelmap.checks import InputError
 from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import Scalar, ordered
 
 LOGIT, PROBABILITY, LOG_PROBABILITY = "logit", "probability", "log_probability"
@@ -14,15 +15,11 @@ _LOGIT_NAMES = ("logit", "logits")
 
 
 class Head(NamedTuple):
-    """The output called `name` has one or two columns of this `kind`. Those of a pair mirror each other.
-
-    It is `learned` if it is a known kind of probability, or ends in a linear map with weights.
-    """
+    """The output called `name` has one or two columns of this `kind`. Those of a pair mirror each other."""
 
     name: str
     kind: str = LOGIT
     is_pair: bool = False
-    is_learned: bool = False
 
     def logits(self, columns: Any, library: Any) -> Any:
         """From the columns (points, 1 or 2), as an array or a tensor of that `library`."""
@@ -32,6 +29,11 @@ class Head(NamedTuple):
             rest = library.log((-library.expm1(logs)).clip(min=limits.eps / 4))
             columns = logs if self.is_pair else logs - rest
         return own_output(columns)
+
+    def readings(self, columns: Floats) -> Floats:
+        """The logit, the model's own output, and its last column."""
+        wide = columns.astype(float)
+        return np.array([self.logits(columns, np), own_output(wide), wide[:, -1]], float)
 
 
 def own_output(columns: Any) -> Any:
@@ -85,11 +87,9 @@ def chosen(outputs: Mapping[str, Any]) -> tuple[Head, Scalar, Scalar]:
     return last[0]
 
 
-def suspected(head: Head, graph: Graph) -> str:
-    """The kind of probability that an output with an unknown last step may be."""
-    if head.is_learned:
-        return ""
-    return LOG_PROBABILITY if graph.nodes[graph.outputs[0]].op == "log" else PROBABILITY
+def with_second(dim: int, logit: Scalar, own: Scalar, columns: Sequence[Scalar]) -> Graph | None:
+    """For two columns, the graph that has the second as a third output."""
+    return Graph.of(dim, [logit, own, columns[1]]) if len(columns) == 2 else None
 
 
 def _is_hidden(columns: Any, pasts: dict[str, set[Scalar]]) -> bool:
@@ -101,18 +101,9 @@ def _is_hidden(columns: Any, pasts: dict[str, set[Scalar]]) -> bool:
 def _read(name: str, columns: list[Scalar]) -> tuple[Head, Scalar]:
     kinds, logits = zip(*map(_peeled, columns), strict=True)
     if len(set(kinds)) > 1 or kinds[0] == LOGIT:
-        is_learned = len(columns) == 2 or _is_weighted(columns[0])
-        return Head(name, is_learned=is_learned), own_output(np.array([columns]))[0]
+        return Head(name), own_output(np.array([columns]))[0]
     is_pair = len(logits) == 2 and Graph.of(0, [-logits[0]]) == Graph.of(0, [logits[1]])
-    return Head(name, kinds[0], is_pair, True), logits[1] if is_pair else own_output(np.array([logits]))[0]
-
-
-def _is_weighted(x: Scalar) -> bool:
-    """Whether it is a sum in which a weight itself is a term or a factor, as in a linear layer."""
-    return x.op == "dot" and any(
-        each.op == "weight" or (each.op == "dot" and any(arg.op == "weight" for arg in each.args))
-        for each in x.args
-    )
+    return Head(name, kinds[0], is_pair), logits[1] if is_pair else own_output(np.array([logits]))[0]
 
 
 def _peeled(x: Scalar) -> tuple[str, Scalar]:

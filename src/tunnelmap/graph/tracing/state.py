@@ -2,8 +2,9 @@
 
 import copy
 import random
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,20 @@ def weights_of(module: nn.Module) -> dict[str, Tensor]:
     return {name: x for name, x in tensors_of(module).items() if x.is_floating_point()}
 
 
+def overlapping(tensors: dict[str, Tensor]) -> tuple[str, str] | None:
+    """The names of two tensors that have an entry in the same memory, if any have."""
+    owners: dict[int, dict[int, str]] = {}
+    for name, each in tensors.items():
+        storage = each.untyped_storage()
+        numbers = torch.arange(storage.nbytes() // each.element_size())
+        places = numbers.as_strided(each.shape, each.stride(), each.storage_offset()).flatten().tolist()
+        taken = owners.setdefault(storage._cdata, {})
+        if other := next(filter(None, map(taken.get, places)), None):
+            return other, name
+        taken.update(dict.fromkeys(places, name))
+    return None
+
+
 def flattened(weights: dict[str, Tensor]) -> Any:
     """A float64 copy, as one vector."""
     return np.concatenate([[], *(x.detach().cpu().double().numpy().ravel() for x in weights.values())])
@@ -40,18 +55,41 @@ def flattened(weights: dict[str, Tensor]) -> Any:
 def plain_state(module: nn.Module) -> dict[str, Any]:
     """What a model could count its steps with, or draw from, unseen by PyTorch."""
     numbers = {
-        f"its attribute {f'{prefix}.{key}'.lstrip('.')}": value
+        f"its attribute {f'{prefix}.{key}'.lstrip('.')}{place}": number
         for prefix, part in module.named_modules()
         for key, value in vars(part).items()
-        if isinstance(value, int | float) and value == value
+        for place, number in _entries(value).items()
+        if isinstance(number, int | float) and number == number
     }
     generators = {"Python's random state": random.getstate(), "NumPy's random state": _numpy_state()}
     return numbers | generators
 
 
+def _entries(value: object) -> dict[str, Any]:
+    if isinstance(value, list | dict):
+        pairs = value.items() if isinstance(value, dict) else enumerate(value)
+        return {f"[{key!r}]": each for key, each in pairs}
+    return {"": value}
+
+
 def _numpy_state() -> tuple[bytes, int]:
     _, key, position, *_ = np.random.get_state()
     return np.asarray(key).tobytes(), int(position)
+
+
+def uncompiled() -> AbstractContextManager[Any]:
+    """Runs what `torch.compile` has wrapped as it is written. Without its compiler loaded, nothing is."""
+    return torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+
+
+def set_mode(module: nn.Module, training: bool) -> None:
+    """An exported program refuses to change its mode, and stays as it was exported."""
+    with suppress(NotImplementedError):
+        module.train(training)
+        return
+    module.training = training
+    for child in module.children():
+        set_mode(child, training)
 
 
 @contextmanager
@@ -70,8 +108,8 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
     tensors = [(each, each.detach().clone()) for each in tensors_of(module).values()]
     generators = random.getstate(), np.random.get_state()
     try:
-        with torch.random.fork_rng(devices=[]):
-            module.train(training)
+        with torch.random.fork_rng(devices=[]), uncompiled():
+            set_mode(module, training)
             yield
     finally:
         random.setstate(generators[0])

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tunnelmap.checks import InputError, first_line
+from tunnelmap.checks import InputError, cause_of
 from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
-from tunnelmap.graph.scalar import OTHER_POINT, Scalar, leaves
+from tunnelmap.graph.scalar import OTHER_POINT, TRAINED, VARIES, Scalar, leaves
 from tunnelmap.graph.tracing import formulas, heads
+from tunnelmap.graph.tracing.escapes import Escapes
 from tunnelmap.graph.tracing.heads import Head, wrong_call
-from tunnelmap.graph.tracing.recorder import Escapes, Recorder, TooLargeError
+from tunnelmap.graph.tracing.recorder import Mode, Recorder, TooLargeError
 from tunnelmap.graph.tracing.state import plain_state, tensors_of, undisturbed, weights_of
 
 # The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
@@ -26,6 +27,8 @@ class Trace(NamedTuple):
 
     The graph stands for the model only if there is no `obstacle`. A model that is not `pure` does
     something that PyTorch's batching over networks would get wrong. One with batch norm `takes_statistics`.
+    In training, PyTorch gives no gradient to the `idle` tensors. Where the output has two columns, the graph
+    `with_second` has the second as a third output.
     """
 
     graph: Graph
@@ -34,6 +37,8 @@ class Trace(NamedTuple):
     updated: tuple[int, ...] = ()
     is_pure: bool = False
     takes_statistics: bool = False
+    idle: tuple[str, ...] = ()
+    with_second: Graph | None = None
 
 
 def trace(
@@ -45,12 +50,18 @@ def trace(
 ) -> Trace:
     """Follows `call`, which is the module or a function that uses it, and leaves the module as it was.
 
-    `numbering` gives the entries of the module's tensors their numbers among the graph's weights. By
-    default they are those of `weights_of` in turn. Other tensors become constants.
+    `numbering` gives the entries of the module's tensors their numbers among the graph's weights, and the
+    graph then holds for any values of those. Without it, they are those of `weights_of` in turn, and the
+    graph is for their present values. Other tensors become constants.
     """
+    precision, is_fixed = torch.finfo(batch_for(module, []).dtype).eps, numbering is None
     numbering = numbered(weights_of(module)) if numbering is None else numbering
-    first, second = (_traced(call, module, dim, training, numbering, *batch) for batch in _BATCHES)
-    if not first.obstacle and first != second:
+    first = _traced(call, module, dim, numbering, Mode(*_BATCHES[0], training, is_fixed, precision))
+    if first.obstacle:
+        return first
+    # It must give the same graph, so its rules need no test.
+    second = _traced(call, module, dim, numbering, Mode(*_BATCHES[1], training, is_fixed, precision, False))
+    if first != second:
         obstacle = "its result for a point depends on the batch, or changes from call to call"
         return first._replace(obstacle=second.obstacle or obstacle)
     return first
@@ -98,16 +109,11 @@ def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
 
 
 def _traced(
-    call: Callable[[Tensor], Any],
-    module: nn.Module,
-    dim: int,
-    training: bool,
-    numbering: Mapping[str, Any],
-    points: int,
-    followed: int,
+    call: Callable[[Tensor], Any], module: nn.Module, dim: int, numbering: Mapping[str, Any], mode: Mode
 ) -> Trace:
-    recorder, inputs = Recorder(points, followed, training), np.full((points, dim), OTHER_POINT)
-    inputs[followed] = leaves("input", dim)
+    recorder, (points, followed, training, *_) = Recorder(mode), mode
+    inputs = np.full((points, dim), OTHER_POINT)
+    inputs[followed] = leaves("input", dim, VARIES)
     if sum(each.size for each in numbering.values()) > MAX_PRODUCTS:
         return _too_large(call, module, dim)
     try:
@@ -115,7 +121,9 @@ def _traced(
             tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
             recorder.write(batch := batch.view(points, dim), inputs)
             for name, numbers in numbering.items():
-                recorder.write(tensors[name], formulas.weights(numbers))
+                recorder.write(
+                    tensors[name], formulas.weights(numbers, TRAINED * tensors[name].requires_grad)
+                )
             for name, each in tensors.items():
                 if training and name.endswith("num_batches_tracked"):
                     recorder.write(each, Scalar("opaque", value="it counts its batches"))
@@ -123,7 +131,10 @@ def _traced(
             before = plain_state(module)
             with Escapes(recorder, training), recorder:
                 result = call(batch)
-            outputs = {name: recorder.read(x)[followed] for name, x in outputs_of(result, points).items()}
+            results = outputs_of(result, points)
+            outputs = {name: recorder.read(x)[followed] for name, x in results.items()}
+            head, logit, own = heads.chosen(outputs)
+            idle = _idle(recorder, results[head.name], tensors) if training else ()
             changed = [
                 name for name, value in plain_state(module).items() if before.get(name, value) != value
             ]
@@ -133,17 +144,32 @@ def _traced(
         return _too_large(call, module, dim)
     except InputError:
         raise
-    except Exception as error:
-        raise InputError(wrong_call(dim, first_line(error))) from None
+    except (Exception, SystemExit) as error:
+        raise InputError(wrong_call(dim, cause_of(error))) from None
     for name in (name for name in changed if training or "random" in name):
         recorder.stop(f"it changes {name} as it runs")
     if training and _has_backward_hooks(module):
         recorder.stop("it has a backward hook")
-    head, logit, own = heads.chosen(outputs)
     graph = Graph.of(dim, [logit, own, *updates.values()])
     obstacle = recorder.obstacle or graph.obstacle or graph.excess
     is_pure = not (recorder.obstacle or recorder.is_random)
-    return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics)
+    with_second = None if training else heads.with_second(dim, logit, own, outputs[head.name])
+    return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)
+
+
+def _idle(recorder: Recorder, output: Tensor, tensors: dict[str, Tensor]) -> tuple[str, ...]:
+    """The trained tensors that autograd does not reach. On its way it must meet no code of the user's."""
+    recorder.check_gradients([output])
+    nodes: set[Any] = set()
+    waiting: list[Any] = [output.grad_fn]
+    while waiting:
+        if (node := waiting.pop()) is not None and node not in nodes:
+            nodes.add(node)
+            waiting += [each for each, _ in node.next_functions]
+    if any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in nodes):
+        recorder.stop("it has an autograd.Function of its own")
+    reached = {id(node.variable) for node in nodes if hasattr(node, "variable")}
+    return tuple(name for name, each in tensors.items() if each.requires_grad and id(each) not in reached)
 
 
 def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Trace:
@@ -151,12 +177,14 @@ def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Tr
     try:
         with undisturbed(module):
             outputs = outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)
-    except Exception as error:
-        raise InputError(wrong_call(dim, first_line(error))) from None
+    except (Exception, SystemExit) as error:
+        raise InputError(wrong_call(dim, cause_of(error))) from None
     name, *others = heads.candidates({name: each.shape[1] for name, each in outputs.items()})
     if others:
         raise InputError(f"the model's {name} and {others[0]} could each be its logit; return one")
-    return Trace(Graph.of(dim, [Scalar("opaque", value=TOO_LARGE)] * 2), Head(name), TOO_LARGE)
+    unknown = Scalar("opaque", value=TOO_LARGE)
+    with_second = heads.with_second(dim, unknown, unknown, [unknown] * outputs[name].shape[1])
+    return Trace(Graph.of(dim, [unknown] * 2), Head(name), TOO_LARGE, with_second=with_second)
 
 
 def _updates(

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tunnelmap.graph import operations
-from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations import FUNCTIONS, raising
 from tunnelmap.graph.operations.kinds import UNDERFLOW, Enclosed
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, Code, Memory, Variable, vector
 from tunnelmap.jit.lanes import Lanes, Operand, at_least, at_most, where
@@ -26,7 +26,8 @@ _LANES = vector(FLOAT64, ROW)
 # least the sum of the form's absolute terms, and at least both ends of the interval.
 _LOW, _HIGH, _MAGNITUDE, _ERROR, FORM = range(5)
 
-KINDS = ("input", "linear", "product", "output", *FUNCTIONS)
+_ENCLOSURES = {name: each.enclose for name, each in FUNCTIONS.items()} | raising.PARTS
+KINDS = ("input", "linear", "product", "output", *_ENCLOSURES)
 
 
 class Step(NamedTuple):
@@ -97,8 +98,8 @@ class _Interpreter:
                         self._input(code.memory(places, FLOAT64), row.now(), boxes, dim)
                     elif kind == "output":
                         self._output(source, code.memory(results, _LANES) + (2 * index * rows + row), rows)
-                    elif kind in FUNCTIONS:
-                        found = FUNCTIONS[kind].enclose(source[_LOW], source[_HIGH])
+                    elif kind in _ENCLOSURES:
+                        found = _ENCLOSURES[kind](source[_LOW], source[_HIGH])
                         for variable, value in zip(enclosed, found, strict=True):
                             variable.set(value)
                     elif kind == "linear":

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from mpmath.ctx_iv import MPIntervalContext
 
-from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations import FUNCTIONS, raising
 from tunnelmap.models.graphs import logit_of
 from tunnelmap.models.network import Floats, Network
 from tunnelmap.proofs.bounds.network import NetworkBounds
@@ -61,4 +61,4 @@ def on_intervals(op: str, z: Any, *others: Any) -> Any:
         return others[0] if z == 1 else others[1] if z == 0 else z * others[0] + (1 - z) * others[1]
     if op == "maximum":
         return z.ctx.mpf([max(z.a, others[0].a), max(z.b, others[0].b)])
-    return FUNCTIONS[op].precise(z)
+    return raising.precise(z, *others) if op == "power" else FUNCTIONS[op].precise(z)

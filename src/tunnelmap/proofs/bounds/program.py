@@ -89,6 +89,8 @@ class Program:
             other = self._linear([(ONE, 0), (-ONE, flag)], has_form, True)
             pairs = (flag, a), (other, b)
             return self._linear([(ONE, self._product(pair, has_form)) for pair in pairs], has_form)
+        if each.op == "power":
+            return self._power(operands[0], operands[1], has_form)
         if each.op != "maximum":
             return self._add(
                 _Value(each.op, tuple(operands), (), FUNCTIONS[each.op].is_nonnegative, has_form)
@@ -98,6 +100,18 @@ class Program:
         lead = self._linear([(ONE, a), (-ONE, b)], has_form)
         excess = self._add(_Value("relu", (lead,), (), True, has_form))
         return self._linear([(ONE, b), (ONE, excess)], has_form, self._values[a].is_nonnegative)
+
+    def _power(self, base: int, exponent: int, has_form: bool) -> int:
+        """In the form that `raising.PARTS` describes."""
+
+        def applied(kind: str, operand: int) -> int:
+            return self._add(_Value(kind, (operand,), (), not kind.endswith("log"), has_form))
+
+        share, logarithm = applied("floored_share", base), applied("floored_log", base)
+        # This is undefined, and so voids the box's bounds, unless the share is 1 or the exponent positive.
+        applied("log", self._linear([(ONE, share), (ONE, applied("step", exponent))], has_form))
+        rise = applied("exp", self._product((exponent, logarithm), has_form))
+        return self._product((share, rise), has_form)
 
     def _product(self, pair: tuple[int, int], has_form: bool) -> int:
         is_nonnegative = all(self._values[each].is_nonnegative for each in pair)

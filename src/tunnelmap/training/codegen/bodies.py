@@ -3,7 +3,7 @@
 import functools
 from typing import Any
 
-from tunnelmap.graph.operations import FUNCTIONS
+from tunnelmap.graph.operations import FUNCTIONS, raising
 from tunnelmap.jit.code import FLOAT32, INT32, Code, Memory
 from tunnelmap.jit.lanes import Lanes, at_least, where
 from tunnelmap.training.codegen.passes import Body
@@ -131,6 +131,8 @@ class BodyWriter:
             return where(at(args[0]) > 0.0, at(args[1]), at(args[2]))
         if op == "maximum":
             return at_least(at(args[0]), at(args[1]))
+        if op == "power":
+            return raising.fast(at(args[0]), at(args[1]))
         return FUNCTIONS[op].fast(at(args[0]))
 
     def _sum(self, pairs: list[tuple[int, int]], at: Any, total: Lanes | None) -> Any:

@@ -1,7 +1,7 @@
 """Writes the kernel: whole epochs of forward pass, backward pass and optimiser, one network in each lane."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -100,7 +100,10 @@ class _KernelWriter:
                     seeds[lane] = mixed(code.memory(lanes, INT64)[2 * lane + 1], -step)
                 code.call("batch", run)
                 row = step - 1 - at["first_epoch"] * at["steps_per_epoch"]
-                self._optimise(code.memory(table, FLOAT32) + at["steps"] + row * len(Step._fields))
+                self._optimise(
+                    code.memory(table, FLOAT32) + at["steps"] + row * len(Step._fields),
+                    code.memory(table, INT32) + at["idle"],
+                )
                 if self._rule.bounded:
                     code.synchronise()
                     with code.shared_loop(at["end"], at["steps"]) as place:
@@ -127,7 +130,7 @@ class _KernelWriter:
                 shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
         code.synchronise()
 
-    def _optimise(self, step: Memory) -> None:
+    def _optimise(self, step: Memory, idle: Memory) -> None:
         code, at, weights = self.code, self._at, self._slots
         results, firsts, seconds = (weights + at[x] for x in ("results", "first_moments", "second_moments"))
         rates = Rates(*(weights[at["rates"] + k] for k in range(len(Rates._fields))))
@@ -140,7 +143,10 @@ class _KernelWriter:
             return total.now()
 
         update = Update(self._rule, rates, shared, _MATHS, squared_norm)
-        with code.shared_loop(0, at["trainable"]) as k:
+        with (
+            code.shared_loop(0, at["trainable"]) as k,
+            code.when(idle[k] < 1) if self._rule.spares else nullcontext(),
+        ):
             weights[k], firsts[k], seconds[k] = update(weights[k], results[k], firsts[k], seconds[k])
         with code.shared_loop(at["trainable"], at["size"]) as k:
             weights[k] = results[k]

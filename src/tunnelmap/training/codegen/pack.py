@@ -20,7 +20,7 @@ class Header(NamedTuple):
     From `rates` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each
     as the number of its body, whether it runs backward, the length of its row, and the row. Then come the
     first slots of the bounded matrices, and at `steps` the floats of each `Step`,
-    from the start of `first_epoch` on.
+    from the start of `first_epoch` on. At `idle` is a flag for each trained weight, if the rule spares any.
     """
 
     rates: int
@@ -46,6 +46,7 @@ class Header(NamedTuple):
     scoring: int
     end: int
     steps: int
+    idle: int
 
 
 class Data(NamedTuple):
@@ -75,6 +76,7 @@ class Pack:
         self._stream_length = cell.batch_size + 5 | 1
         step, scoring = self._words(plan.step), self._words(plan.scoring)
         first, matrices = len(Header._fields), [int(each[0, 0]) for each in matrices_of(cell)]
+        steps = steps_in(cell, epochs).view(np.int32)
         self.header = Header(
             **{name: starts[name] for name in Header._fields if name in starts},
             results=starts["result"],
@@ -93,9 +95,11 @@ class Pack:
             scoring=first + len(step),
             end=first + len(step) + len(scoring),
             steps=first + len(step) + len(scoring) + len(matrices),
+            idle=first + len(step) + len(scoring) + len(matrices) + steps.size,
         )
         words = np.array([*self.header, *step, *scoring, *matrices], np.int32)
-        self.table = np.append(words, steps_in(cell, epochs).view(np.int32))
+        idle = np.isin(np.arange(cell.trainable * self.rule.spares), cell.idle)
+        self.table = np.concatenate([words, steps, idle], axis=None, dtype=np.int32)
 
     def _words(self, passes: list[Pass]) -> list[int]:
         """Passes alternate in direction, so each starts on what the last one left in the nearest cache."""

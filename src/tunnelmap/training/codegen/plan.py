@@ -56,7 +56,7 @@ def _stored_plan(model: ModelSettings, protocol: str, dim: int, data: str) -> Pl
 
 
 def _traced_plan(cell: Cell) -> Plan:
-    evaluation, training, size, trainable = cell.traces
+    evaluation, training, size, trainable, _ = cell.traces
     scored = evaluation.graph if cell.train.protocol == "rollback" else None
     return _plan(training.graph, training.updated, scored, size, trainable, cell.data.is_regression)
 

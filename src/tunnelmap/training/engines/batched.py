@@ -13,12 +13,12 @@ from torch.func import functional_call
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
-from tunnelmap.graph.tracing.state import weights_of
+from tunnelmap.graph.tracing.state import set_mode, uncompiled, weights_of
 from tunnelmap.models.building import Built, build, seeded
 from tunnelmap.training.bounding import TINY, matrices_of
 from tunnelmap.training.ensemble import STATE, Ensemble
 from tunnelmap.training.losses import for_the_loss, loss_of
-from tunnelmap.training.optimisers import Rates, Rule, Step, Update, steps_in
+from tunnelmap.training.optimisers import ADAM_BETAS, Rates, Rule, Step, Update, steps_in
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import Cell
 
@@ -33,7 +33,8 @@ def train(ensemble: Ensemble, epochs: range, device: str = "cpu") -> None:
 @torch.no_grad()
 def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNamespace:
     """The ensemble's `STATE` after these epochs, as tensors on the device."""
-    state = SimpleNamespace(**{name: torch.tensor(getattr(ensemble, name), device=device) for name in STATE})
+    arrays = {name: getattr(ensemble, name) for name in (*STATE, "skipped")}
+    state = SimpleNamespace(**{name: torch.tensor(each, device=device) for name, each in arrays.items()})
     cell, models = ensemble.shape, _Models(ensemble, state)
     rows, test_rows = (
         torch.from_numpy(part[ensemble.sources]).to(device)
@@ -47,7 +48,11 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
         for number, (batch, step) in enumerate(
             zip(shuffled.split(cell.batch_size, dim=1), steps, strict=True), epoch * len(steps) + 1
         ):
-            _step(state, rule, models.gradient(batch, number), Step(*step))
+            gradient, has_none = models.gradient(batch, number)
+            if cell.model.path:
+                _step_some(state, rule, gradient, Step(*step), number, has_none)
+            else:
+                _step(state, rule, gradient, Step(*step))
             if rule.bounded:
                 _bound(state, matrices)
         if cell.train.protocol == "rollback":
@@ -80,11 +85,15 @@ class _Models:
         for each in ensemble.own_modules:
             each.move(state.weights.device)
 
-    def gradient(self, batch: Tensor, step: int) -> Tensor:
-        """Of the mean loss on the batch (networks, points, columns). This updates running statistics."""
+    def gradient(self, batch: Tensor, step: int) -> tuple[Tensor, Tensor]:
+        """Of the mean loss on the batch (networks, points, columns), and which weights have none.
+
+        This updates running statistics.
+        """
         state, cell = self._state, self._ensemble.shape
         loss = loss_of(cell)
         gradient = torch.zeros_like(state.first_moments)
+        has_none = torch.ones_like(gradient, dtype=torch.bool)
         with torch.enable_grad():
             for networks, outputs, tensors in self._run(batch[..., :-1], True, step):
                 losses = loss(outputs, batch[networks, :, -1], reduction="none")
@@ -93,7 +102,7 @@ class _Models:
                 for rows, each in tensors:
                     if each.grad is not None:
                         gradient[rows, networks] = each.grad.reshape(len(outputs), -1).T
-                        each.grad = None
+                        has_none[rows, networks], each.grad = False, None
                     elif rows.start >= cell.trainable and rows.start < cell.size:
                         state.weights[rows, networks] = each.detach().reshape(len(outputs), -1).T
         if cell.model.block == "canonical" and cell.model.batch_norm:
@@ -101,7 +110,7 @@ class _Models:
             places = cell.layout.split(np.arange(cell.size)).b_tilde
             for layer in reversed(range(cell.model.depth - 1)):
                 gradient[places[layer]] = gradient[places[layer + 1]] * state.channels[0]
-        return gradient
+        return gradient, has_none
 
     def outputs(self, points: Tensor) -> Tensor:
         return torch.cat([outputs for _, outputs, _ in self._run(points, False, 0)])
@@ -113,7 +122,8 @@ class _Models:
         ensemble = self._ensemble
         weights = torch.vstack([self._state.weights, self._state.channels])
         for index, built in enumerate(ensemble.own_modules):
-            module, rows = built.module.train(training), _rows(built)
+            module, rows = built.module, _rows(built)
+            set_mode(module, training)
             if self._is_pure:
                 networks, tensors = slice(None), {}
                 for name, own in rows.items():
@@ -130,7 +140,8 @@ class _Models:
             yield networks, outputs, [(own, tensors[name]) for name, own in rows.items()]
 
     def _call(self, module: nn.Module, tensors: dict[str, Tensor], points: Tensor) -> Tensor:
-        result = functional_call(module, tensors, points) if tensors else module(points)
+        with uncompiled():
+            result = functional_call(module, tensors, points) if tensors else module(points)
         return for_the_loss(self._ensemble.shape, result, len(points)).float()
 
 
@@ -145,6 +156,18 @@ def _step(state: SimpleNamespace, rule: Rule, gradient: Tensor, step: Step) -> N
     trained[:], state.first_moments, state.second_moments = update(
         trained, gradient, state.first_moments, state.second_moments
     )
+
+
+def _step_some(
+    state: SimpleNamespace, rule: Rule, gradient: Tensor, step: Step, number: int, has_none: Tensor
+) -> None:
+    """`torch.optim` passes over a weight without a gradient, and does not count that step for it."""
+    state.skipped += has_none
+    taken = number - state.skipped.double()
+    before = state.weights[: len(gradient)].clone(), state.first_moments, state.second_moments
+    _step(state, rule, gradient, Step(step.factor, *((1 - beta**taken).float() for beta in ADAM_BETAS)))
+    for now, old in zip((state.weights, state.first_moments, state.second_moments), before, strict=True):
+        now[: len(old)] = old.where(has_none, now[: len(old)])
 
 
 def _bound(state: SimpleNamespace, places: Tensor) -> None:

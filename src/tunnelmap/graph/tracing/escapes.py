@@ -1,0 +1,36 @@
+"""Watches for the ways in which a model's numbers can leave PyTorch's operations, unseen by a recorder."""
+
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from tunnelmap.graph.tracing.recorder import Recorder
+from tunnelmap.graph.tracing.torch_calls import tensors_in
+
+_LEAVING = ("numpy", "tolist", "item", "apply_", "map_", "map2_", "data_ptr", "untyped_storage")
+_CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepcopy__")
+_COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
+_AROUND_AUTOGRAD = ("data", "register_hook")
+
+
+class Escapes(TorchFunctionMode):
+    def __init__(self, recorder: Recorder, training: bool) -> None:
+        super().__init__()
+        self._recorder, self._training = recorder, training
+        self._watched = _LEAVING + _CONVERTING + _AROUND_AUTOGRAD * training
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        name = getattr(func, "__self__").__name__ if name in ("__get__", "__set__") else name  # noqa: B009
+        if name in self._watched and self._recorder.may_change(tensors_in(args)):
+            self._recorder.stop(f"it uses Tensor.{name}")
+        if name in _COPYING:
+            data = [*(args[1:] if name == "new_tensor" else args), *kwargs.values()]
+            # A whole tensor is copied by an operation, but the entries of a list as plain numbers.
+            if data and not isinstance(data[0], Tensor) and self._recorder.may_change(tensors_in(data)):
+                self._recorder.stop(f"it copies values with torch.{name}")
+        return func(*args, **kwargs)

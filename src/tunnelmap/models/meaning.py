@@ -1,0 +1,85 @@
+"""Which of a model's numbers is judged, and against which level."""
+
+import functools
+from dataclasses import replace
+
+import numpy as np
+
+from tunnelmap.checks import InputError, number
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.tracing import doubts, heads
+from tunnelmap.graph.tracing.doubts import Doubt
+from tunnelmap.models.domain import cube_grid
+from tunnelmap.models.general import LAST_COLUMN, OWN_OUTPUT, GeneralNetwork
+from tunnelmap.models.network import Floats, Network, domain_of
+
+_GRID_POINTS_LOG2 = 10
+_KNOWN = {heads.PROBABILITY: doubts.PROBABILITY, heads.LOG_PROBABILITY: doubts.LOG_PROBABILITY}
+
+
+def checked_level(name: str, level: object) -> float:
+    return number(name, level, -1e300, 1e300)
+
+
+def at_level(network: Network, level: object, name: str = "level") -> tuple[Network, float]:
+    """What is judged, and against what: the logit and 0, or the model's own output and the given level."""
+    if not isinstance(network, GeneralNetwork):
+        return network, 0.0 if level is None else checked_level(name, level)
+    if level is not None:
+        return _in_own_units(network, checked_level(name, level), name)
+    if not network.has_two_columns and (doubt := fitting_doubt(network)):
+        threshold = f"{name}={doubt.threshold:.4g}" if doubt.threshold else f"its threshold as {name}"
+        raise InputError(
+            f"the model's values all {doubt.kind}; if it is one, give {threshold}, "
+            f"and if it is a logit, {name}=0"
+        )
+    return network, 0.0
+
+
+def fitting_doubt(network: GeneralNetwork) -> Doubt | None:
+    """What the output may be, other than a logit or two scores, by its last step and by its values."""
+    if not network.doubts:
+        return None
+    columns = _columns(network)
+    pair = doubts.are_complements(*columns) if network.has_two_columns else None
+    return pair or next((each for each in network.doubts if each.fits(columns)), None)
+
+
+def _columns(network: GeneralNetwork) -> Floats:
+    """The model's one or two columns, on a grid over its domain and at its anchors."""
+    grid = domain_of(network).points(cube_grid(network.dim, 2 ** (_GRID_POINTS_LOG2 // network.dim)))
+    readings = network.readings(np.vstack([grid, network.anchors]))
+    if not network.has_two_columns:
+        return readings[[OWN_OUTPUT]]
+    return np.array([readings[LAST_COLUMN] - readings[OWN_OUTPUT], readings[LAST_COLUMN]])
+
+
+def _in_own_units(network: GeneralNetwork, level: float, name: str) -> tuple[Network, float]:
+    """Of two scores, a level is that of their difference. Of two probabilities, it is the second one's."""
+    kind = _KNOWN.get(network.head.kind)
+    if kind and network.graph and not network.has_two_columns:
+        graph = _with_second_column(network.graph)
+        network = replace(network, graph=graph, has_two_columns=graph is not network.graph)
+    doubt = fitting_doubt(network) if network.has_two_columns else None
+    if doubt and not (kind := doubts.are_complements(*_columns(network))):
+        raise InputError(
+            f"the values of the model's two columns all {doubt.kind}, so {name} could be meant for the "
+            "second or for their difference; return the one number that it is meant for"
+        )
+    if kind and (network.has_two_columns or network.head.is_pair) and not kind.least < level < kind.most:
+        raise InputError(
+            f"{name} is that of the second of the model's two columns, whose values {kind.kind}, "
+            f"got {level:g}; the decision threshold is {name}={kind.threshold:.4g}"
+        )
+    is_last = kind and (network.has_two_columns or not network.graph)
+    return replace(network, reads=LAST_COLUMN if is_last else OWN_OUTPUT), level
+
+
+@functools.lru_cache(maxsize=16)
+def _with_second_column(graph: Graph) -> Graph:
+    """A study keeps only the difference of two probabilities, of which the second is the first term."""
+    logit, own = graph.scalars()
+    terms = [a * b for a, b in own.terms()]
+    if len(terms) != 2 or any(each.op == "constant" for each in terms):
+        return graph
+    return Graph.of(graph.dim, [logit, own, terms[0]])

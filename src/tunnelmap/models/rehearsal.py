@@ -1,0 +1,120 @@
+"""Records one step of training, for a model whose graphs do not say all about how it trains.
+
+The record is of operations and code, and not of their results, so it is the same on every processor.
+"""
+
+import sys
+import sysconfig
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from tunnelmap.graph.tracing.state import set_mode, uncompiled
+from tunnelmap.graph.tracing.torch_calls import tensors_in
+from tunnelmap.graph.tracing.tracer import batch_for, outputs_of
+from tunnelmap.models.building import build, seeded
+from tunnelmap.models.settings import ModelSettings
+
+_POINTS = 11
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+
+
+def rehearsal(model: ModelSettings, dim: int, output: str) -> list[Any]:
+    """The operations of the forward and the backward pass, the user's code that ran, and the numbers it read.
+
+    The step is taken twice, since a first one may fill caches. A number that differs then is a counter.
+    """
+    (_, _, before), (operations, code, numbers) = (_step(model, dim, output) for _ in range(2))
+    return [operations, sorted(code), sorted(numbers & before)]
+
+
+def _step(model: ModelSettings, dim: int, output: str) -> tuple[list[str], set[str], set[str]]:
+    module: nn.Module = build(model, dim).module
+    batch = batch_for(module, np.sin(np.arange(_POINTS * dim) + 1.0).reshape(_POINTS, dim))
+    with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
+        set_mode(module, True)
+        with _Operations() as operations, _code_run(model.path.partition(".")[0]) as (code, numbers):
+            result = outputs_of(module(batch), _POINTS)[output]
+            # A backward pass that fails does so again in training, which reports it.
+            with suppress(RuntimeError):
+                result.sum().backward()
+    return operations.lines, code, numbers
+
+
+class _Operations(TorchDispatchMode):
+    """Has a line for each operation. A tensor goes by its storage's number, and at first by its values."""
+
+    def __init__(self) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.lines: list[str] = []
+        # Holding each storage keeps its address from being used again.
+        self._storages: dict[int, tuple[int, Any]] = {}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.lines.append(f"{func} {' '.join(map(self._named, tree_leaves((args, kwargs))))}")
+        result = func(*args, **kwargs or {})
+        for each in tensors_in(result):
+            self._is_new(each)
+        return result
+
+    def _is_new(self, tensor: Tensor) -> bool:
+        storage = tensor.untyped_storage() if tensor.layout == torch.strided else None
+        if storage is None or storage._cdata in self._storages:
+            return False
+        self._storages[storage._cdata] = len(self._storages), storage
+        return True
+
+    def _named(self, value: object) -> str:
+        if not isinstance(value, Tensor) or value.layout != torch.strided:
+            return f"{value:.6g}" if isinstance(value, float) else _plain(value)
+        if self._is_new(value):
+            # Rounded, because processors differ in the last bits of a normal draw.
+            return str([f"{x:.3g}" for x in value.detach().flatten().tolist()])
+        return f"#{self._storages[value.untyped_storage()._cdata][0]}"
+
+
+def _plain(value: object) -> str:
+    if isinstance(value, tuple | list):
+        return str(list(map(_plain, value)))
+    return repr(value) if isinstance(value, int | float | str | torch.dtype | None) else type(value).__name__
+
+
+@contextmanager
+def _code_run(package: str) -> Iterator[tuple[set[str], set[str]]]:
+    """Collects the functions that run within it, of that package or of no library, and the numbers they name.
+
+    That covers a branch which the step did not take.
+    """
+    code, numbers = set[str](), set[str]()
+
+    def notice(frame: FrameType, event: str, _: object) -> None:
+        own, home = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
+        is_library = own.co_filename.startswith((*_LIBRARIES, "<frozen", "<string>")) or home == "tunnelmap"
+        if event != "call" or (is_library and home != package):
+            return
+        constants = [_plain(each) for each in own.co_consts if not (isinstance(each, str) and " " in each)]
+        code.add(f"{own.co_code.hex()} {constants} {own.co_names}")
+        owner = frame.f_locals.get("self")
+        attributes = {key: x for kind in type(owner).__mro__[::-1] for key, x in vars(kind).items()}
+        for scope in (frame.f_globals, attributes, getattr(owner, "__dict__", {})):
+            numbers.update(f"{x}={scope[x]}" for x in own.co_names if isinstance(scope.get(x), int | float))
+        closure = {name: frame.f_locals.get(name) for name in own.co_freevars}
+        numbers.update(f"{name}={x}" for name, x in closure.items() if isinstance(x, int | float))
+
+    before = sys.getprofile()
+    sys.setprofile(notice)
+    try:
+        yield code, numbers
+    finally:
+        sys.setprofile(before if callable(before) else None)
