@@ -177,7 +177,7 @@ class Data:
     )
     label: Any = _setting(None, "The file's column of labels, by name or by place.", is_text=True)
     decimal: Literal["point", "comma"] | None = _setting(
-        None, "The file's decimal mark, `point` or `comma`. The other mark may then separate thousands."
+        None, "The file's decimal mark, `point` or `comma`. Thousands may then be set apart."
     )
     inner: Any = _setting(None, "The label of the inner class of your own data.", is_text=True)
     anchors: Any = _setting(None, "Points of that class, as a mapping or a file.", is_text=True)

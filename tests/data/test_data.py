@@ -243,6 +243,15 @@ WHOLE = FRAME.assign(x=(FRAME["x"] * 100).round().astype(int), y=(FRAME["y"] * 1
             "if it has, give data.decimal=comma",
             {"decimal": "comma"},
         ),
+        *(
+            (
+                WHOLE.assign(x=WHOLE["x"].map("{:,},0".format).str.replace(",", space, n=1)),
+                {"sep": ";"},
+                "thousands separator, name the decimal mark",
+                {"decimal": "comma"},
+            )
+            for space in "\u00a0\u202f'"
+        ),
         (WHOLE.assign(hole=range(900, 300, -1)), {}, "'data.columns=x,y'", {"columns": "x,y"}),
         (WHOLE.assign(site_id=WHOLE.index % 7 * 3), {}, "'data.columns=x,y'", {"columns": ["X", 2]}),
         (WHOLE.assign(notes=["wet"] + [""] * 599), {}, "it has 4 values", {"columns": "x,y"}),
@@ -255,6 +264,14 @@ def test_what_is_ambiguous_is_refused_with_the_setting_that_resolves_it(read, fr
     with pytest.raises(tm.InputError, match=hint):
         read(content)
     assert read(content, **setting).digest == read(WHOLE.to_csv(index=False)).digest
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+@pytest.mark.parametrize("names", ["✓✗", "éè", "●○", "±×", "→←"])
+def test_valid_utf_8_is_read_as_utf_8(read, names, encoding):
+    grid = np.indices((21, 21)).reshape(2, -1).T / 10 - 1
+    content = text(np.hypot(*grid.T) < 0.5, names=names, points=grid.round(1))
+    assert read(content.encode(encoding)).class_names == tuple(names)
 
 
 def test_the_rows_and_columns_of_a_grid_are_coordinates(read):

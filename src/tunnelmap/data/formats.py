@@ -19,7 +19,9 @@ MAX_ROWS = 100_000
 # Titles, comments and blank rows may come on top of those.
 _MOST_LINES = 2 * MAX_ROWS + 200
 _MOST_CELLS = 20_000_000
-NUMBER = r"[+\-−]?(?:[0-9][0-9.,]*|[.,][0-9]+)(?:[eE][+\-−]?[0-9]+)?"
+# Besides a point or a comma, these set thousands apart: the no-break, narrow and thin space, and apostrophes.
+GROUPING = "\u00a0\u202f\u2009'\u2019"
+NUMBER = rf"[+\-−]?(?:[0-9](?:[0-9.,]|[{GROUPING}][0-9]{{3}})*|[.,][0-9]+)(?:[eE][+\-−]?[0-9]+)?"
 # In order of preference: where two fit, the commas are decimal.
 _SEPARATORS = ("\t", ";", "|", ",", r"\s+")
 _TRIED_LINES = 200
@@ -82,7 +84,11 @@ def _check_shape(rows: int, columns: int, most: int = MAX_ROWS) -> None:
 def _decoded(content: bytes) -> str:
     from charset_normalizer import from_bytes
 
-    text = from_bytes(content).best()
+    # The library would take rare symbols in UTF-8 for the letters of another encoding. Zeros mean UTF-16.
+    is_utf_8 = content.decode(errors="replace").encode() == content and b"\0" not in content
+    text = from_bytes(
+        content, cp_isolation=["utf_8"] * is_utf_8, threshold=np.inf if is_utf_8 else 0.2
+    ).best()
     if text is None or "\0" in str(text):
         raise InputError(f"is not a text file; save it as CSV, or name it with {', '.join(_READERS)}")
     return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", str(text))).lstrip("\ufeff").rstrip("\x1a")

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.checks import InputError, shown
-from tunnelmap.data.formats import MAX_ROWS, NUMBER, cells_in, lengths, numbers_among
+from tunnelmap.data.formats import GROUPING, MAX_ROWS, NUMBER, cells_in, lengths, numbers_among
 from tunnelmap.models.network import Floats
 
 # In these spellings alone, since Na is sodium.
@@ -35,10 +35,10 @@ class Sheet(NamedTuple):
         return f"column {shown(self.names[column]) if self.names[column] else column + 1}"
 
     def numbers(self, columns: Sequence[int], decimal: str | None = None) -> Floats:
-        """`decimal` names the decimal mark, and then the other mark may separate thousands."""
+        """`decimal` names the decimal mark, and then the other mark or a space may separate thousands."""
         cells = self.rows[list(columns)]
         mark = _MARKS[decimal] if decimal else self._decimal_mark(cells)
-        other = ".,".replace(mark, "")
+        other = ".,".replace(mark, "") + GROUPING
         values = np.empty(cells.shape)
         for place, column in enumerate(columns):
             texts = cells[column].str.replace("−", "-")
@@ -46,7 +46,7 @@ class Sheet(NamedTuple):
                 is_grouped = texts.str.fullmatch(
                     rf"[+-]?[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+([{mark}][0-9]*)?"
                 )
-                texts = texts.mask(is_grouped, texts.str.replace(other, ""))
+                texts = texts.mask(is_grouped, texts.str.replace(f"[{other}]", "", regex=True))
             is_sound = texts.str.fullmatch(rf"[+-]?([0-9]+[{mark}]?[0-9]*|[{mark}][0-9]+)([eE][+-]?[0-9]+)?")
             values[:, place] = list(map(float, texts.where(is_sound, "nan").str.replace(mark, ".")))
             for row in cells.index[~(abs(values[:, place]) <= 1e90)][:1]:
@@ -82,8 +82,9 @@ def _fault(cell: str, is_sound: bool) -> str:
     if cell in MISSING:
         return f"must be a number, but the value is missing ({shown(cell)})" if cell else "is empty"
     if re.fullmatch(NUMBER, cell):
+        doubt = "" if set(cell) & set(GROUPING) else ", but other rows use another decimal mark"
         return (
-            f"has {shown(cell)}, but other rows use another decimal mark; if it has a thousands separator, "
+            f"has {shown(cell)}{doubt}; if it has a thousands separator, "
             "name the decimal mark with data.decimal=point or data.decimal=comma"
         )
     return f"must be a number, without units, got {shown(cell)}{_HINT}"
