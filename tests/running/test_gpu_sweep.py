@@ -18,6 +18,7 @@ from tunnelmap.training import lightning
 from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import bytes_per_network
 from tunnelmap.training.engines.race import is_card_faster
+from tunnelmap.training.engines.self_check import self_check_failure
 from tunnelmap.training.settings import Cell, TrainSettings
 
 pytestmark = pytest.mark.slow
@@ -122,6 +123,14 @@ def test_a_card_trains_shapes_at_once_unless_it_may_choose_and_is_slower(tmp_pat
     found, (_, expected) = pd.concat(stored), sweep_here(tmp_path / "cpu", f"{arguments} device=cpu")
     assert set(found["engine"]) == {engine}
     assert list(found["train_loss"]) == pytest.approx(list(expected.networks["train_loss"]), abs=1e-4)
+
+
+def test_a_driver_error_after_the_self_check_leaves_the_trial_to_the_cpus(tmp_path, stand_in):
+    (job,) = planned(tmp_path, "model.depth=1 train.epochs=2 data.train_size=100 seeds=4 device=cuda")[1].jobs
+    assert self_check_failure(job.shape, "cuda", "cuda") == ""
+    stand_in.status = 700
+    (result,) = run_job(job, lambda ensemble, name, *_: lightning.fit(ensemble, name))
+    assert result.startswith("it failed on this card (cuLaunchKernel failed with CUDA error 700")
 
 
 def test_a_faster_card_keeps_its_trial(stand_in):

@@ -24,8 +24,6 @@ def run_job(job: Training, fit: Fitter) -> Result | list[Result]:
     """A GPU has a result for the job and for each beside it. It leaves the verdicts to other workers."""
     if not job.on_gpu:
         return assess(trained(job, fit))
-    import torch
-
     jobs = job, *job.beside
     try:
         refusals = [_refusal(each, sum(map(len, jobs))) for each in jobs]
@@ -33,7 +31,8 @@ def run_job(job: Training, fit: Fitter) -> Result | list[Result]:
         runs = [_prepared(each, fit) for each, refusal in zip(jobs, refusals, strict=True) if not refusal]
         with ThreadPoolExecutor(len(jobs)) as threads:
             results = iter(list(threads.map(_on_a_stream, runs)) if len(runs) > 1 else [x() for x in runs])
-    except (torch.OutOfMemoryError, torch.AcceleratorError) as error:
+    except RuntimeError as error:
+        # The driver, cuBLAS and PyTorch each raise their own kind. Any other fault shows again on the CPUs.
         return [f"it failed on this card ({first_line(error)})"] * len(jobs)
     return [refusal or next(results) for refusal in refusals]
 
