@@ -4,8 +4,9 @@ import difflib
 import json
 import math
 import os
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+import traceback
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeVar
@@ -41,6 +42,23 @@ def first_line(error: BaseException) -> str:
 def last_line(error: BaseException) -> str:
     """Of an error from another process, whose text ends with the cause."""
     return str(error).strip().rpartition("\n")[2][:200]
+
+
+@contextmanager
+def exit_refused(culprit: str) -> Iterator[None]:
+    """A `sys.exit()` in the user's code would end the command as if all were done."""
+    try:
+        yield
+    except SystemExit as error:
+        # Without the frame of the built-in `exit`.
+        *_, (frame, line) = (x for x in traceback.walk_tb(error.__traceback__) if "<frozen" not in repr(x[0]))
+        # That is how these two stop a worker that got a signal, and its trial must run again.
+        if frame.f_globals.get("__name__", "").partition(".")[0] in ("ray", "pytorch_lightning"):
+            raise
+        code = "" if error.code is None else shown(error.code)
+        raise InputError(
+            f"{culprit} called sys.exit({code}) in {frame.f_code.co_filename}, line {line}"
+        ) from None
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

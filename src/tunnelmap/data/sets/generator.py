@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, as_json, first_line, numbers_in, shown
+from tunnelmap.checks import InputError, as_json, exit_refused, first_line, numbers_in, shown
 from tunnelmap.data.formats import MAX_ROWS
 from tunnelmap.data.labelled import table_of
 from tunnelmap.data.sets import DataSet
@@ -78,10 +78,11 @@ def some_points(path: str, args: str) -> tuple[float, ...]:
 
 def _drawn(path: str, args: str, random: np.random.Generator) -> tuple[Floats, Any]:
     function = function_at(path)
-    try:
-        result = function(random, **json.loads(args or "{}"))
-    except Exception as error:
-        raise InputError(f"{path} failed: {type(error).__name__}: {first_line(error)}") from None
+    with exit_refused(path):
+        try:
+            result = function(random, **json.loads(args or "{}"))
+        except Exception as error:
+            raise InputError(f"{path} failed: {type(error).__name__}: {first_line(error)}") from None
     is_pair = isinstance(result, tuple | list) and len(result) == 2
     points = numbers_in(np.asarray(result[0])) if is_pair else None
     if points is None or points.ndim not in (1, 2) or np.squeeze(result[1]).shape != points.shape[:1]:

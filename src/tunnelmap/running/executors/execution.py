@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
-from tunnelmap.checks import InputError
+from tunnelmap.checks import InputError, exit_refused
 from tunnelmap.proofs.provers import ContradictionError
 from tunnelmap.running.assessment import Unjudged, assess
 from tunnelmap.running.executors.identity import Identity, check_here
@@ -33,8 +33,9 @@ class Task(NamedTuple):
 def checked_call(identity: Identity, function: Callable[[], Any]) -> Any:
     """What a worker runs. An error that is fatal is returned, so that it is not tried again."""
     try:
-        check_here(identity)
-        return function()
+        with exit_refused("your code"):
+            check_here(identity)
+            return function()
     except FATAL as error:
         return error
 

@@ -3,8 +3,10 @@
 The processes are loky's, which start afresh and do not run the user's script again.
 """
 
+import ctypes
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -17,7 +19,7 @@ from typing import Any
 import psutil
 
 from tunnelmap import machine
-from tunnelmap.checks import first_line
+from tunnelmap.checks import exit_refused, first_line
 from tunnelmap.jit.cache import cache_root
 from tunnelmap.running.executors.execution import FATAL, Execution, Task, checked_call
 from tunnelmap.running.executors.identity import Identity
@@ -29,6 +31,7 @@ from tunnelmap.training.fitting import fit
 
 # About what it takes to start a worker. Less work than this is done sooner by the driver itself.
 _START_SECONDS = 1.5
+_PR_SET_PDEATHSIG = 1
 
 
 class _Worker:
@@ -69,6 +72,9 @@ def _deaf_children() -> Iterator[None]:
 
 def _serve(driver: int) -> None:
     """A worker ends with its driver, even with one that was killed."""
+    if sys.platform == "linux":
+        # The thread below cannot run while a C call holds the GIL.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
 
     def watch() -> None:
         with suppress(psutil.Error):
@@ -126,7 +132,8 @@ class LocalExecution(Execution):
                 return
             task, began = self._next_for_a_cpu(), time.perf_counter()
             try:
-                result = task.prepare()()
+                with exit_refused("your code"):
+                    result = task.prepare()()
             except FATAL:
                 raise
             except Exception as error:
