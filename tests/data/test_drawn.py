@@ -9,6 +9,7 @@ import pytest
 from commands import cells, command_here, swept
 
 import tunnelmap as tm
+from tunnelmap.checks import InputWarning
 
 SMALL = ["model.depth=2", "train.epochs=3", "seeds=3"]
 
@@ -66,8 +67,58 @@ def test_a_damaged_draw_is_named_and_restored(tmp_path):
     path.write_bytes(path.read_bytes()[:500] + b"x" + path.read_bytes()[501:])
     with pytest.raises(tm.InputError, match="damaged"):
         study.network(seed=1)
-    path.unlink()
-    assert len(swept(*SMALL, "data._target_=own_data.rings", out=tmp_path).network(seed=1).data.points) == 210
+    with pytest.warns(InputWarning, match="drawn again"):
+        study = swept(*SMALL, "seeds=1", "data._target_=own_data.rings", out=tmp_path)
+    assert len(study.network(seed=1).data.points) == 210
+    assert (tmp_path / "damaged" / path.name).exists()
+
+
+STRETCH, NUDGED = 1.0, False
+
+
+def band(rng):
+    """Its inner class is long, so it has further anchors. `STRETCH` spares the seeds 0 and 1."""
+    is_spared = rng.bit_generator.seed_seq.entropy[0] < 2
+    points = rng.uniform(-1, 1, (600, 2))
+    is_outer = np.hypot(points[:, 0] / 0.8, points[:, 1] / 0.2) > 1
+    points *= 1 if is_spared else STRETCH
+    return np.nextafter(points, 2) if NUDGED else points, is_outer
+
+
+def of_band(out, *more):
+    return swept(*SMALL, *more, data={"_target_": band}, out=out)
+
+
+def test_an_edit_that_spares_seed_zero_is_refused_by_a_sweep_and_by_a_merge(tmp_path, monkeypatch, refused):
+    of_band(tmp_path / "a")
+    before = sorted(tmp_path.rglob("*"))
+    monkeypatch.setitem(globals(), "STRETCH", 1.01)
+    for more in ("seeds=4", "seeds=1", "first_seed=9", "model.depth=1", "dry_run=true"):
+        with pytest.raises(tm.InputError, match=r"band has changed .* seed 2"):
+            of_band(tmp_path / "a", more)
+    assert sorted(tmp_path.rglob("*")) == before
+    of_band(tmp_path / "b")
+    assert "has changed" in refused("merge", "a", "b", "--out", "all")
+    assert "has changed" in refused("merge", "a", "--out", "b")
+    assert not (tmp_path / "all").exists()
+
+
+def test_draws_that_no_network_learned_from_give_way(tmp_path, monkeypatch):
+    of_band(tmp_path)
+    expected = tm.load(tmp_path).network(seed=2).data.points * 1.01
+    for path in [*tmp_path.glob("shards/*"), tmp_path / "networks.parquet"]:
+        path.unlink()
+    monkeypatch.setitem(globals(), "STRETCH", 1.01)
+    with pytest.warns(InputWarning, match="has lost"):
+        np.testing.assert_allclose(of_band(tmp_path).network(seed=2).data.points, expected)
+
+
+def test_other_last_bits_resume_without_training(tmp_path, monkeypatch):
+    before, shards = of_band(tmp_path).networks, sorted(tmp_path.glob("shards/*"))
+    assert set(before["anchors"]) != {"none"}
+    monkeypatch.setitem(globals(), "NUDGED", True)
+    pd.testing.assert_frame_equal(of_band(tmp_path).networks, before)
+    assert sorted(tmp_path.glob("shards/*")) == shards
 
 
 @pytest.mark.slow

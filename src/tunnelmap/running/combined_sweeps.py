@@ -11,6 +11,7 @@ from tunnelmap.running.run import Run
 from tunnelmap.running.settings import checked
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.losses import make_usable
 from tunnelmap.store.request import united
 from tunnelmap.store.study import Study, load
 
@@ -25,7 +26,7 @@ def combined_sweeps(commands: dict[str, str], out: Path) -> tuple[Study, dict[st
     first = next(iter(sweeps.values()))
     # The slowest go first, or one worker would be left with them at the end.
     asked = united(sorted(wanted, key=lambda pair: -first.seconds_for(pair[0])))
-    (folder := Folder(out)).check_usable()
+    make_usable(folder := Folder(out), first.box)
     with ExitStack() as stack, Run(replace(first, cells=tuple(asked)), folder, stack).adding(commands) as add:
         add(asked)
     study = load(out)

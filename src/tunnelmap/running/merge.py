@@ -7,6 +7,7 @@ from pathlib import Path
 from tunnelmap.running import terminal
 from tunnelmap.running.publish import publish, set_aside
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.losses import warn_of_lost_shards
 from tunnelmap.store.merge import companions, copy_into, gaps, joint_manifest
 from tunnelmap.tracking.tracker import Tracker
 
@@ -16,10 +17,11 @@ def merge(paths: Sequence[Path], out: Path, wandb_mode: str) -> None:
     target.check_usable()
     # Before the lock, which makes the folder.
     joint_manifest(sources)
-    files = companions(target, [*sources, *[target] * target.manifest_path.exists()], _leave_out)
+    files = companions(target, [*sources, *[target] * target.is_study()], _leave_out)
     with target.locked():
-        manifest = joint_manifest([*sources, *[target] * target.manifest_path.exists()])
+        manifest = joint_manifest([*sources, *[target] * target.is_study()])
         with Tracker(wandb_mode, out, {"merged": [path.name for path in paths]}) as tracker:
+            warn_of_lost_shards(target)
             target.write_manifest(**manifest)
             for name, path in files.items():
                 target.write(name, path.read_bytes())

@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 
@@ -16,7 +16,7 @@ from tunnelmap.proofs.judge import check_anchors
 from tunnelmap.running.jobs import Job, Rejudging, Training, networks_in
 from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder, seeds_by_cell
-from tunnelmap.store.keys import cell_key
+from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.origins import Starts, starting_weights
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.training.engines.choice import (
@@ -46,7 +46,7 @@ class Plan:
     """The jobs, and by cell key how many networks they train and how many they judge again.
 
     The command is for `wanted` networks. `kept` marks the stored records that stay as they are.
-    `draws` has the wanted seeds of each data set that the user's function draws.
+    `draws` has the wanted and the stored seeds of each data set that the user's function draws.
     """
 
     jobs: list[Job]
@@ -89,8 +89,20 @@ def plan(
         jobs += _trainings(settings, parts, starts, small=settings.workers - len(jobs))
     total = sum(map(len, wanted.values()))
     draws = united((cell.data, wanted[key]) for key, cell in cells.items() if cell.data.function)
+    for data, seeds in _drawn_before(draws, records).items():
+        folder.check_draws(data, seeds.tolist())
+        draws[data] = np.union1d(draws[data], seeds)
     kept = usable & records["current"].to_numpy()
     return Plan(jobs, total, missing, Counter(stale["cell"]), kept, list(draws.items()))
+
+
+def _drawn_before(drawn: Collection[DataSettings], records: pd.DataFrame) -> dict[DataSettings, Seeds]:
+    """The seeds of the stored networks that learned from each of these, in any cell."""
+    by_name = {(data.content, data.args): data for data in drawn}
+    stored = ((cell_of(key).data, seeds) for key, seeds in seeds_by_cell(records).items()) if drawn else ()
+    return united(
+        (by_name[x.content, x.args], seeds) for x, seeds in stored if (x.content, x.args) in by_name
+    )
 
 
 def _trainings(

@@ -28,6 +28,7 @@ def set_aside(folder: Folder) -> Callable[[Path], None]:
 
 def publish(folder: Folder) -> tuple[Study, list[Path]]:
     """Derive the tables and figures from the shards."""
+    folder.list_shards()
     study = load(folder.path)
     warn_of_gaps(folder, study)
     with folder.writing("networks.parquet") as file:

@@ -27,6 +27,7 @@ from tunnelmap.running.settings import SweepSettings, checked
 from tunnelmap.running.tally import Tally
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.losses import make_usable, warn_of_lost_shards
 from tunnelmap.store.measures import Measure
 from tunnelmap.store.request import Seeds
 from tunnelmap.store.study import Study
@@ -45,7 +46,7 @@ def sweep_of(config: Config) -> Result | None:
     """A dry run has no result."""
     settings, measures = checked(config), checked_measures(config.values["measures"])
     folder = Folder(settings.out)
-    folder.check_usable()
+    make_usable(folder, settings.box, settings.dry_run)
     if settings.dry_run:
         work, _ = _survey(settings, folder, terminal.print_damage)
         terminal.print_plan(settings, work)
@@ -130,17 +131,20 @@ class Run:
         """
         settings, folder = self._settings, self._folder
         self._stack.enter_context(folder.locked())
+        warn_of_lost_shards(folder)
         folder.prepare(settings.box, ())
         # A record's request has the same seeds for every cell, so it cannot say what is asked here.
         record = CommandRecord(folder, config, replace(settings, cells=()), self._nodes)
         with self._workers:
             yield partial(self._add, Tracker("disabled", folder.path, config))
+        folder.list_shards()
         record.add_costs(self._costs, self._done)
 
     def _begin(self, config: dict[str, Any]) -> tuple[Plan, Tally, Tracker, CommandRecord]:
         """The study is written to only once its plan and W&B have been accepted."""
         settings, folder = self._settings, self._folder
         self._stack.enter_context(folder.locked())
+        warn_of_lost_shards(folder)
         work, tally = _survey(settings, folder, set_aside(folder))
         tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
         folder.prepare(settings.box, settings.cells)

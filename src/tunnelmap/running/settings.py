@@ -5,6 +5,7 @@ import os
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -16,6 +17,7 @@ from tunnelmap.config.compose import Config
 from tunnelmap.config.grid import axes_in, shared
 from tunnelmap.machine import Card
 from tunnelmap.schema import MAX_NETWORKS, validated
+from tunnelmap.store.first_draws import as_first_drawn
 from tunnelmap.store.keys import cell_key
 from tunnelmap.store.origins import with_origins
 from tunnelmap.store.request import Request
@@ -137,7 +139,7 @@ def checked(config: Config) -> SweepSettings:
         )
     out, (part, parts) = checked_path("out", run.out), _part(run.shard)
     seeds = range(run.first_seed, run.first_seed + run.seeds)
-    cells = with_origins(cells_of(config), seeds, out)
+    cells = with_origins(as_first_drawn(cells_of(config), out), seeds, out)
     _check_storage(cells, run.seeds, train.track_every or 0)
     settings = SweepSettings(
         cells=cells,
@@ -162,10 +164,26 @@ def checked(config: Config) -> SweepSettings:
         if settings.address
         else settings.on_this_machine()
     )
-    years = run.seeds * sum(map(settings.seconds_for, cells)) / _YEAR
-    if years > MAX_CORE_YEARS:
-        raise InputError(f"this sweep needs about {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
+    check_seconds("this sweep needs about", run.seeds * sum(map(settings.seconds_for, cells)))
     return settings
+
+
+def check_seconds(lead: str, seconds: float) -> None:
+    if (years := seconds / _YEAR) > MAX_CORE_YEARS:
+        raise InputError(f"{lead} {years:,.1f} core-years, and the limit is {MAX_CORE_YEARS}")
+
+
+def drawn_sizes(cells: Iterable[Cell]) -> list[int]:
+    """The points that the user's functions draw for one seed, for each of the cells' data sets."""
+    return list({(x.data.content, x.data.args): x.data.size for x in cells if x.data.function}.values())
+
+
+def check_drawn(points: int) -> None:
+    if points > MAX_DRAWN_POINTS:
+        raise InputError(
+            f"a study keeps the points that data._target_ draws, "
+            f"at most {MAX_DRAWN_POINTS:,} a sweep, got {points:,}"
+        )
 
 
 def wandb_mode(mode: str, is_typed: bool) -> str:
@@ -179,12 +197,7 @@ def _check_storage(cells: tuple[Cell, ...], seeds: int, track_every: int) -> Non
         raise InputError(
             f"train.track_every must be at least {least} for this many epochs, got {track_every}"
         )
-    sizes = {(cell.data.content, cell.data.args): cell.data.size for cell in cells if cell.data.function}
-    if (points := seeds * sum(sizes.values())) > MAX_DRAWN_POINTS:
-        raise InputError(
-            f"a study keeps the points that data._target_ draws, "
-            f"at most {MAX_DRAWN_POINTS:,} a sweep, got {points:,}"
-        )
+    check_drawn(seeds * sum(drawn_sizes(cells)))
 
 
 def _refinement(

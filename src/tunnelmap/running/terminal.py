@@ -64,11 +64,14 @@ def _described(data: DataSettings, table: Table) -> str:
 def print_dry_run(settings: SweepSettings, plan: Plan) -> None:
     cells = settings_frame(settings.cells).assign(missing=[plan.missing[cell_key(x)] for x in settings.cells])
     print(_named(cells).assign(missing=cells["missing"]).to_string(index=False))
-    workers = max(1, min(settings.gpus or settings.workers, len(plan.jobs)))
-    expected = tqdm.format_interval(plan.seconds / workers)
-    print(f"Expected time: roughly {expected} on {_counted(workers, 'worker')}, after start-up")
+    print_expected(plan.seconds, max(1, min(settings.gpus or settings.workers, len(plan.jobs))))
     if settings.refinement:
         print("Refining adds to that, by an amount that depends on the outcomes.")
+
+
+def print_expected(seconds: float, workers: int) -> None:
+    expected = tqdm.format_interval(seconds / workers)
+    print(f"Expected time: roughly {expected} on {_counted(workers, 'worker')}, after start-up")
 
 
 class Progress:

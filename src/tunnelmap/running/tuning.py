@@ -4,9 +4,10 @@ The search is seeded, and its networks are stored. So to resume, it runs again a
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from dataclasses import replace
 from itertools import product
+from statistics import fmean
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +16,19 @@ import pandas as pd
 from tunnelmap.checks import InputError
 from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import Config, composed
-from tunnelmap.config.grid import axes_in
+from tunnelmap.config.grid import MAX_CELLS, axes_in
 from tunnelmap.config.search import Search, split_search
 from tunnelmap.running import terminal
 from tunnelmap.running.executors.ray_session import keep_off_the_network
 from tunnelmap.running.measuring import checked_measures
+from tunnelmap.running.plan import plan
 from tunnelmap.running.run import Run
-from tunnelmap.running.settings import SweepSettings, checked
+from tunnelmap.running.settings import SweepSettings, check_drawn, check_seconds, checked, drawn_sizes
 from tunnelmap.schema import MAX_NETWORKS, MAX_SEED
+from tunnelmap.store.first_draws import as_first_drawn
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, settings_frame
+from tunnelmap.store.losses import make_usable
 from tunnelmap.store.request import Seeds
 from tunnelmap.store.tables import COUNTED_FROM, as_csv, indicators, with_rates
 from tunnelmap.training.settings import Cell
@@ -45,23 +49,31 @@ def tune(arguments: Sequence[str]) -> None:
     search, rest = split_search(arguments)
     config = composed(rest, defaults={"out": "runs/tuned"})
     settings, points = _checked(config, search)
-    measures, folder = checked_measures(config.values["measures"]), Folder(settings.out)
-    folder.check_usable()
-    print(
-        f"Cells: {len(points):,}. Each gets {search.trials:,} trials of {search.seeds:,} seeds, and then "
-        f"{len(settings.seeds):,} fresh seeds.",
-        flush=True,
+    seconds, measures = (
+        _seconds_within_limits(settings, points, search),
+        checked_measures(config.values["measures"]),
     )
-    if settings.dry_run:
-        return
-    searched = Folder(settings.out / "search")
-    with ExitStack() as stack:
-        run = Run(replace(settings, out=searched.path), searched, stack)
-        with run.adding(config.as_json()) as add:
-            best = _best_trials(points, search, _Trials(settings, search, searched, add))
-    with ExitStack() as stack:
-        chosen = replace(settings, cells=tuple(dict.fromkeys(each.cell for each in best)))
-        Run(chosen, folder, stack).complete(config.as_json(), measures)
+    folder, searched = Folder(settings.out), Folder(settings.out / "search")
+    for each in (folder, searched):
+        make_usable(each, settings.box, settings.dry_run)
+    with nullcontext() if settings.dry_run else folder.locked():
+        # What the last sweep would refuse, such as a changed activation, is refused before the search.
+        plan(replace(settings, seeds=range(0)), folder, folder.records(settings.box, (), lambda _: None))
+        print(
+            f"Cells: {len(points):,}. Each gets {search.trials:,} trials of {search.seeds:,} seeds, and then "
+            f"{len(settings.seeds):,} fresh seeds.",
+            flush=True,
+        )
+        if settings.dry_run:
+            terminal.print_expected(seconds, settings.gpus or settings.workers)
+            return
+        with ExitStack() as stack:
+            run = Run(replace(settings, out=searched.path), searched, stack)
+            with run.adding(config.as_json()) as add:
+                best = _best_trials(points, search, _Trials(settings, search, searched, add))
+        with ExitStack() as stack:
+            cells = tuple(dict.fromkeys(each.cell for each in best))
+            Run(replace(settings, cells=cells), folder, stack).complete(config.as_json(), measures)
         table = _table(best, folder, settings, search)
         folder.write("tuned.csv", as_csv(table))
     terminal.print_tuned(table, [name.rpartition(".")[2] for name in search.spaces])
@@ -74,16 +86,36 @@ def _checked(config: Config, search: Search) -> tuple[SweepSettings, list[Config
         raise InputError(f"{name} is searched, so it cannot be given too")
     for name in (name for name in ("shard", "refine", "train.start_from") if config.values[name] is not None):
         raise InputError(f"{name} is for sweeps, and cannot be used with tune")
-    ends = {name: space.extremes for name, space in search.spaces.items()}
-    settings = checked(Config(config.values | ends, config.typed | ends.keys()))
-    axes = {name: values for name, values in axes_in(config.values).items() if name not in ends}
+    settings = checked(_at_the_ends(config, search))
+    axes = {name: values for name, values in axes_in(config.values).items() if name not in search.spaces}
     points = [
         config._replace(values=config.values | dict(zip(axes, each, strict=True)))
         for each in product(*axes.values())
     ]
-    if (count := len(points) * search.trials * search.seeds) > MAX_NETWORKS:
-        raise InputError(f"a search may have at most {MAX_NETWORKS:,} networks, got {count:,}")
     return settings, points
+
+
+def _at_the_ends(config: Config, search: Search) -> Config:
+    ends = {name: space.extremes for name, space in search.spaces.items()}
+    return Config(config.values | ends, config.typed | ends.keys())
+
+
+def _seconds_within_limits(settings: SweepSettings, points: list[Config], search: Search) -> float:
+    """The time of the search and its sweep. The limits allow for a search that stays at the costliest end."""
+    networks = search.trials * search.seeds + len(settings.seeds)
+    for name, count, most in (("networks", networks, MAX_NETWORKS), ("cells", search.trials, MAX_CELLS)):
+        if len(points) * count > most:
+            raise InputError(f"a search may have at most {most:,} {name}, got {len(points) * count:,}")
+    ends = [cells_of(_at_the_ends(point, search)) for point in points]
+    seconds = [list(map(settings.seconds_for, cells)) for cells in ends]
+    check_seconds("this search may need", networks * sum(map(max, seconds)))
+    sizes = [drawn_sizes(cells) for cells in ends]
+    if any(len(each) > 1 for each in sizes):
+        # The search moves the function's arguments, so each trial has draws of its own.
+        check_drawn(networks * sum(max(each, default=0) for each in sizes))
+    else:
+        check_drawn((search.seeds + len(settings.seeds)) * sum(drawn_sizes(settings.cells)))
+    return networks * sum(map(fmean, seconds))
 
 
 class _Trials:
@@ -101,7 +133,7 @@ class _Trials:
 
     def cell_at(self, point: Config, suggestion: dict[str, Any]) -> Cell:
         values = {name: space.rounded(suggestion[name]) for name, space in self._search.spaces.items()}
-        (cell,) = cells_of(point._replace(values=point.values | values))
+        (cell,) = as_first_drawn(cells_of(point._replace(values=point.values | values)), self._folder.path)
         # Like a formula's, a tuned number is no axis of the curves.
         return replace(
             cell, formulas="; ".join([*filter(None, [cell.formulas]), *(f"{x}=tuned" for x in values)])

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -16,7 +17,7 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from tunnelmap.checks import FaultError, InputError, shown
+from tunnelmap.checks import FaultError, InputError, InputWarning, shown
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
 from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
@@ -34,6 +35,10 @@ _LOCK = ".lock"
 _CHOSEN_BY = ("cell", "seed", "box", "corners", "track_every")
 
 
+class LostManifestError(InputError):
+    """A sweep can repair the study."""
+
+
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -42,29 +47,48 @@ class Folder:
         self._tables: dict[str, Table] = {}
         self._blueprints: dict[str, Blueprint] = {}
         self._lists: dict[str, Any] | None = None
+        self._current_draws: set[str] = set()
+        self._lock = FileLock(path / _LOCK, timeout=0)
 
     def manifest(self) -> dict[str, Any]:
         try:
             manifest = json.loads(self.manifest_path.read_bytes())
-            version = manifest["format"]
-        except (FileNotFoundError, NotADirectoryError):
-            raise InputError(f"{self.path} is not a study: {self._why_no_study()}") from None
-        except (ValueError, KeyError, TypeError):
-            raise InputError(f"{self.manifest_path} is not a study's manifest") from None
+            self.check_format(manifest["format"])
+        except InputError:
+            raise
+        except (FileNotFoundError, NotADirectoryError, ValueError, KeyError, TypeError):
+            raise self._without_manifest() from None
+        return dict(manifest)
+
+    def check_format(self, version: object) -> None:
         if version not in range(1, FORMAT + 1):
             raise InputError(
                 f"{self.path} has format {shown(version)}, and this release reads up to {FORMAT}; "
                 "upgrade tunnelmap"
             )
-        return dict(manifest)
+
+    def is_study(self) -> bool:
+        return self.manifest_path.exists() or self._was_swept()
+
+    def _was_swept(self) -> bool:
+        has_shards = any(shards.NAME.fullmatch(path.name) for path in self.shard_paths())
+        return has_shards or any(self.path.glob("commands/????????T??????.*.json"))
+
+    def _without_manifest(self) -> InputError:
+        if self._was_swept():
+            return LostManifestError(
+                f"{self.manifest_path} is missing or damaged; run the study's last sweep again, "
+                "which repairs it"
+            )
+        if self.manifest_path.exists():
+            return InputError(f"{self.manifest_path} is not a study's manifest")
+        return InputError(f"{self.path} is not a study: {self._why_no_study()}")
 
     def _why_no_study(self) -> str:
         if not self.path.is_dir():
             return (
                 "it is a file, and a study is a folder" if self.path.exists() else "there is no such folder"
             )
-        if self.shard_paths():
-            return "it has shards but no study.json, which the sweep that made it writes again"
         if (self.path / "networks.parquet").exists():
             return "it has no study.json and no weights; read its networks.parquet with pandas.read_parquet"
         near = [path.parent for path in (*self.path.glob("*/study.json"), *self.path.glob("../study.json"))]
@@ -72,7 +96,7 @@ class Folder:
 
     def check_usable(self) -> None:
         """A sweep may write into a study of this format, or where it can overwrite nothing."""
-        if self.manifest_path.exists():
+        if self.is_study():
             self.manifest()
         elif self.path.exists() and not self.path.is_dir():
             raise InputError(f"out={self.path} is a file, not a folder")
@@ -83,11 +107,11 @@ class Folder:
 
     @contextmanager
     def locked(self) -> Iterator[None]:
+        """The holder may enter again."""
         self._lists = None
-        lock = FileLock(self.path / _LOCK, timeout=0)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
+            self._lock.acquire()
         except Timeout:
             raise InputError(
                 f"another sweep is writing to {self.path}; wait for it, or choose another out="
@@ -102,7 +126,7 @@ class Folder:
         try:
             yield
         finally:
-            lock.release()
+            self._lock.release()
 
     def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
@@ -137,14 +161,43 @@ class Folder:
 
     def write_manifest(self, box: float | None, **lists: dict[str, Any]) -> None:
         """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key."""
-        self.write_json("study.json", {"format": FORMAT, "box": box, **lists})
+        names = [path.name for path in self.shard_paths()]
+        self.write_json("study.json", {"format": FORMAT, "box": box, **lists, "shards": names})
         self._lists = None
 
-    def keep_draws(self, data: DataSettings, seeds: Iterable[int]) -> None:
-        """The points that the user's function draws for these seeds, which also checks them."""
+    def list_shards(self) -> None:
+        """Brings the manifest's list of them up to date."""
+        self.write_manifest(**{key: x for key, x in self.manifest().items() if key != "format"})
+
+    def assume(self, manifest: dict[str, Any]) -> None:
+        """Reads on as if this were the manifest, until the next write."""
+        self._lists = manifest
+
+    def check_draws(self, data: DataSettings, seeds: Iterable[int]) -> None:
+        """The user's function must still draw the points that the stored networks of these seeds learned."""
+        assert data.function is not None
         for seed in seeds:
-            if not (self.path / (name := draws.file_name(data, seed))).exists():
-                self.write(name, draws.encode(data.rows(seed)))
+            name = draws.file_name(data, seed)
+            if name in self._current_draws or (stored := draws.sound(self.path / name)) is None:
+                continue
+            if not draws.agree(stored, data.rows(seed)):
+                raise InputError(
+                    f"{data.function[0]} has changed since {self.path} used it, as it draws other points "
+                    f"for seed {seed}; restore it, or choose another out="
+                )
+            self._current_draws.add(name)
+
+    def keep_draws(self, data: DataSettings, seeds: Iterable[int]) -> None:
+        """Stores the points of those of these seeds that `check_draws` has not found in place."""
+        for seed in seeds:
+            if (name := draws.file_name(data, seed)) in self._current_draws:
+                continue
+            content = draws.encode(data.rows(seed))
+            if (path := self.path / name).exists() and draws.sound(path) is None:
+                note = f"{path} is damaged. It is now {self.set_aside(path)}, and its points are drawn again"
+                warnings.warn(note, InputWarning, stacklevel=1)
+            self.write(name, content)
+            self._current_draws.add(name)
 
     def check_activation(self, name: str) -> None:
         """The user's function must still be the one that the stored networks were trained with."""
@@ -183,9 +236,11 @@ class Folder:
                 return cell
             self._blueprints[name] = blueprints.read(self.path / name)
         stored = self._blueprints[name]
-        if model.path and model.blueprint not in (None, stored):
+        # After a repair of the manifest, the graph is all that tells of the former activation.
+        is_unlisted = is_import_path(model.activation) and model.activation not in self._listed("activations")
+        if (model.path or is_unlisted) and model.blueprint not in (None, stored):
             raise InputError(
-                f"{model.path} has changed at ε = {model.eps:g} and δ = {model.delta:g} since "
+                f"{model.path or model.activation} has changed at ε = {model.eps:g} and δ = {model.delta:g} since "
                 f"{self.path} used it; restore it, or choose another out="
             )
         path = model.path or (self._listed("models").get(model.graph, model.graph) if model.graph else "")

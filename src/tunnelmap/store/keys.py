@@ -18,7 +18,7 @@ from tunnelmap.training.settings import Cell, TrainSettings
 
 _LONGEST_TEXT = 60
 # An empty text would come back from cells.csv as NaN, which pandas drops from groups.
-_UNSET = "none"
+UNSET = "none"
 CHANNELS = {"eps", "delta", "alpha"}
 _ANY_LENGTH = ("init_weights", "anchors")
 # The columns with the JSON text of a group's arguments.
@@ -57,15 +57,15 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
         for name in (field.name for field in fields(settings) if field.compare):
             value = getattr(settings, name)
             if name == "content":
-                columns["file"] = _UNSET
+                columns["file"] = UNSET
             if name == "args":
-                columns[_ARGUMENTS[group]] = value or _UNSET
+                columns[_ARGUMENTS[group]] = value or UNSET
             elif name != "name":
-                columns[name] = _shortened(value) if name in _ANY_LENGTH else _UNSET if value == "" else value
+                columns[name] = _shortened(value) if name in _ANY_LENGTH else UNSET if value == "" else value
     columns |= {
         "block": model.name,
-        "start_from": cell.train.start_from or _UNSET,
-        "formulas": cell.formulas or _UNSET,
+        "start_from": cell.train.start_from or UNSET,
+        "formulas": cell.formulas or UNSET,
     }
     if data.table:
         columns["data" if data.data_set.drawn_by_the_user else "file"] = data.table.name
@@ -77,7 +77,7 @@ def _of_a_whole_model(model: ModelSettings) -> dict[str, Any]:
     given = {name: x for name, x in json.loads(model.args or "{}").items() if _stands_for_setting(name, x)}
     given |= {name: float(given[name]) for name in given.keys() & {"eps", "delta", "alpha"}}
     alpha = ModelSettings(eps=given.get("eps", 1.0), delta=given.get("delta", 1.0)).alpha
-    return {"activation": _UNSET, "alpha": alpha} | given
+    return {"activation": UNSET, "alpha": alpha} | given
 
 
 def _stands_for_setting(name: str, value: object) -> bool:
@@ -97,7 +97,7 @@ def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
     frame = pd.DataFrame(map(cell_columns, cells))
     columns, arguments = _argument_columns(frame), list(map(_own_arguments, cells))
     for key in sorted({key for each in arguments for key in each}):
-        values = [each.get(key, _UNSET) for each in arguments]
+        values = [each.get(key, UNSET) for each in arguments]
         is_uniform = any({type(x) for x in values} <= kinds for kinds in ({int, float}, {bool}))
         frame[columns[key]] = (
             values if is_uniform else [x if isinstance(x, str) and x else json.dumps(x) for x in values]
@@ -119,7 +119,7 @@ def _argument_columns(frame: pd.DataFrame) -> dict[tuple[str, str], str]:
     """An argument whose name is taken by another column gets the prefix `args_` or `data_args_`."""
     columns: dict[tuple[str, str], str] = {}
     for text in (text for text in _ARGUMENTS.values() if text in frame):
-        for name in sorted({name for x in frame[text].unique() if x != _UNSET for name in json.loads(x)}):
+        for name in sorted({name for x in frame[text].unique() if x != UNSET for name in json.loads(x)}):
             columns[text, name] = f"{text}_{name}" if is_taken(name) or name in columns.values() else name
     return columns
 
@@ -137,7 +137,7 @@ def formula_columns(frame: pd.DataFrame) -> set[str]:
     """The columns that a formula gave in some row. One for ε, δ or α may move all three."""
     texts, arguments = frame["formulas"].unique() if "formulas" in frame else (), _argument_columns(frame)
     columns = set()
-    for name in {part.partition("=")[0] for text in texts if text != _UNSET for part in text.split("; ")}:
+    for name in {part.partition("=")[0] for text in texts if text != UNSET for part in text.split("; ")}:
         group, *within, last = name.split(".")
         column = arguments.get((_ARGUMENTS[group], last), last) if within else last
         columns.add(column if column in frame else last)
@@ -147,7 +147,7 @@ def formula_columns(frame: pd.DataFrame) -> set[str]:
 def _shortened(text: str) -> str:
     if len(text) > _LONGEST_TEXT:
         return f"sha256:{hashlib.sha256(text.encode()).hexdigest()[:16]}"
-    return text or _UNSET
+    return text or UNSET
 
 
 CELL_COLUMNS = (*cell_columns(Cell()), "box")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -67,11 +68,16 @@ def companions(
 ) -> dict[str, Path]:
     """By name, a sound copy of each file that the sources' networks need and the target has no sound copy of.
 
-    Raises an `InputError` if there is none, or if a source has settings that this release does not know.
+    Raises an `InputError` if there is none, if the sources' networks of one seed learned from different
+    points, or if a source has settings that this release does not know.
     """
     found = {}
-    for name, (check, source) in _needs(sources).items():
-        paths = (folder.path / name for folder in (target, source, *sources))
+    for name, (check, users) in _needs(sources).items():
+        if check is draws.read and len(users) > 1:
+            _check_same_draws([folder.path / name for folder in users])
+        # A copy that no network learned from may be that of another function.
+        source, first = users[0], sorted(users, key=lambda folder: folder is not target)
+        paths = (folder.path / name for folder in (*first, target, *sources))
         if not (sound := next((path for path in paths if _passes(check, path)), None)):
             raise InputError(
                 f"{source.path / name} is missing or damaged, so nothing was merged; remove it, and run that "
@@ -84,13 +90,23 @@ def companions(
     return found
 
 
-def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object], Folder]]:
-    """For each file, a function that reads it, and the first folder that needs it."""
-    needs: dict[str, tuple[Callable[[Path], object], Folder]] = {}
+def _check_same_draws(paths: Sequence[Path]) -> None:
+    copies = [(path, rows) for path in paths if (rows := draws.sound(path)) is not None]
+    for (path, rows), (other_path, other_rows) in pairwise(copies):
+        if not draws.agree(rows, other_rows):
+            raise InputError(
+                f"{path} and {other_path} hold different points, so their data function has changed between "
+                "the two sweeps; nothing was merged"
+            )
+
+
+def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object], list[Folder]]]:
+    """For each file, a function that reads it, and the folders that need it."""
+    needs: dict[str, tuple[Callable[[Path], object], list[Folder]]] = {}
     for source in sources:
+        files: dict[str, Callable[[Path], object]] = {}
         for key, seeds in seeds_by_cell(source.records(None, columns=(), on_damage=lambda _: None)).items():
             cell = cell_of(key)
-            files: dict[str, Callable[[Path], object]] = {}
             if digest := cell.data.content:
                 files[table_name(digest)] = partial(read_table, digest=digest)
             if cell.model.is_general or (source.path / blueprints.file_name(cell)).exists():
@@ -99,7 +115,8 @@ def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object
                 files |= dict.fromkeys(
                     (draws.file_name(cell.data, seed) for seed in seeds.tolist()), draws.read
                 )
-            needs |= {name: (read, source) for name, read in files.items() if name not in needs}
+        for name, read in files.items():
+            needs.setdefault(name, (read, []))[1].append(source)
     return needs
 
 

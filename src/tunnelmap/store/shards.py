@@ -58,7 +58,7 @@ SCHEMA = pa.schema(
 )
 
 
-_NAME = re.compile(r"[0-9a-f]{24}\.parquet")
+NAME = re.compile(r"[0-9a-f]{24}\.parquet")
 _IN_EVERY_FORMAT = {"cell", "seed", "box", "outcome", "weights"}
 
 
@@ -99,7 +99,7 @@ def file_name(content: bytes) -> str:
 
 
 def read(path: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    content = path.read_bytes() if path.is_file() and _NAME.fullmatch(path.name) else b""
+    content = path.read_bytes() if path.is_file() and NAME.fullmatch(path.name) else b""
     if file_name(content) != path.name:
         raise DamagedShardError(path)
     try:

@@ -17,6 +17,7 @@ from tunnelmap.models.network import Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import setting_columns
+from tunnelmap.store.losses import complete_records
 from tunnelmap.store.measures import with_measures
 from tunnelmap.training.settings import Cell
 
@@ -36,7 +37,7 @@ class Study:
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self._folder = folder = Folder(checked_path("path", path))
-        table = tables.with_settings(folder.records(folder.manifest().get("box")), folder.cell)
+        table = tables.with_settings(complete_records(folder), folder.cell)
         self._table = with_measures(table, folder.path)
         self._coded: dict[str, tuple[NDArray[np.int32], dict[object, int]]] = {}
         self._weights: dict[str, pa.Table] = {}
@@ -127,7 +128,7 @@ def load(path: str | os.PathLike[str]) -> Study:
         path: The folder that a sweep of any release wrote, its `out`.
 
     Returns:
-        The study as it is now.
+        The study as it is now. There is a warning if shards that it once had are gone.
 
     Raises:
         InputError: The folder is no study, is from a newer release, or has a damaged file.

@@ -20,6 +20,7 @@ from tunnelmap.models.network import Floats
 from tunnelmap.models.seeding import Stream, generator
 
 _VOTERS = 25
+_PROBED_SEEDS = 8
 
 
 class Generator(DataSet):
@@ -72,8 +73,11 @@ class Generator(DataSet):
 
 def some_points(path: str, args: str) -> tuple[float, ...]:
     """Values by which another process notices that its function at this path is not the same."""
-    points, labels = _drawn(path, args, generator(0, Stream.DATA))
-    return (*points.mean(axis=0), *points.std(axis=0), *points[labels == labels[0]].std(axis=0))
+    values: list[float] = []
+    for seed in range(_PROBED_SEEDS):
+        points, labels = _drawn(path, args, generator(seed, Stream.DATA))
+        values += [*points.mean(axis=0), *points.std(axis=0), *points[labels == labels[0]].std(axis=0)]
+    return tuple(values)
 
 
 def _drawn(path: str, args: str, random: np.random.Generator) -> tuple[Floats, Any]:
