@@ -6,6 +6,8 @@ Each loads on first use, so that a command can handle Ctrl-C from its start, and
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from tunnelmap.edits import watch as _watch
+
 if TYPE_CHECKING:
     from tunnelmap.analysis.figures.plotting import animate, plot, plot_layers
     from tunnelmap.analysis.figures.study_plots import plot_phases, plot_scaling
@@ -83,6 +85,8 @@ _HOMES = {
     "running.one_network": ("DataModule", "NetworkModule", "VerdictCallback"),
     "store.study": ("Study", "load"),
 }
+
+_watch()
 
 
 def __getattr__(name: str) -> Any:

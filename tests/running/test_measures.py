@@ -1,4 +1,5 @@
 import json
+import pkgutil
 import shutil
 
 import numpy as np
@@ -87,6 +88,44 @@ def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(ou
     assert measured("verdict.box=1")[0] == {2}
     with pytest.warns(InputWarning, match="reach has no values for 4 networks"):
         swept(*GRID, "seeds=5", "verdict.box=1", out=out)
+
+
+def version(value_of):
+    def size(net):
+        return value_of(net)
+
+    return size
+
+
+@pytest.mark.parametrize("broken", [lambda net: net.bxo, lambda net: 2 / (net.depth - 3)])
+def test_old_values_stay_until_the_new_ones_have_succeeded(out, broken):
+    swept(*GRID, measures=version(lambda _: 1), out=out)
+    with pytest.warns(InputWarning, match=r"failed on \d+ networks .* keeps its old values"):
+        assert swept(*GRID, measures=version(broken), out=out).networks["size"].tolist() == [1] * 16
+    assert swept(*GRID, measures=version(lambda _: 3), out=out).networks["size"].tolist() == [3] * 16
+    assert not list(out.glob("measures/.pending/*"))
+
+
+@pytest.mark.parametrize(("step", "left"), [("Measuring._store", {1}), ("Path.replace", {2})])
+def test_an_interruption_leaves_the_values_of_one_function(out, monkeypatch, step, left):
+    swept(*GRID, measures=version(lambda _: 1), out=out)
+    usual = pkgutil.resolve_name(target := f"tunnelmap.running.measuring.{step}")
+
+    def interrupted(first, *others):
+        result = usual(first, *others)
+        if step == "Measuring._store" or (first.parent.name, others[0].parent.name) == (
+            ".pending",
+            "measures",
+        ):
+            raise KeyboardInterrupt
+        return result
+
+    with monkeypatch.context() as patch:
+        patch.setattr(target, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            swept(*GRID, measures=version(lambda _: 2), out=out)
+    assert set(tm.load(out).networks["size"].dropna()) == left
+    assert swept(*GRID, measures=version(lambda _: 2), out=out).networks["size"].tolist() == [2] * 16
 
 
 @pytest.mark.slow

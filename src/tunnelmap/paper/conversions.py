@@ -8,6 +8,7 @@ import numpy as np
 import tunnelmap as tm
 from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
 from tunnelmap.paper.sample_networks import plane, random_network
+from tunnelmap.rounding import upper
 
 _EXACT = 1e-10
 _POINTS = plane(9)
@@ -20,7 +21,8 @@ def _apart(one: Any, other: Any) -> float:
 def _discretised(network: tm.Network) -> Claim:
     ode = tm.NeuralODE.from_resnet(network)
     fine = ode.to_resnet(250)
-    measured = f"{fine.depth:,} blocks are within {(distance := _apart(fine, ode)):.0e} of the flow"
+    distance = _apart(fine, ode)
+    measured = f"{fine.depth:,} blocks are within {upper(distance, 1)} of the flow"
     return claim(
         "Euler's method makes a ResNet of a neural ODE", "Proposition 3.4(a)", measured, distance < 1e-2
     )

@@ -9,6 +9,7 @@ import tunnelmap as tm
 from tunnelmap.analysis.figures import style
 from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim, order
 from tunnelmap.paper.sample_networks import line_network, random_network
+from tunnelmap.rounding import upper
 
 _STEPS = 2 ** np.arange(2, 9)
 _SKIPS = 10 ** np.linspace(-4, -1, 7)
@@ -38,7 +39,7 @@ def _draw(
 
 def _respects(rows: list[list[tm.Distance]], bound: str) -> tuple[bool, str]:
     most = max(each.measured / getattr(each, bound) for row in rows for each in row)
-    return most <= 1, f"the distance is at most {most:.2f} of the bound"
+    return most <= 1, f"the distance is at most {upper(most, 2)} of the bound"
 
 
 def _result(materials: Materials) -> Result:
@@ -76,8 +77,8 @@ def _missing_factor(holds_elsewhere: bool) -> Claim:
     error = abs(ode.logit([0.05]) - ode.to_resnet(10).logit([0.05])).item()
     bound = tm.ode_distance(ode, 10).corollary or 0.0
     measured = (
-        f"for h′ = tanh(10h) the error is {error:.2e}, the printed bound {bound / w:.2e}, "
-        f"and that times ‖W‖ {bound:.2e}"
+        f"for h′ = tanh(10h) the error is {error:.3g}, the printed bound {upper(bound / w)}, "
+        f"and that times ‖W‖ {upper(bound)}"
     )
     text = "The bound for canonical networks has ‖W‖ in its denominator"
     return claim(text, "Corollary 3.8", measured, error <= bound / w, error <= bound and holds_elsewhere)
@@ -112,7 +113,7 @@ def _sharpness() -> Claim:
         "Remark 4.13",
         f"one block attains {single.measured / single.theorem:.2f} of it. At ε = {eps} three are "
         f"{large.measured:.2f} apart, where (4.6) without its O(ε²) gives {2 * eps:.2f} "
-        f"and (4.7) {large.theorem:.2f}",
+        f"and (4.7) {upper(large.theorem)}",
         single.measured > 0.99 * single.theorem and large.measured <= large.theorem,
     )
 
@@ -122,7 +123,7 @@ def _depths() -> list[Claim]:
         half, full = (tm.mlp_distance(line_network(0.01, 1.0, [gain] * depth, 0.0)) for depth in (20, 40))
         measured = (
             f"at δK = {gain} and depths 20 and 40, the distance is {half.measured:.2g} and "
-            f"{full.measured:.2g}, and its bound {half.theorem:.2g} and {full.theorem:.2g}"
+            f"{full.measured:.2g}, and its bound {upper(half.theorem, 2)} and {upper(full.theorem, 2)}"
         )
         return half, full, measured
 

@@ -5,6 +5,7 @@ import numpy as np
 import tunnelmap as tm
 from tunnelmap.paper.result import Claim, claim
 from tunnelmap.paper.sample_networks import line_network
+from tunnelmap.rounding import lower, upper
 
 _X = np.linspace(-1, 1, 401)[:, None]
 
@@ -15,7 +16,7 @@ def line_claims() -> list[Claim]:
 
 def _affine() -> Claim:
     bend = abs(np.diff(line_network(0.7, 0.0, -3.0, 0.5, 2.0).logit(_X), 2)).max()
-    measured = f"its second differences are at most {bend:.0e}"
+    measured = f"its second differences are at most {upper(bend, 1)}"
     return claim("At α = 0 the map is affine", "Section 5.1.1", measured, bend < 1e-12)
 
 
@@ -35,7 +36,7 @@ def _no_large_regime() -> Claim:
     w = np.linspace(0, 20, 20_001)
     most = (w * np.cosh(w) ** -2).max()
     text = "At α = 1 with W̃ = 1, Theorem 4.17 never applies"
-    return claim(text, "(5.10)", f"W tanh′(W) is at most {most:.3f}", most < 1)
+    return claim(text, "(5.10)", f"W tanh′(W) is at most {upper(most)}", most < 1)
 
 
 def _lemma() -> Claim:
@@ -47,7 +48,7 @@ def _lemma() -> Claim:
         b = np.sign(sign) * np.arccosh(np.sqrt(-alpha * w)) - w * state
         slopes.append(abs(line_network(1.0, alpha, [first, w], [0, b]).gradient([x]).item()))
     text = "x is critical when some W ≤ −1/α and b = ±arccosh √(−αW) − W h(x)"
-    measured = f"the derivative is at most {max(slopes):.0e} at 200 points made so"
+    measured = f"the derivative is at most {upper(max(slopes), 1)} at 200 points made so"
     return claim(text, "Lemma 5.1", measured, max(slopes) < 1e-9)
 
 
@@ -56,7 +57,7 @@ def _converse() -> Claim:
     for alpha in 10 ** random.uniform(-1, 1, 200):
         w, b = random.exponential(1, 3) - 1 / alpha, random.normal(0, 1, 3)
         least = min(least, line_network(1.0, alpha, w, b).gradient(_X).min())
-    measured = f"the derivative is at least {least:.0e} in 200 networks of three blocks"
+    measured = f"the derivative is at least {lower(least, 1)} in 200 networks of three blocks"
     return claim("No x is critical if every W > −1/α", "Lemma 5.1", measured, least > 0)
 
 

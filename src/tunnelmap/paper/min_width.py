@@ -10,6 +10,7 @@ from torch import Tensor
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.paper.result import Experiment, Materials, Result, claim
+from tunnelmap.rounding import lower
 
 _WIDTHS, _LEAST, _DEPTH, _SEEDS, _STEPS, _SIDE = (1, 2, 3), 2, 6, 12, 1500, 12
 _FRESH_SIDE = 47
@@ -111,7 +112,7 @@ def _result(materials: Materials) -> Result:
             "Below the width max(n, m), networks do not approximate",
             source,
             f"on fresh points the best leave {below[0]:.2f} and {below[1]:.2f} of the variance, "
-            f"and the floors are {least[0]:.2f} and {least[1]:.2f}",
+            f"and the floors are {lower(least[0], 2)} and {lower(least[1], 2)}",
             (below >= 0.999 * np.array(least)).all(),
         ),
         claim(

@@ -4,6 +4,7 @@ import numpy as np
 
 from tunnelmap.paper.result import Experiment, Materials, Result, claim, side_by_side
 from tunnelmap.paper.sample_networks import plane
+from tunnelmap.rounding import lower
 
 
 def _trained(materials: Materials) -> Result:
@@ -23,7 +24,7 @@ def _trained(materials: Materials) -> Result:
         claim(
             "A narrow neural ODE has no critical point",
             "Theorem 3.9",
-            f"the flow's Jacobian determinant is {least:.1e} or more in {len(narrow)} trained networks",
+            f"the flow's Jacobian determinant is {lower(least, 2)} or more in {len(narrow)} trained networks",
             least > 0,
         ),
         claim(

@@ -9,6 +9,7 @@ import torch
 import tunnelmap as tm
 from tunnelmap.paper.result import Claim, Experiment, Materials, Result, claim
 from tunnelmap.paper.sample_networks import line_network, plane, random_network
+from tunnelmap.rounding import lower, upper
 
 
 def _networks(count: int, eps: float, delta: float) -> Iterator[tm.Network]:
@@ -27,7 +28,7 @@ def _gradient(count: int) -> Claim:
         worst = max(worst, abs(network.gradient(plane(9)) - expected.numpy()).max())
     text = "The input gradient is the product of the blocks' Jacobians"
     return claim(
-        text, "Proposition 2.11", f"within {worst:.0e} of autograd on {count} networks", worst < 1e-10
+        text, "Proposition 2.11", f"within {upper(worst, 1)} of autograd on {count} networks", worst < 1e-10
     )
 
 
@@ -56,7 +57,7 @@ def _approximation(count: int) -> Claim:
             scales = np.linspace(-2, 2, 81)[:, None] / max(np.ptp(values), 1e-12)
             errors.append(np.ptp(scales * values - x.T**2, axis=1).min() / 2)
     measured = (
-        f"the best output layer leaves an error of {min(errors):.3f} or more, over {len(errors)} networks"
+        f"the best output layer leaves an error of {lower(min(errors))} or more, over {len(errors)} networks"
     )
     text = "Without a critical point, x² cannot be approximated"
     return claim(text, "Theorem 2.3", measured, min(errors) >= 0.5 - 1e-9)
@@ -75,8 +76,8 @@ def _eigenvalue(count: int) -> Claim:
     return claim(
         "A Jacobian is singular exactly where −1/α is an eigenvalue of ∂f",
         "Lemma 2.12",
-        f"in {len(beside)} blocks its singular values have a ratio of at most {max(at):.0e} there, "
-        f"for ε from 0.1 to 10, and of at least {min(beside):.0e} at 1.1 α",
+        f"in {len(beside)} blocks its singular values have a ratio of at most {upper(max(at), 1)} there, "
+        f"for ε from 0.1 to 10, and of at least {lower(min(beside), 1)} at 1.1 α",
         max(at) < 1e-12 < min(beside),
     )
 

@@ -1,16 +1,20 @@
 """`tm.sweep`."""
 
 import os
+import pickletools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal, overload
 
-from tunnelmap.config.compose import composed
-from tunnelmap.graph.imported import forget
+from tunnelmap.checks import InputError
+from tunnelmap.config.compose import Config, composed
+from tunnelmap.edits import edited
+from tunnelmap.graph.imported import GIVEN, as_import_path, forget, pickled
 from tunnelmap.running.run import sweep_of
 from tunnelmap.store.study import Study
 
 _DEFAULTS = {"executor": None, "wandb.mode": "disabled"}
+_OF_CODE = ("model.block", "model._target_", "model.activation", "data._target_", "measures")
 
 
 @overload
@@ -35,16 +39,30 @@ def sweep(*overrides: str, **settings: Any) -> Study | None:
         The whole study in the folder `out`, with any networks of earlier sweeps. A dry run returns None.
 
     Raises:
-        InputError: A setting is unknown or cannot be used. Nothing has been trained or written.
+        InputError: A setting is unknown or cannot be used, or a file of yours has changed since it was
+            imported. Nothing has been trained or written.
         RuntimeError: Some trials kept failing, or a file could not be written. The rest is stored.
     """
     forget()
     config = composed(overrides, settings, defaults=_DEFAULTS)
+    if file := edited(_code_in(config)):
+        raise InputError(
+            f"{file} has changed since it was imported; start Python again, or use importlib.reload"
+        )
     if config.values["executor"] is None:
         config.values["executor"] = "ray" if config.values["cluster.address"] else "local"
     with _environment_kept():
         result = sweep_of(config)
     return result.study if result else None
+
+
+def _code_in(config: Config) -> Iterator[str]:
+    """The import paths of the user's code. Code from a notebook has none, but its pickle names what it uses."""
+    for given in (config.values[name] for name in _OF_CODE):
+        for path in map(as_import_path, given if isinstance(given, list) else [given]):
+            yield path
+            if path in GIVEN:
+                yield from (x for _, x, _ in pickletools.genops(pickled(GIVEN[path])) if isinstance(x, str))
 
 
 @contextmanager

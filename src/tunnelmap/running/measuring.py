@@ -20,7 +20,7 @@ from tunnelmap.running.executors.execution import Task
 from tunnelmap.store import measures, shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import is_taken
-from tunnelmap.store.measures import Measure
+from tunnelmap.store.measures import IN_USE, PENDING, Measure
 from tunnelmap.store.study import Study, networks_of
 
 MAX_NUMBERS = 100
@@ -63,28 +63,42 @@ def _digest(path: str, function: Any) -> str:
 
 
 class Measuring:
-    """The `tasks` that compute what the study lacks of these measures. A failure is tried again."""
+    """The `tasks` that compute what the study lacks of these measures, and then `finish`.
+
+    A failure is tried again. The values of a measure that has changed are pending until `finish`.
+    """
 
     def __init__(self, folder: Folder, asked: Sequence[Measure], box: float | None) -> None:
         self._folder, self._failures, self._causes = folder, Counter[str](), dict[str, str]()
-        for measure in asked:
-            files = [x for x in measures.files_in(folder.path) if x[0].name == measure.name]
-            if files and not self._is_current(measure, files):
-                print(f"note: the measure {measure.name} has changed, so all its values are computed again")
-                # First, or an interruption would leave a column with the values of two functions.
-                for _, _, path in files:
-                    path.unlink()
+        self._places = {measure: self._place_for(measure) for measure in asked}
         sizes = folder.records(box, columns=())["shard"].value_counts(sort=False)
+        self._sizes = {str(shard): size for shard, size in sizes[sizes > 0].items()}
         self.tasks = [
-            Task(
-                partial(self._work, each, str(shard)),
-                partial(self._store, each, str(shard)),
-                size * _SECONDS_EACH,
-            )
-            for each in asked
-            for shard, size in sizes[sizes > 0].items()
-            if not measures.is_complete(folder.path / each.file_name(str(shard)))
+            Task(partial(self._work, each, shard), partial(self._store, each, shard), size * _SECONDS_EACH)
+            for each, place in self._places.items()
+            for shard, size in self._sizes.items()
+            if not measures.is_complete(folder.path / each.file_name(shard, place))
         ]
+
+    def _files(self, measure: Measure, place: str) -> list[tuple[Measure, str, Path]]:
+        return [x for x in measures.files_in(self._folder.path, place) if x[0].name == measure.name]
+
+    def _place_for(self, measure: Measure) -> str:
+        pending = self._files(measure, PENDING)
+        if not self._is_current(measure, pending):
+            for _, _, path in pending:
+                path.unlink()
+        if not self._is_current(measure, self._files(measure, IN_USE)):
+            print(f"note: the measure {measure.name} has changed, so all its values are computed again")
+            return PENDING
+        self._adopt_pending(measure)
+        return IN_USE
+
+    def _adopt_pending(self, measure: Measure) -> None:
+        for _, shard, path in self._files(measure, PENDING):
+            target = self._folder.path / measure.file_name(shard)
+            if measures.succeeded_in(target) <= measures.succeeded_in(path):
+                path.replace(target)
 
     def _is_current(self, measure: Measure, files: list[tuple[Measure, str, Path]]) -> bool:
         """Its digest cannot see the code that it calls, so a few of the stored values are computed again."""
@@ -104,17 +118,40 @@ class Measuring:
         )
 
     def _store(self, measure: Measure, shard: str, results: list[dict[str, float] | str]) -> None:
-        content = measures.encode([None if isinstance(each, str) else each for each in results])
-        self._folder.write(measure.file_name(shard), content)
+        name = measure.file_name(shard, self._places[measure])
+        # Another attempt that fails elsewhere must not cost the values of the one before.
+        if not any(isinstance(results[row], str) for row in measures.succeeded_in(self._folder.path / name)):
+            self._folder.write(name, measures.encode([None if isinstance(x, str) else x for x in results]))
         for cause in (each for each in results if isinstance(each, str)):
             self._failures[measure.path] += 1
             self._causes.setdefault(measure.path, cause)
 
-    def warn(self, faults: Sequence[str]) -> None:
-        notes = [
-            f"the measure {path} failed on {count:,} networks, whose values are empty ({self._causes[path]})"
-            for path, count in self._failures.items()
-        ]
+    def _replace(self, measure: Measure) -> bool:
+        """Whether the pending values could take the place of all the old ones."""
+        old, study = self._files(measure, IN_USE), self._folder.path
+        for _, shard, path in (each for each in old if each[1] in self._sizes):
+            if measures.succeeded_in(path) - measures.succeeded_in(study / measure.file_name(shard, PENDING)):
+                return False
+        # All go before any comes, or an interruption would leave a column with the values of two functions.
+        for _, _, path in old:
+            path.unlink()
+        self._adopt_pending(measure)
+        return True
+
+    def finish(self, faults: Sequence[str]) -> None:
+        notes = []
+        for measure, place in self._places.items():
+            count, cause = self._failures[measure.path], self._causes.get(measure.path)
+            if place == PENDING and not self._replace(measure):
+                failure = f"failed on {count:,} networks ({cause})" if count else "did not succeed everywhere"
+                notes.append(
+                    f"the measure {measure.path} has changed and {failure}, so the study keeps its old "
+                    f"values; mend it, or delete measures/{measure.name}.* to give those up"
+                )
+            elif count:
+                notes.append(
+                    f"the measure {measure.path} failed on {count:,} networks, whose values are empty ({cause})"
+                )
         for note in notes + [f"a measure kept failing, and some values are empty ({x})" for x in faults[:1]]:
             warnings.warn(note, InputWarning, stacklevel=1)
 

@@ -180,16 +180,18 @@ class Run:
             )
 
     def _measure(self, measures: Sequence[Measure]) -> None:
-        if not measures or not (work := Measuring(self._folder, measures, self._settings.box)).tasks:
+        if not measures:
             return
+        work, faults = Measuring(self._folder, measures, self._settings.box), list[str]()
 
         def store(task: Task, result: Any) -> None:
             task.then(result)
             progress.advance(task.seconds, 0, "measuring")
 
-        with closing(terminal.Progress(sum(task.seconds for task in work.tasks), "measuring")) as progress:
-            faults = self._execution().run_tasks(x._replace(then=partial(store, x)) for x in work.tasks)
-        work.warn(faults)
+        if work.tasks:
+            with closing(terminal.Progress(sum(x.seconds for x in work.tasks), "measuring")) as progress:
+                faults = self._execution().run_tasks(x._replace(then=partial(store, x)) for x in work.tasks)
+        work.finish(faults)
 
     def _execution(self) -> Execution:
         settings = self._settings

@@ -17,7 +17,9 @@ from tunnelmap.store.keys import is_taken
 
 # A row of the shard, the key of a number or "" for the only one, and the number. A key of null is a failure.
 _SCHEMA = pa.schema([("row", pa.int64()), ("key", pa.string()), ("value", pa.float64())])
-_PATTERN = "measures/[!.]*.*.*.parquet"
+_PATTERN = "[!.]*.*.*.parquet"
+# The tables read the first folder. In the second, new values wait until they can replace another function's.
+IN_USE, PENDING = "measures", "measures/.pending"
 
 
 class Measure(NamedTuple):
@@ -30,13 +32,13 @@ class Measure(NamedTuple):
     def name(self) -> str:
         return self.path.rpartition(".")[2]
 
-    def file_name(self, shard: str) -> str:
-        return f"measures/{self.name}.{self.digest}.{shard}"
+    def file_name(self, shard: str, place: str = IN_USE) -> str:
+        return f"{place}/{self.name}.{self.digest}.{shard}"
 
 
-def files_in(study: Path) -> Iterator[tuple[Measure, str, Path]]:
+def files_in(study: Path, place: str = IN_USE) -> Iterator[tuple[Measure, str, Path]]:
     """Each file, with its measure and the name of its shard."""
-    for path in sorted(study.glob(_PATTERN)):
+    for path in sorted((study / place).glob(_PATTERN)):
         name, digest, shard = path.name.split(".", 2)
         yield Measure(name, digest), shard, path
 
@@ -62,6 +64,11 @@ def _read(path: Path) -> pa.Table | None:
 
 def is_complete(path: Path) -> bool:
     return (table := _read(path)) is not None and not table["key"].null_count
+
+
+def succeeded_in(path: Path) -> set[int]:
+    """The rows of the shard that have numbers."""
+    return set((_read(path) or _SCHEMA.empty_table()).drop_null()["row"].to_pylist())
 
 
 def first_in(path: Path) -> tuple[int, dict[str, float]] | None:

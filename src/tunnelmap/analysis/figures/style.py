@@ -16,6 +16,7 @@ from tunnelmap.analysis.figures.fonts import drawable, with_fonts
 from tunnelmap.models.general import GeneralNetwork
 from tunnelmap.models.network import Network
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
+from tunnelmap.rounding import lower, upper
 
 BLUE, VERMILION, GREEN, ORANGE, PURPLE, GREY = (
     "#0072B2",
@@ -123,7 +124,7 @@ def summary(result: Verdict) -> str:
     how = {SAMPLED: "sampled, not proved", "certificate": "no critical point"}.get(result.method)
     text = f"{result.outcome.value} ({how})" if how else result.outcome.value
     if result.barrier:
-        low, high = (f"{side:.3g}" for side in result.barrier)
+        low, high = lower(result.barrier[0]), upper(result.barrier[1])
         text += f", barrier {low}" if low == high else f", barrier {low} to {high}"
     return text
 

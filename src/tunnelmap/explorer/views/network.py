@@ -1,8 +1,9 @@
 """One network, with everything that is proved of it."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -25,9 +26,14 @@ from tunnelmap.models.network import is_finite
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.shape import Shape
 from tunnelmap.proofs.theorems.certificate import Certificate
+from tunnelmap.rounding import lower, upper
 
 # The columns on the conditions, which the certificates show in full.
 _CONDITIONS = ("theorem_", "corners", "waists", "initial_")
+_BOUNDS: dict[str, Callable[[Any], str]] = {
+    "barrier_low": partial(lower, digits=6),
+    "barrier_high": partial(upper, digits=6),
+}
 
 
 class OneNetwork(View):
@@ -104,9 +110,12 @@ class OneNetwork(View):
         found = tm.certificates(self.network) if is_finite(self.network) else {}
         return {re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " "): x for name, x in found.items()}
 
+    def margin(self, certificate: Certificate) -> str:
+        return "" if certificate.margin is None else lower(certificate.margin)
+
     def results(self) -> dict[str, str]:
         kept = {x: y for x, y in self.stored.items() if not pd.isna(y) and not x.startswith(_CONDITIONS)}
-        return {labels.short(name): labels.plain(value) for name, value in kept.items()}
+        return {labels.short(name): _BOUNDS.get(name, labels.plain)(value) for name, value in kept.items()}
 
     @cached_property
     def layers(self) -> dict[int, str]:
