@@ -1,6 +1,7 @@
 """The networks of a study at one moment, arranged so that a cell's are found at once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from tunnelmap.analysis.stats.frames import grouped
 from tunnelmap.analysis.stats.phases import METRICS
 from tunnelmap.checks import InputError, shown
 from tunnelmap.explorer.address import Address, Control
-from tunnelmap.store.keys import cell_columns, setting_columns
+from tunnelmap.store.keys import UNSET, cell_columns, setting_columns
 from tunnelmap.store.tables import measure_columns, varying
 from tunnelmap.training.settings import Cell
 
@@ -27,11 +28,11 @@ class Snapshot:
     def __init__(self, networks: pd.DataFrame, notes: Sequence[str] = ()) -> None:
         self.networks, self.notes = networks, list(notes)
         self.settings = setting_columns(networks)
-        changing = [name for name in self.settings if networks[name].nunique() > 1]
+        changing = [name for name in self.settings if networks[name].nunique(dropna=False) > 1]
         self._owners = grouped(networks, changing)[1]
         self.cells = networks.iloc[np.unique(self._owners, return_index=True)[1]].reset_index(drop=True)
         self.axes = varying(self.cells)
-        self._texts = self.cells[self.settings].astype(str)
+        self._texts = pd.DataFrame({name: _as_texts(self.cells[name]) for name in self.settings})
         results = networks.drop(columns=[*self.settings, *_PLACES], errors="ignore")
         self.results = [name for name in results.columns if results[name].notna().any()]
         numbers = results[self.results].select_dtypes(["number", "bool"])
@@ -54,7 +55,7 @@ class Snapshot:
         for name, value in address.under(prefix).items():
             if name not in self.settings:
                 raise InputError(f"this study has no setting {shown(name)}")
-            if not (matches := matches & (self._texts[name] == value).to_numpy()).any():
+            if not (matches := matches & (self._texts[name] == self._spelt(name, value)).to_numpy()).any():
                 raise InputError(f"this study has no such cell with {name}={shown(value)}, or not yet")
         if len(cells := self.cells[matches]) > 1:
             raise InputError(f"{len(cells):,} cells match, and they differ in {', '.join(varying(cells))}")
@@ -68,13 +69,25 @@ class Snapshot:
         for name in names:
             values = cells[name].drop_duplicates().sort_values()
             options = dict(zip(self._texts[name][values.index], map(labels.plain, values), strict=True))
-            value = next(x for x in (wanted.get(name), str(usual.get(name)), *options) if x in options)
+            chosen = self._spelt(name, wanted[name]) if name in wanted else None
+            value = next(x for x in (chosen, str(usual.get(name)), *options) if x in options)
             controls.append(Control(prefix + name, labels.short(name), options, str(value)))
             cells = cells[self._texts[name][cells.index] == value]
         return cells, controls
 
+    def _spelt(self, name: str, text: str) -> str:
+        """As the cells have it. Whether 4 reads 4.0 changes as a study grows, and its addresses stay."""
+        with suppress(ValueError, IndexError):
+            return str(self._texts[name][self.cells[name] == float(text)].iloc[0])
+        return text
+
     def described(self, cell: pd.DataFrame) -> str:
         return labels.listed(self.axes, (cell[name].iloc[0] for name in self.axes))
+
+
+def _as_texts(column: "pd.Series[Any]") -> "pd.Series[str]":
+    texts = column.astype(str)
+    return texts.str.removesuffix(".0").fillna(UNSET) if column.hasnans else texts
 
 
 def public(networks: pd.DataFrame) -> pd.DataFrame:
@@ -87,5 +100,8 @@ def values_in(rows: pd.DataFrame, names: Sequence[str]) -> dict[str, Any]:
 
 def selection(values: dict[str, Any]) -> str:
     """Python for the rows of `networks` that have these values."""
-    tests = " & ".join(f"(networks[{name!r}] == {labels.in_python(x)})" for name, x in values.items())
+    tests = " & ".join(
+        f"networks[{name!r}].isna()" if pd.isna(x) else f"(networks[{name!r}] == {labels.in_python(x)})"
+        for name, x in values.items()
+    )
     return f"networks[{tests}]" if tests else "networks"

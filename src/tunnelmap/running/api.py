@@ -57,7 +57,7 @@ def sweep(*overrides: str, **settings: Any) -> Study | None:
 
 
 def _code_in(config: Config) -> Iterator[str]:
-    """The import paths of the user's code. Code from a notebook has none, but its pickle names what it uses."""
+    """The import paths of the user's code. A notebook's has none, but its pickle names what it uses."""
     for given in (config.values[name] for name in _OF_CODE):
         for path in map(as_import_path, given if isinstance(given, list) else [given]):
             yield path

@@ -150,7 +150,8 @@ class Measuring:
                 )
             elif count:
                 notes.append(
-                    f"the measure {measure.path} failed on {count:,} networks, whose values are empty ({cause})"
+                    f"the measure {measure.path} failed on {count:,} networks, "
+                    f"whose values are empty ({cause})"
                 )
         for note in notes + [f"a measure kept failing, and some values are empty ({x})" for x in faults[:1]]:
             warnings.warn(note, InputWarning, stacklevel=1)

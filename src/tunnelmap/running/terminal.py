@@ -16,7 +16,7 @@ from tunnelmap.data.table import Table
 from tunnelmap.running.jobs import Training
 from tunnelmap.running.plan import Plan
 from tunnelmap.running.settings import SweepSettings
-from tunnelmap.store.keys import cell_key, settings_frame
+from tunnelmap.store.keys import UNSET, cell_key, settings_frame
 from tunnelmap.store.merge import Gaps
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
 from tunnelmap.training.engines.choice import ENGINES, fused_engine
@@ -116,7 +116,7 @@ def print_refined(table: pd.DataFrame) -> None:
     if table.empty:
         print("\nThe closing rate does not pass 50% on this grid, so there is no crossover to refine.")
         return
-    shown = table.iloc[:, : list(table).index("side") + 1].copy()
+    shown = table.iloc[:, : list(table).index("side") + 1].map(_setting)
     shown["alpha on fresh seeds [95%]"] = [
         f"{row.crossover:.4g} [{row.crossover_low:.4g}, {row.crossover_high:.4g}]"
         for row in table.itertuples()
@@ -128,7 +128,7 @@ def print_refined(table: pd.DataFrame) -> None:
 def print_tuned(table: pd.DataFrame, searched: list[str]) -> None:
     names = dict.fromkeys([*varying(table), *(name for name in searched if name in table)])
     rate = ["expressivity", "expressivity_low", "expressivity_high"]
-    shown = table[list(names)].join(table[["search_rate", *rate]].round(2))
+    shown = table[list(names)].map(_setting).join(table[["search_rate", *rate]].round(2))
     print(f"\n{shown.head(_MAX_ROWS).to_string(index=False)}")
     print(
         "The search's own rate is too high by selection. Quote the other, from fresh seeds, as in tuned.csv."
@@ -194,9 +194,11 @@ def print_rates(cells: pd.DataFrame, measures: list[str]) -> None:
 def _named(cells: pd.DataFrame) -> pd.DataFrame:
     """The settings that tell the cells apart, as text, with α running fastest."""
     names = sorted(varying(cells), key=lambda name: name == "alpha") or ["alpha"]
-    return cells.sort_values(names)[names].map(
-        lambda value: f"{value:.12g}" if isinstance(value, float) else str(value)
-    )
+    return cells.sort_values(names)[names].map(_setting)
+
+
+def _setting(value: Any) -> str:
+    return UNSET if pd.isna(value) else f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def _counted(count: int, noun: str) -> str:

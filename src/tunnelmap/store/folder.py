@@ -240,8 +240,8 @@ class Folder:
         is_unlisted = is_import_path(model.activation) and model.activation not in self._listed("activations")
         if (model.path or is_unlisted) and model.blueprint not in (None, stored):
             raise InputError(
-                f"{model.path or model.activation} has changed at ε = {model.eps:g} and δ = {model.delta:g} since "
-                f"{self.path} used it; restore it, or choose another out="
+                f"{model.path or model.activation} has changed at ε = {model.eps:g} and "
+                f"δ = {model.delta:g} since {self.path} used it; restore it, or choose another out="
             )
         path = model.path or (self._listed("models").get(model.graph, model.graph) if model.graph else "")
         return replace(cell, model=replace(model, path=path, blueprint=stored))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterable
 from dataclasses import fields
 from typing import Any
@@ -19,6 +20,7 @@ from tunnelmap.training.settings import Cell, TrainSettings
 _LONGEST_TEXT = 60
 # An empty text would come back from cells.csv as NaN, which pandas drops from groups.
 UNSET = "none"
+_LACKING = object()
 CHANNELS = {"eps", "delta", "alpha"}
 _ANY_LENGTH = ("init_weights", "anchors")
 # The columns with the JSON text of a group's arguments.
@@ -97,12 +99,24 @@ def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
     frame = pd.DataFrame(map(cell_columns, cells))
     columns, arguments = _argument_columns(frame), list(map(_own_arguments, cells))
     for key in sorted({key for each in arguments for key in each}):
-        values = [each.get(key, UNSET) for each in arguments]
-        is_uniform = any({type(x) for x in values} <= kinds for kinds in ({int, float}, {bool}))
-        frame[columns[key]] = (
-            values if is_uniform else [x if isinstance(x, str) and x else json.dumps(x) for x in values]
-        )
+        frame[columns[key]] = _argument_values([each.get(key, _LACKING) for each in arguments])
     return frame
+
+
+def _argument_values(values: list[Any]) -> list[Any]:
+    """Numbers stay numbers, with NaN in the cells that lack the argument. Any other mixture becomes text."""
+    if any({type(x) for x in values} <= kinds for kinds in ({int, float}, {bool})):
+        return values
+    given = [x for x in values if x is not _LACKING]
+    # A float would pool two whole numbers beyond 2^53.
+    if all(type(x) is float or (type(x) is int and abs(x) <= 2**53) for x in given):
+        return [math.nan if x is _LACKING else x for x in values]
+    return [UNSET if x is _LACKING else as_text(x) for x in values]
+
+
+def as_text(value: object) -> str:
+    """An argument as it reads in a column of text."""
+    return value if isinstance(value, str) and value else json.dumps(value)
 
 
 def _own_arguments(cell: Cell) -> dict[tuple[str, str], Any]:

@@ -1,7 +1,9 @@
 """A stored study, as users open it."""
 
+import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache, cached_property
 from numbers import Real
 from typing import Any
@@ -16,7 +18,7 @@ from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.network import Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import setting_columns
+from tunnelmap.store.keys import UNSET, as_text, setting_columns
 from tunnelmap.store.losses import complete_records
 from tunnelmap.store.measures import with_measures
 from tunnelmap.training.settings import Cell
@@ -106,7 +108,9 @@ class Study:
         if len(rows) > 1:
             matches = self._table.iloc[rows]
             names = [*tables.varying(matches.drop_duplicates(setting_columns(matches))), "seed"]
-            differing = "; ".join(_listed(matches[name]) for name in names if matches[name].nunique() > 1)
+            differing = "; ".join(
+                _listed(matches[name]) for name in names if matches[name].nunique(dropna=False) > 1
+            )
             raise InputError(f"{len(matches)} networks match, and they differ in {differing}")
         return int(rows[0])
 
@@ -184,6 +188,7 @@ def _matching(column: "pd.Series[float]", value: object) -> np.ndarray:
 def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
     if not pd.api.types.is_scalar(value):
         raise InputError(f"{column.name} must be one value, got {shown(value)}")
+    value = _in_kind(column, value)
     if pd.isna(value):
         return np.asarray(column.isna())
     if isinstance(value, Real) and column.dtype.kind == "f":
@@ -193,6 +198,17 @@ def _equal(column: "pd.Series[float]", value: object) -> np.ndarray:
     return np.asarray(column.isin([value]))
 
 
+def _in_kind(column: "pd.Series[float]", value: Any) -> Any:
+    """Other cells decide whether an argument's column is text, so either spelling picks from either."""
+    if column.dtype.kind in "ifb" and isinstance(value, str):
+        with suppress(ValueError):
+            parsed = None if value == UNSET else json.loads(value)
+            return parsed if pd.api.types.is_scalar(parsed) else value
+    elif column.dtype == "str" and isinstance(value, Real | np.bool_) and not pd.isna(value):
+        return as_text(np.asarray(value).item())
+    return value
+
+
 def _listed(column: "pd.Series[float]") -> str:
-    values = column.drop_duplicates().sort_values().tolist()
+    values = [UNSET if pd.isna(x) else x for x in column.drop_duplicates().sort_values()]
     return f"{column.name} = {', '.join(map(str, values[:8]))}{', ...' if len(values) > 8 else ''}"

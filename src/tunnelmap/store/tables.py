@@ -48,7 +48,7 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
     names = sorted(setting_columns(networks), key=DIGESTS.__contains__)
-    groups = networks.groupby(sorted(names, key=_SORTED_LAST.__contains__)).ngroup().to_numpy()
+    groups = networks.groupby(sorted(names, key=_SORTED_LAST.__contains__), dropna=False).ngroup().to_numpy()
     settings = networks[names].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
     table = with_rates(indicators(networks).groupby(groups).sum())
     return pd.concat([settings, table, networks[measure_columns(networks)].groupby(groups).mean()], axis=1)
@@ -129,7 +129,7 @@ def free_axes(cells: pd.DataFrame) -> list[str]:
     for _, part in cells.groupby("formulas"):
         names += [x for x in varying(part) if x in derived - formula_columns(part) and x not in names]
     # Of ε, δ and α, one that was given has fewer values than one that follows.
-    spare = sorted(derived & {*cells.columns}, key=lambda name: (cells[name].nunique(), name))
+    spare = sorted(derived & {*cells.columns}, key=lambda name: (cells[name].nunique(dropna=False), name))
     for name in (*spare, *(name for name in DIGESTS if name in cells)):
         names += [name] * (_repeats(cells, [*names, name]) < _repeats(cells, names))
     return sorted(names, key=setting_columns(cells).index)
@@ -148,17 +148,17 @@ def _repeats(cells: pd.DataFrame, names: list[str]) -> int:
 
 
 def _varying(cells: pd.DataFrame, settings: list[str]) -> list[str]:
-    changing = [name for name in settings if cells[name].nunique() > 1]
+    changing = [name for name in settings if cells[name].nunique(dropna=False) > 1]
     weights = [name for name in ("eps", "delta") if name in changing]
     names = [name for name in changing if name not in weights]
     for name in (name for name in _DEPENDENT if name in names):
         others = [other for other in names if other not in (name, "alpha")]
-        if others and (cells.groupby(others)[name].nunique() == 1).all():
+        if others and (cells.groupby(others, dropna=False)[name].nunique(dropna=False) == 1).all():
             names = [other for other in names if other != name]
     if "alpha" in names:
         # α is enough along one path through (ε, δ): one of them fixed, or the larger at 1.
         is_path = len(weights) < 2 or (cells[weights].max(axis=1) == 1).all()
-        with_one = [[*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique())]
+        with_one = [[*names, name] for name in sorted(weights, key=lambda x: cells[x].nunique(dropna=False))]
         for enough in [names] * bool(is_path) + with_one:
             if _repeats(cells, enough) == _repeats(cells, changing):
                 return enough

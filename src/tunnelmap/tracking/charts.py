@@ -57,7 +57,7 @@ def _parts(cells: pd.DataFrame, others: list[str]) -> Iterator[tuple[str, pd.Dat
         yield "", cells.set_axis(_curve_names(cells, others))
         return
     # One setting varies within a chart: the one that takes the fewest charts.
-    counts = {name: cells[name].nunique() for name in others}
+    counts = {name: cells[name].nunique(dropna=False) for name in others}
     inner = max(others, key=lambda name: counts[name] / ceil(counts[name] / MAX_CURVES))
     outer = [name for name in others if name != inner]
     cells = cells.sort_values([*outer, inner])

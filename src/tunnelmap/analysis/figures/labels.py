@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from tunnelmap.analysis.figures import style
+from tunnelmap.store.keys import UNSET
 
 _SHORT = {"alpha": "α", "eps": "ε", "delta": "δ", "lr": "learning rate", "expressivity": "closing rate"}
 _WORDS = {"alpha": "channel ratio α = δ/ε", "init_scale": "initial scale", "weight_bound": "weight bound B"}
@@ -53,7 +54,14 @@ def plain(value: Any) -> str:
         return "on" if value else "off"
     if isinstance(value, str):
         return value
+    if pd.isna(value):
+        return UNSET
     return "∞" if value == np.inf else str(value) if isinstance(value, int | np.integer) else f"{value:g}"
+
+
+def in_order(column: "pd.Series[Any]") -> list[Any]:
+    """Its values. The NaN of an argument that some cells lack comes last."""
+    return list(column.drop_duplicates().sort_values().to_numpy())
 
 
 def in_python(value: Any) -> str:
@@ -114,7 +122,7 @@ def sampled(count: int) -> str:
 def place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
     """Set up the x axis, and return where each value goes. On a log axis 0 and ∞ go beyond the ends."""
     positive = [value for value in values if not isinstance(value, str | np.bool_) and 0 < value < np.inf]
-    if len(positive) < 2:
+    if len(positive) < 2 or pd.isna(values[-1]):
         ax.set_xticks(range(len(values)), [drawn(value) for value in values])
         ax.set_xlim(-0.5, len(values) - 0.5)
         return {value: index for index, value in enumerate(values)}

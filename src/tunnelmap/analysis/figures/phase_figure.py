@@ -22,7 +22,7 @@ _DENSE = 7
 
 
 def phase_size(diagram: Phases, panels: int, columns: int) -> tuple[float, float]:
-    rows = diagram.table[diagram.y].nunique() if diagram.y else 1
+    rows = diagram.table[diagram.y].nunique(dropna=False) if diagram.y else 1
     return style.COLUMN * columns, 1.1 + (0.6 + 0.24 * min(rows, 8)) * -(-panels // columns)
 
 

@@ -19,11 +19,13 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
 
     A `narrow` figure is one row, with its two rates above each other at the width of a column.
     """
-    axes = sorted(free_axes(cells), key=lambda name: (name != "alpha", -cells[name].nunique()))
+    axes = sorted(free_axes(cells), key=lambda name: (name != "alpha", -cells[name].nunique(dropna=False)))
     along, *others = axes or ["alpha"]
-    coloured = next((name for name in others if cells[name].nunique() <= len(style.MARKERS)), None)
+    coloured = next(
+        (name for name in others if cells[name].nunique(dropna=False) <= len(style.MARKERS)), None
+    )
     facets = [name for name in others if name != coloured]
-    groups = cells.groupby(facets) if facets else [((), cells)]
+    groups = list(cells.groupby(facets, dropna=False)) if facets else [((), cells)]
     total, rows, size = len(groups), iter(groups), 1 if narrow else _ROWS_PER_PAGE
     for start in range(0, min(total, MAX_PAGES * _ROWS_PER_PAGE), size):
         page = list(islice(rows, size))
@@ -51,10 +53,10 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
 def _plot_rate(
     ax: Axes, part: pd.DataFrame, rate: str, along: str, coloured: str | None, cells: pd.DataFrame
 ) -> None:
-    positions = labels.place(ax, sorted(cells[along].unique()), along)
-    levels = sorted(cells[coloured].unique()) if coloured else [None]
+    positions = labels.place(ax, labels.in_order(cells[along]), along)
+    levels = labels.in_order(cells[coloured]) if coloured else [None]
     for level, colour, marker in zip(levels, style.colours(len(levels)), style.MARKERS, strict=False):
-        series = (part[part[coloured] == level] if coloured else part).sort_values(along)
+        series = (part[part[coloured].isin([level])] if coloured else part).sort_values(along)
         x, low, high = series[along].map(positions), series[f"{rate}_low"], series[f"{rate}_high"]
         ax.vlines(x, low, high, color=colour, linewidth=1.2, alpha=0.55)
         label = coloured and labels.settings([coloured], [level])

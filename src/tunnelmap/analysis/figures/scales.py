@@ -35,7 +35,7 @@ class Scale(NamedTuple):
 
 def along(column: "pd.Series[Any]") -> Scale:
     """In log10 for α and for what spans a decade, with 0 and ∞ one step beyond the ends. Else in steps."""
-    values = np.unique(column) if column.dtype.kind in "if" else np.array([])
+    values = np.unique(column) if column.dtype.kind in "if" and not column.hasnans else np.array([])
     inner = values[(values > 0) & (values < np.inf)]
     if len(inner) < 2 or values[0] < 0 or (column.name != "alpha" and inner[-1] < 10 * inner[0]):
         return in_steps(column)
@@ -51,8 +51,8 @@ def along(column: "pd.Series[Any]") -> Scale:
 
 
 def in_steps(column: "pd.Series[Any]") -> Scale:
-    """Nothing lies between two names, or between whole numbers in a row."""
-    values, kind = sorted(column.unique()), column.dtype.kind
+    """Nothing lies between two names, between whole numbers in a row, or where some cells lack a value."""
+    values, kind = labels.in_order(column), "O" if column.hasnans else column.dtype.kind
     is_ordered = kind == "f" or (kind == "i" and bool((np.diff(values) > 1).any()))
     ticks = {
         float(x): labels.drawn(values[x]) for x in range(len(values))[:: -(len(values) // _MOST_TICKS + 1)]

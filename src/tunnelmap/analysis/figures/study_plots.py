@@ -105,7 +105,7 @@ def plot_scaling(networks: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
 def families(networks: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """The title and networks of each combination of settings in which α and depth both vary."""
     names = _family_settings(networks)
-    parts = networks.groupby(names) if names else [((), networks)]
+    parts = networks.groupby(names, dropna=False) if names else [((), networks)]
     return [
         (labels.listed(names, values), part)
         for values, part in parts

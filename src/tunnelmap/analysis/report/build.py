@@ -21,6 +21,7 @@ from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
 from tunnelmap.analysis.stats.transitions import crossovers, scaling
 from tunnelmap.checks import InputError
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.merge import gaps
 from tunnelmap.store.study import Study, load
 from tunnelmap.store.tables import OUTCOMES, RATES, varying
@@ -42,7 +43,7 @@ def report(path: Path) -> Path:
     if networks.empty:
         raise InputError(f"{path} holds no networks yet")
     sampled, missing = labels.sampled(cells["sampled"].sum()).strip(), gaps(folder).by_part.total()
-    writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip())
+    writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip(), setting_columns(cells))
     with style.for_files(), style.in_print():
         means = measure_means(networks)
         sections = [

@@ -56,7 +56,7 @@ def readable(frame: pd.DataFrame, settings: list[str]) -> Table:
 
 
 def _setting(value: Any) -> str:
-    return f"{value:.12g}".replace("inf", "∞") if isinstance(value, float) else labels.plain(value)
+    return f"{value:.12g}" if isinstance(value, float) and np.isfinite(value) else labels.plain(value)
 
 
 def format_of(column: "pd.Series[Any]") -> Callable[[Any], str]:

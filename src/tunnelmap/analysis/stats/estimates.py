@@ -120,7 +120,7 @@ def compare(
         InputError: A column or value is unknown, or no two networks differ in this setting alone.
     """
     require(networks, setting)
-    if networks[setting].nunique() < 2:
+    if networks[setting].nunique(dropna=False) < 2:
         only, axes = networks[setting].iloc[0], ", ".join(axes_of(networks)) or "no setting"
         raise InputError(f"{setting} does not vary: it is {only} in every network, and they differ in {axes}")
     networks = networks.reset_index(drop=True)

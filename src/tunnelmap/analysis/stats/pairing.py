@@ -32,7 +32,11 @@ def paired(
     both = pd.concat(sides)
     axes_of(both)
     options = [
-        [x for x in free_axes_of(both) if x != setting and (both.groupby(setting)[x].nunique() > 1).any()]
+        [
+            x
+            for x in free_axes_of(both)
+            if x != setting and (both.groupby(setting, dropna=False)[x].nunique(dropna=False) > 1).any()
+        ]
     ]
     other = {"eps": "delta", "delta": "eps"}.get(setting, "")
     if "alpha" in options[0] and other in both:
@@ -92,12 +96,8 @@ def _explained(first: pd.DataFrame, second: pd.DataFrame, setting: str, derived:
     if setting == "block" and "graph" in first:
         # A class of the user's has arguments that the other side lacks.
         is_own = (first["graph"] != "none") | (second["graph"] != "none")
-        unset = {
-            x: (first[x] == "none") | (second[x] == "none")
-            for x in first.columns
-            if first[x].dtype.kind not in "ifb"
-        }
-        may = {x: is_own & each for x, each in unset.items()} | may
+        unset = first.isna() | second.isna() | (first == "none") | (second == "none")
+        may = {x: is_own & unset[x] for x in first.columns} | may
     if setting in CHANNELS and not derived & CHANNELS and {*first} >= CHANNELS:
         # One of the three, or the larger of ε and δ, must stay.
         one, two = (x[[*CHANNELS]].assign(larger=np.maximum(x["eps"], x["delta"])) for x in (first, second))

@@ -37,7 +37,7 @@ class Phases(NamedTuple):
 
     @property
     def panels(self) -> list[tuple[tuple[object, ...], pd.DataFrame]]:
-        return list(self.table.groupby(self.facets)) if self.facets else [((), self.table)]
+        return list(self.table.groupby(self.facets, dropna=False)) if self.facets else [((), self.table)]
 
 
 def phases(
@@ -88,12 +88,12 @@ def layout(cells: pd.DataFrame, x: str, y: str | None) -> tuple[str | None, list
     for name in axes:
         kept = [*others, x, *filter(None, [y])]
         others += [name] * int(cells.duplicated([*kept, name]).sum() < cells.duplicated(kept).sum())
-    y = y or min(others, key=lambda name: (name != "depth", -cells[name].nunique()), default=None)
+    y = y or min(others, key=lambda name: (name != "depth", -cells[name].nunique(dropna=False)), default=None)
     return y, [name for name in others if name != y]
 
 
 def changing(cells: pd.DataFrame) -> list[str]:
-    return [name for name in setting_columns(cells) if cells[name].nunique() > 1]
+    return [name for name in setting_columns(cells) if cells[name].nunique(dropna=False) > 1]
 
 
 def contoured(metric: str) -> str:

@@ -33,7 +33,9 @@ class _Curves:
         axes, self.free = axes_of(networks), [name for name in curve_axes_of(networks) if name != "alpha"]
         # A setting that follows α would cut the curves into points.
         curves = grouped(networks, self.free)[1]
-        others = [x for x in axes if x != "alpha" and (networks[x].groupby(curves).nunique() == 1).all()]
+        others = [
+            x for x in axes if x != "alpha" and (networks[x].groupby(curves).nunique(dropna=False) == 1).all()
+        ]
         cells, groups = grouped(networks, [*others, "alpha"])
         self.table, owners = grouped(cells, others)
         self._rows = np.split(np.arange(len(cells)), np.flatnonzero(np.diff(owners)) + 1)

@@ -19,6 +19,7 @@ from tunnelmap.explorer.snapshot import public, selection, values_in
 from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.proofs.outcome import SAMPLED
+from tunnelmap.store.keys import DIGESTS
 from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, RATES, cell_table, indicators
 
 _MOST_CELLS = 5000
@@ -58,13 +59,14 @@ class Diagram(View):
         counts = indicators(networks.filter(COUNTED_FROM)).groupby(groups).sum()[[*OUTCOMES, SAMPLED]]
         if metric == "barrier":
             return table.assign(barrier=median_barriers(networks, groups)).join(counts)
-        # Without the other columns, this is many times as fast.
-        means = rates(networks[[*sides, "seed", "outcome"]], values_of(networks, metric), sides)
+        # Without the other columns, this is many times as fast. The digests tell which are arguments.
+        needed = networks.filter(dict.fromkeys([*sides, *DIGESTS, "seed", "outcome"]))
+        means = rates(needed, values_of(networks, metric), sides)
         return means.rename(columns={f"mean{x}": metric + x for x in ("", "_low", "_high")}).join(counts)
 
     def grid(self) -> tuple[list[str], list[tuple[str, list[Square | None]]]]:
         """The heads of the columns, and from the top down each row's head and squares."""
-        values = [sorted(self._cells[name].unique()) for name in self.sides]
+        values = [labels.in_order(self._cells[name]) for name in self.sides]
         ups, acrosses = ([[""], [""], *values])[-2:]
         if len(ups) * len(acrosses) > _MOST_CELLS:
             raise InputError(f"a diagram may have {_MOST_CELLS:,} squares, got {len(ups) * len(acrosses):,}")
@@ -76,12 +78,12 @@ class Diagram(View):
         for cell, row, shade in zip(owners, table.to_dict("records"), shades, strict=True):
             link = self.address.to("/cell", self.now.name_of(cell, AT))
             text = written(row[self.metric]) + "*" * bool(row[SAMPLED])
-            place = ("", "", *(row[name] for name in self.sides))[-2:]
+            place = ("", "", *(str(row[name]) for name in self.sides))[-2:]
             squares[place] = Square(text, self._details(row), to_hex(shade), link)
         self.notes += ["A star marks a cell with verdicts that are sampled, not proved."] * bool(
             table[SAMPLED].any()
         )
-        rows = [(labels.plain(y), [squares.get((y, x)) for x in acrosses]) for y in reversed(ups)]
+        rows = [(labels.plain(y), [squares.get((str(y), str(x))) for x in acrosses]) for y in reversed(ups)]
         return list(map(labels.plain, acrosses)), rows
 
     def _details(self, row: dict[Any, Any]) -> str:
@@ -107,7 +109,7 @@ class Diagram(View):
 
     @property
     def _has_phases(self) -> bool:
-        return bool(self.sides) and all(self._cells[name].nunique() > 1 for name in self.sides)
+        return bool(self.sides) and all(self._cells[name].nunique(dropna=False) > 1 for name in self.sides)
 
     def lines(self) -> list[str]:
         metric, sides = self.metric, self.sides
