@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from commands import command_here, swept
+from commands import command_here, swept, wandb_records
 from matplotlib.collections import PolyCollection
 
 import tunnelmap as tm
@@ -112,3 +112,17 @@ def test_the_explorer_reaches_every_cell(out, tmp_path):
     (code,) = re.findall('<pre id="code".*?>(.*)</pre>', get("/?at.spare=none").text, re.S)
     exec(html.unescape(code), names := {})
     assert len(names["chosen"]) == 8
+
+
+@pytest.mark.slow
+def test_a_block_with_an_argument_is_compared_and_logged_beside_one_without(tmp_path):
+    small = ["model.alpha=[0.5,1]", "model.depth=1", "model.batch_norm=false", "train.epochs=1", "seeds=2"]
+    swept(*small, out=tmp_path)
+    own = [x for x in small if "norm" not in x] + ["model.block=own_models.Gate", "model.args.hidden=3"]
+    printed, warned = command_here("sweep", *own, "measures=own_data.reach", f"out={tmp_path}")
+    assert "4 to train" in printed
+    assert "warning" not in warned
+    networks = tm.load(tmp_path).networks
+    assert tm.compare(networks, "block", "outer", "own_models.Gate")["pairs"].tolist() == [2, 2]
+    steps = [x["history"]["item"] for x in wandb_records(tmp_path) if x["type"] == "history"]
+    assert len([step for step in steps if "reach" in step]) == 4

@@ -90,3 +90,19 @@ def test_lost_shards_are_warned_of_until_a_sweep_has_replaced_them(out, is_liste
         swept(*LAST, out=out)
     with warnings.catch_warnings(action="error"):
         assert len(tm.load(out).networks) == 4
+
+
+SLOPE = 1.0
+
+
+def squash(z):
+    return (SLOPE * z).tanh()
+
+
+@pytest.mark.slow
+def test_a_repair_does_not_forget_the_activation(tmp_path, monkeypatch):
+    swept(*LAST, model={"activation": squash}, out=tmp_path)
+    (tmp_path / "study.json").unlink()
+    monkeypatch.setitem(globals(), "SLOPE", 2.0)
+    with pytest.warns(InputWarning), pytest.raises(tm.InputError, match="squash has changed"):
+        swept(*LAST, model={"activation": squash}, out=tmp_path)

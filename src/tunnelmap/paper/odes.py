@@ -24,7 +24,7 @@ def _trained(materials: Materials) -> Result:
         claim(
             "A narrow neural ODE has no critical point",
             "Theorem 3.9",
-            f"the flow's Jacobian determinant is {lower(least, 2)} or more in {len(narrow)} trained networks",
+            f"the flow's Jacobian determinant is {lower(least, 1)} or more in {len(narrow)} trained networks",
             least > 0,
         ),
         claim(

@@ -60,7 +60,7 @@ class Diagram(View):
         if metric == "barrier":
             return table.assign(barrier=median_barriers(networks, groups)).join(counts)
         # Without the other columns, this is many times as fast. The digests tell which are arguments.
-        needed = networks.filter(dict.fromkeys([*sides, *DIGESTS, "seed", "outcome"]))
+        needed = networks.filter(sorted({*sides, *DIGESTS, "seed", "outcome"}))
         means = rates(needed, values_of(networks, metric), sides)
         return means.rename(columns={f"mean{x}": metric + x for x in ("", "_low", "_high")}).join(counts)
 
