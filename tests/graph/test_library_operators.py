@@ -9,30 +9,31 @@ from operator_cases import onnx_cases, onnx_ending, torch_ending, torch_operatio
 pytestmark = pytest.mark.slow
 
 FUNCTIONAL = """
-    linear bilinear conv1d conv2d relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign glu
-    hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink threshold logsigmoid softmin normalize
-    layer_norm group_norm rms_norm cosine_similarity pairwise_distance
-    pad.constant pad.reflect pad.replicate pad.circular
+    linear bilinear conv1d conv2d relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign
+    glu hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink threshold logsigmoid softmin normalize
+    layer_norm group_norm rms_norm cosine_similarity pairwise_distance pad.constant pad.reflect pad.replicate
+    pad.circular
 """
 PLAIN = """
-    add sub rsub mul div.no_rounding_mode neg reciprocal pow __rpow__ square sqrt rsqrt exp exp2 expm1 log log2
-    log10 log1p logit sin cos sinh cosh erf erfc abs sign tanh sigmoid hypot lerp addcmul addcdiv logaddexp
-    matmul mm bmm mv dot vdot addmm addmv addr addbmm baddbmm outer inner kron tensordot einsum cdist dist
-    maximum minimum clamp clamp_min clamp_max gt ge lt le where masked_fill softmax log_softmax
-    sum mean prod var std var_mean std_mean amax amin max.reduction_with_dim max.reduction_no_dim
-    min.reduction_with_dim min.reduction_no_dim norm linalg.vector_norm logsumexp cumsum
-    __getitem__ index_select index_fill index_copy gather take cat stack split chunk unbind repeat tile expand
-    reshape view permute transpose flip roll tril triu diag diagonal unfold narrow fill zero_
+    add sub rsub mul div.no_rounding_mode neg reciprocal pow __rpow__ square sqrt rsqrt exp exp2 expm1 log
+    log2 log10 log1p logit sin cos sinh cosh erf erfc abs sign tanh sigmoid hypot lerp addcmul addcdiv
+    logaddexp matmul mm bmm mv dot vdot addmm addmv addr addbmm baddbmm outer inner kron tensordot einsum
+    cdist dist maximum minimum clamp clamp_min clamp_max gt ge lt le where masked_fill softmax log_softmax sum
+    mean prod var std var_mean std_mean amax amin max.reduction_with_dim max.reduction_no_dim
+    min.reduction_with_dim min.reduction_no_dim norm linalg.vector_norm logsumexp cumsum __getitem__
+    index_select index_fill index_copy gather take cat stack split chunk unbind repeat tile expand reshape
+    view permute transpose flip roll tril triu diag diagonal unfold narrow fill zero_
 """
 # The operations that docs/own-model.md lists.
 LISTED_BY_TORCH = [*(f"nn.functional.{name}" for name in FUNCTIONAL.split()), *PLAIN.split()]
 LISTED_BY_ONNX = """
-    Add Sub Mul Div Neg Reciprocal Sum Mean Sqrt Exp Log Sin Cos Sinh Cosh Erf Abs Sign MatMul Gemm Einsum Conv
-    Max Min Clip Greater GreaterOrEqual Less LessOrEqual Where Tanh Sigmoid Relu LeakyRelu PRelu Elu Selu Celu
-    Gelu Swish Softplus Softsign HardSigmoid HardSwish Shrink ThresholdedRelu Softmax LogSoftmax CumSum
+    Add Sub Mul Div Neg Reciprocal Sum Mean Sqrt Exp Log Sin Cos Sinh Cosh Erf Abs Sign MatMul Gemm Einsum
+    Conv Max Min Clip Greater GreaterOrEqual Less LessOrEqual Where Tanh Sigmoid Relu LeakyRelu PRelu Elu Selu
+    Celu Gelu Swish Softplus Softsign HardSigmoid HardSwish Shrink ThresholdedRelu Softmax LogSoftmax CumSum
     ReduceSum ReduceMean ReduceProd ReduceMax ReduceMin ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum
     ReduceLogSumExp LayerNormalization GroupNormalization InstanceNormalization RMSNormalization Identity
-    Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather GatherElements GatherND Expand Tile Pad
+    Reshape Flatten Squeeze Unsqueeze Transpose Concat Split Slice Gather GatherElements GatherND Expand Tile
+    Pad
 """.split()  # noqa: SIM905
 
 
@@ -76,9 +77,8 @@ def test_onnxs_cases_are_traced_rightly_or_not_at_all(count):
     listed = [
         x.name for x in cases if [node.op_type in LISTED_BY_ONNX for node in x.model.graph.node] == [True]
     ]
-    print(
-        f"{len(cases)} cases, of which {len(listed)} are listed and {[*endings.values()].count('right')} traced"
-    )
+    traced = [*endings.values()].count("right")
+    print(f"{len(cases)} cases, of which {len(listed)} are listed and {traced} traced")
     assert [name for name, ending in endings.items() if ending == "wrong"] == []
     assert {name: endings[name] for name in listed if endings[name] != "right"} == {}
     assert len(listed) > len(cases) / 8

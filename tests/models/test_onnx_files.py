@@ -20,7 +20,7 @@ LAYERS = [("MatMul", "fw", "z"), ("Relu", "z", "r"), ("MatMul", "rv", "s"), ("Ad
 
 @pytest.fixture
 def saved(tmp_path):
-    """Saves a model from x to y. A step has an operator, a letter for each input, an output and attributes."""
+    """Saves a model from x to y. A step is an operator, its inputs' letters, an output and attributes."""
 
     def save(steps, weights=DIAMOND, shape=("N", 2), opset=13, **options):
         graph = helper.make_graph(

@@ -112,7 +112,11 @@ def test_rounding_in_a_deep_and_steep_network_is_no_disagreement(dtype):
 def test_nothing_is_proved_where_the_model_is_nan(nothing):
     model = Formula(lambda p: bowl(p) + nothing(p[:, 0] + 1.5))
     result = tm.verdict(model, dim=2)
-    assert (result.outcome, result.method, result.reason[:16]) == ("diverged", "sampled", "it gives NaN at ")
+    assert (result.outcome, result.method, result.reason[:16]) == (
+        "diverged",
+        "finiteness",
+        "it gives NaN at ",
+    )
     assert proved(model, dim=2, box=1.4) == "closed"
     low, high = NetworkBounds(tm.Network.from_torch(model, dim=2)).logits(np.array([[-1.5, 0.0]]), 1e-9)
     assert (low, high) == (-np.inf, np.inf)
@@ -219,7 +223,7 @@ def test_a_power_with_a_negative_exponent_has_no_bounds_at_zero():
 def test_a_shape_is_proved_unless_a_jump_lies_at_the_level():
     assert tm.shape(Formula(lambda p: functional.softplus(9 * p.square().sum(1)) - 1), dim=2).proved
     with pytest.raises(tm.InputError, match="may jump"):
-        tm.shape(Formula(lambda p: (bowl(p) > 0) - 0.5), dim=2)
+        tm.shape(Formula(lambda p: (bowl(p) > 0).float() - 0.5), dim=2)
 
 
 def scores(p):
@@ -241,9 +245,7 @@ def scores(p):
 )
 def test_a_level_on_two_probabilities_is_the_second_ones(head, units):
     module = Formula(lambda p: head(scores(p)))
-    for model in (module, lambda p: module(torch.as_tensor(p)))[
-        : 2 - (head(torch.ones(1, 2)).sum() < 0.9 < units(1))
-    ]:
+    for model in (module, lambda p: module(torch.as_tensor(p))):
         outcomes = [tm.verdict(model, dim=2, level=units(x)).outcome for x in (0.3, 0.5, 0.66, 0.68)]
         assert outcomes == ["unfitted", "closed", "closed", "tunnel"]
     with pytest.raises(tm.InputError, match="second of the model's two columns"):
