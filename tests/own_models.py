@@ -311,3 +311,116 @@ def diamond():
     nn.init.ones_(model[2].weight)
     nn.init.constant_(model[2].bias, -1)
     return model.eval()
+
+
+class _Scaling(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, z):
+        return z.view_as(z)
+
+    @staticmethod
+    def backward(ctx, gradient):
+        return Editable.steepness * gradient
+
+
+class Editable(nn.Module):
+    """Tests edit it by setting these attributes of the class."""
+
+    frozen, steepness, noise, detached, factor = False, 2.0, 0.0, False, 1.0
+
+    def __init__(self, form="plain"):
+        super().__init__()
+        self.form, self.hidden, self.head = form, nn.Linear(2, 4), nn.Linear(4, 1)
+        self.head.requires_grad_(not (self.frozen or form == "frozen"))
+
+    def forward(self, x):
+        z = self.hidden(x)
+        if self.noise and self.training:
+            z = z + self.noise * torch.randn_like(z)
+        forms = {
+            "steered": _Scaling.apply,
+            "unknown": torch.atan,
+            "power": lambda z: (z * z) ** 1.5,
+            "grouped": lambda z: functional.group_norm(z, 2),
+        }
+        z = self.factor * forms.get(self.form, torch.tanh)(z)
+        return self.head(z * (z.detach() if self.detached else z).cos())
+
+
+class Idle(Step):
+    """Its threshold and its spare layer get no gradient."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.threshold, self.spare = nn.Parameter(torch.tensor(0.5)), nn.Linear(width, width)
+
+    def step(self, z):
+        return z.tanh() * (z > self.threshold - 9)
+
+
+class Alternating(Step):
+    """Its second layer gets a gradient in every third step."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.calls, self.second = 0, nn.Linear(width, width)
+
+    def step(self, z):
+        self.calls += self.training
+        return (z if self.training and self.calls % 3 != 2 else self.second(z)).tanh()
+
+
+class Raising(Step):
+    def __init__(self, width):
+        super().__init__(width)
+        self.exponent = nn.Parameter(torch.tensor(2.0))
+
+    def step(self, z):
+        return z.relu() ** self.exponent
+
+
+def _straight_through(z):
+    return z + (z.tanh() - z).detach()
+
+
+class Scripted(Step):
+    def __init__(self, width):
+        super().__init__(width)
+        self.step = torch.jit.script(_straight_through)
+
+
+class Tied(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.up, self.down, self.head = nn.Linear(2, 3), nn.Linear(3, 2), nn.Linear(2, 1)
+        self.down.weight.data = self.up.weight.data.t()
+
+    def forward(self, x):
+        return self.head(self.down(self.up(x).tanh()).tanh())
+
+
+class Parametrised(nn.Sequential):
+    def __init__(self, kind):
+        first = getattr(nn.utils.parametrizations, kind)(nn.Linear(2, 3))
+        super().__init__(first, nn.Tanh(), nn.Linear(3, 1))
+
+
+class Voting(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.members = nn.Linear(2, 2)
+        self.register_buffer("shares", torch.tensor([0.25, 0.75]))
+
+    def forward(self, x):
+        return self.members(x).sigmoid() @ self.shares
+
+
+class TwoFaced(Editable):
+    """Once it is trained, it is another function on large batches than on those that are traced."""
+
+    def __init__(self):
+        super().__init__()
+        self.late = nn.Parameter(torch.zeros(()))
+
+    def forward(self, x):
+        return super().forward(x) + self.late * (1 + 9 * (len(x) > 200))

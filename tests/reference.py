@@ -135,7 +135,7 @@ def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, on_g
         built.load(torch.tensor([*start, model.eps, model.delta]))
         module, rows = built.module.double(), torch.from_numpy(data.draw(seed).train).double()
         kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[cell.train.optimizer]
-        optimiser = kind(module.parameters(), lr=cell.train.lr)
+        optimiser = kind(module.parameters(), lr=cell.train.lr, weight_decay=cell.train.weight_decay)
         for epoch in range(cell.train.epochs):
             (order,) = batch_orders(np.array([order_key(seed)]), epoch, len(rows))
             for batch in rows[order.astype(int)].split(cell.train.batch_size):

@@ -111,6 +111,21 @@ def test_a_model_that_does_not_trace_trains_on_torch_and_the_sweep_says_why(tmp_
     assert tm.verdict(study.network(seed=1)).outcome == study.networks["outcome"][1]
 
 
+@pytest.mark.parametrize("kind", ["spectral_norm", "orthogonal"])
+def test_a_parametrised_model_is_proved_in_a_sweep(tmp_path, kind):
+    printed = swept(tmp_path, f"{SMALL} model._target_=own_models.Parametrised model.args.kind={kind}")
+    study = tm.load(tmp_path)
+    assert "sampled" not in printed.lower()
+    assert not study.cells["sampled"].any()
+    assert tm.verdict(study.network(seed=1)).method == study.networks["method"][1]
+
+
+def test_a_sweep_confirms_each_networks_evidence_on_its_own_code(tmp_path):
+    _, study = sweep_here(tmp_path, f"{SMALL} model._target_=own_models.TwoFaced")
+    assert set(study.networks["method"]) == {"sampled"}
+    assert "differed from those of its trace" in tm.verdict(study.network(seed=0)).reason
+
+
 def test_refining_traces_the_block_at_each_new_ratio(tmp_path):
     swept(
         tmp_path,
@@ -156,6 +171,8 @@ def test_a_node_with_another_class_is_noticed(tmp_path):
         ("model._target_=own_models.Net data=ball", "must map points of shape (N, 3)"),
         ("model._target_=own_models.Net model.args.scores=3 model.args.hidden=3", "returns shape (11, 3)"),
         ("model._target_=own_models.Rescaled", "seems to return probabilities"),
+        ("model._target_=own_models.Voting", "seems to return probabilities"),
+        ("model._target_=own_models.Tied", "up.weight and down.weight, which share their storage"),
         ("model._target_=own_models.huge", "too large"),
         ("model._target_=torch.nn.Identity", "no parameter to train"),
         ("model._target_=builtins.dict", "must make a torch.nn.Module"),

@@ -43,6 +43,7 @@ def whole(name, **args):
         block("Gate", eps=0.7, delta=0.4, depth=5),
         block("Guarded"),
         block("FromZero"),
+        block("Raising"),
         whole("Net"),
         whole("Net", scores=2, hidden=3),
     ],
@@ -57,12 +58,20 @@ def test_regression_takes_the_models_own_output(engine):
     assert_trains_as_pytorch_does(engine, whole("Net", dim=1), {"name": "parabola", "dim": 1})
 
 
+@pytest.mark.parametrize("optimizer", ["adam", "sgd"])
+@pytest.mark.parametrize(("engine", "name"), [("simd", "Idle"), ("torch", "Idle"), ("torch", "Alternating")])
+def test_a_parameter_without_a_gradient_is_passed_over_as_by_pytorch(engine, name, optimizer):
+    assert_trains_as_pytorch_does(engine, block(name), optimizer=optimizer, weight_decay=0.1)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @pytest.mark.parametrize(
     ("model", "reason"),
     [
         (block("Unknown"), "aten.atan"),
         (block("Branching"), "Python value"),
         (block("StraightThrough"), "Tensor.detach"),
+        (block("Scripted"), "detach"),
         (block("Copying"), "torch.tensor"),
         (block("Reversing"), "autograd.Function"),
         (block("WarmingUp"), "its attribute blocks.0.calls"),

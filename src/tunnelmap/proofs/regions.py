@@ -86,6 +86,9 @@ class Regions:
             tree, _, _ = self._searched(anchor, self.budget)
             tree.outline(self.level, len(tree) + self.barrier_budget)
             region = evidence.region_of(boxes := tree.boxes(), self.level, self.domain, anchor)
+            if not region.any():
+                # A sampled model that depends on its batch may put the anchor in either class.
+                return Evidence()
             walls.append(evidence.walls(boxes, region, self.domain))
             if len(anchor) == 2:
                 loops.append(evidence.enclosing_loop(boxes, region, self.domain, anchor))

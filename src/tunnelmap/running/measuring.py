@@ -21,7 +21,7 @@ from tunnelmap.store import measures, shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import is_taken
 from tunnelmap.store.measures import IN_USE, PENDING, Measure
-from tunnelmap.store.study import Study, networks_of
+from tunnelmap.store.study import NETWORK_COLUMNS, Study, networks_of
 
 MAX_NUMBERS = 100
 _BUILT_IN = {"shape": "tunnelmap.proofs.shape.shape"}
@@ -112,7 +112,7 @@ class Measuring:
         return True
 
     def _work(self, measure: Measure, shard: str, only: list[int] | None = None) -> Callable[[], Any]:
-        rows = shards.read(self._folder.shards / shard, ["cell", "seed", "box", "weights"]).to_pylist()
+        rows = shards.read(self._folder.shards / shard, NETWORK_COLUMNS).to_pylist()
         return partial(
             _measured, measure.path, networks_of(self._folder, [rows[k] for k in only] if only else rows)
         )

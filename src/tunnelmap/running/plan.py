@@ -18,6 +18,7 @@ from tunnelmap.running.settings import SweepSettings
 from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.origins import Starts, starting_weights
+from tunnelmap.store.recognition import runnable
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.training.engines.choice import (
     NETWORKS_A_MULTIPROCESSOR,
@@ -174,7 +175,7 @@ def _lacks_history(track_every: int, wanted: dict[str, Seeds], records: pd.DataF
 def _rejudgings(settings: SweepSettings, folder: Folder, stale: pd.DataFrame) -> list[Job]:
     jobs: list[Job] = []
     for name, part in stale.groupby("shard", observed=True):
-        cells = {key: folder.cell(key) for key in part["cell"].unique()}
+        cells = {key: runnable(folder, key) for key in part["cell"].unique()}
         seconds = len(part) * max(judging_seconds(cell, part["track_every"].max()) for cell in cells.values())
         jobs.append(
             Rejudging(folder.shards / str(name), part["row"].to_numpy(), cells, settings.box, seconds)

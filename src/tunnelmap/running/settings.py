@@ -18,8 +18,11 @@ from tunnelmap.config.grid import axes_in, shared
 from tunnelmap.machine import Card
 from tunnelmap.schema import MAX_NETWORKS, validated
 from tunnelmap.store.first_draws import as_first_drawn
+from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key
+from tunnelmap.store.losses import make_usable
 from tunnelmap.store.origins import with_origins
+from tunnelmap.store.recognition import as_known
 from tunnelmap.store.request import Request
 from tunnelmap.training.engines.choice import ENGINES, choose_engine, estimated_seconds, judging_seconds
 from tunnelmap.training.settings import Cell
@@ -139,14 +142,15 @@ def checked(config: Config) -> SweepSettings:
         )
     out, (part, parts) = checked_path("out", run.out), _part(run.shard)
     seeds = range(run.first_seed, run.first_seed + run.seeds)
-    cells = with_origins(as_first_drawn(cells_of(config), out), seeds, out)
+    box = validated(schema.Verdict, values).box
+    cells = with_origins(as_in_study(cells_of(config), out, box), seeds, out)
     _check_storage(cells, run.seeds, train.track_every or 0)
     settings = SweepSettings(
         cells=cells,
         seeds=seeds,
         part=part,
         parts=parts,
-        box=validated(schema.Verdict, values).box,
+        box=box,
         out=out,
         engine=engine,
         track_every=train.track_every or 0,
@@ -166,6 +170,15 @@ def checked(config: Config) -> SweepSettings:
     )
     check_seconds("this sweep needs about", run.seeds * sum(map(settings.seconds_for, cells)))
     return settings
+
+
+def as_in_study(cells: Iterable[Cell], out: Path, box: float | None) -> tuple[Cell, ...]:
+    """The cells with the digests by which that study knows the user's data functions and classes."""
+    cells, folder = as_first_drawn(cells, out), Folder(out)
+    if not any(cell.model.path for cell in cells):
+        return cells
+    make_usable(folder, box, dry_run=True)
+    return as_known(cells, folder)
 
 
 def check_seconds(lead: str, seconds: float) -> None:

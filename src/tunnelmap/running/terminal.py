@@ -13,6 +13,7 @@ from tqdm import tqdm
 from tunnelmap.checks import shown
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
+from tunnelmap.models.settings import TRACED_ONE_BY_ONE
 from tunnelmap.running.jobs import Training
 from tunnelmap.running.plan import Plan
 from tunnelmap.running.settings import SweepSettings
@@ -44,7 +45,8 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
             )
     models = (cell.model for cell in settings.cells)
     reasons = {x.name if x.is_general else x.activation: x.blueprint.reason for x in models if x.blueprint}
-    for name, reason in islice(((name, reason) for name, reason in reasons.items() if reason), _MAX_NOTES):
+    sampled = [(name, reason) for name, reason in reasons.items() if reason not in ("", TRACED_ONE_BY_ONE)]
+    for name, reason in sampled[:_MAX_NOTES]:
         print(f"note: the verdicts on {name} are sampled and not proved, since {reason}", flush=True)
     for data in islice({cell.data.content: cell.data for cell in settings.cells}.values(), _MAX_ROWS):
         if data.table:

@@ -23,9 +23,15 @@ from tunnelmap.running.executors.ray_session import keep_off_the_network
 from tunnelmap.running.measuring import checked_measures
 from tunnelmap.running.plan import plan
 from tunnelmap.running.run import Run
-from tunnelmap.running.settings import SweepSettings, check_drawn, check_seconds, checked, drawn_sizes
+from tunnelmap.running.settings import (
+    SweepSettings,
+    as_in_study,
+    check_drawn,
+    check_seconds,
+    checked,
+    drawn_sizes,
+)
 from tunnelmap.schema import MAX_NETWORKS, MAX_SEED
-from tunnelmap.store.first_draws import as_first_drawn
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.losses import make_usable
@@ -72,7 +78,9 @@ def tune(arguments: Sequence[str]) -> None:
             with run.adding(config.as_json()) as add:
                 best = _best_trials(points, search, _Trials(settings, search, searched, add))
         with ExitStack() as stack:
-            cells = tuple(dict.fromkeys(each.cell for each in best))
+            cells = as_in_study((each.cell for each in best), folder.path, settings.box)
+            best = [each._replace(cell=cell) for each, cell in zip(best, cells, strict=True)]
+            cells = tuple(dict.fromkeys(cells))
             Run(replace(settings, cells=cells), folder, stack).complete(config.as_json(), measures)
         table = _table(best, folder, settings, search)
         folder.write("tuned.csv", as_csv(table))
@@ -133,7 +141,8 @@ class _Trials:
 
     def cell_at(self, point: Config, suggestion: dict[str, Any]) -> Cell:
         values = {name: space.rounded(suggestion[name]) for name, space in self._search.spaces.items()}
-        (cell,) = as_first_drawn(cells_of(point._replace(values=point.values | values)), self._folder.path)
+        cells = cells_of(point._replace(values=point.values | values))
+        (cell,) = as_in_study(cells, self._folder.path, self._settings.box)
         # Like a formula's, a tuned number is no axis of the curves.
         return replace(
             cell, formulas="; ".join([*filter(None, [cell.formulas]), *(f"{x}=tuned" for x in values)])

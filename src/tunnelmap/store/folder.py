@@ -21,9 +21,9 @@ from tunnelmap.checks import FaultError, InputError, InputWarning, shown
 from tunnelmap.data.settings import DataSettings
 from tunnelmap.data.table import Table
 from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
-from tunnelmap.models.settings import Blueprint
+from tunnelmap.models.settings import Blueprint, ModelSettings
 from tunnelmap.store import blueprints, draws, shards
-from tunnelmap.store.keys import cell_key, cell_of
+from tunnelmap.store.keys import cell_key, cell_of, class_key
 from tunnelmap.store.request import Seeds
 from tunnelmap.training.settings import Cell
 
@@ -130,7 +130,8 @@ class Folder:
 
     def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
-        activations, models, origins, formulas = (dict(self._listed(x)) for x in ("activations", *LABELS))
+        activations, models, origins, formulas = (dict(self.listed(x)) for x in ("activations", *LABELS))
+        digests = dict(self.listed("digests"))
         # A folder keeps its first spelling, or the cells that start from it would fall into two groups.
         resolved = cache(lambda name: Path(name).expanduser().resolve())
         spellings = {resolved(name): name for name in origins.values()}
@@ -141,11 +142,15 @@ class Folder:
                 formulas[cell_key(cell)] = cell.formulas
             if cell.model.path:
                 models[cell.model.graph] = cell.model.path
+            if cell.model.known_by:
+                digests[class_key(cell.model)] = cell.model.known_by
             if cell.model.blueprint and not (self.path / (file := blueprints.file_name(cell))).exists():
                 self.write(file, blueprints.encode(cell.model.blueprint))
             name, table = cell.model.activation, cell.data.table
-            if is_import_path(name) and name not in activations:
-                activations[name] = fingerprint(name)
+            if is_import_path(name):
+                # An earlier release kept only the first of these numbers.
+                kept = activations.get(name, [])
+                activations[name] = kept + fingerprint(name)[len(kept) :]
             if table and not (self.path / table_name(table.digest)).exists():
                 self.write(table_name(table.digest), table.to_parquet())
         if self.manifest_path.exists() and self.manifest().get("box") != box:
@@ -155,12 +160,16 @@ class Folder:
             box,
             activations=activations,
             models=models,
+            digests=digests,
             origins=origins,
             formulas={k: x for k, x in formulas.items() if x},
         )
 
     def write_manifest(self, box: float | None, **lists: dict[str, Any]) -> None:
-        """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key."""
+        """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key.
+
+        Where a class is stored under the digest of an earlier release, `digests` has its present one.
+        """
         names = [path.name for path in self.shard_paths()]
         self.write_json("study.json", {"format": FORMAT, "box": box, **lists, "shards": names})
         self._lists = None
@@ -201,26 +210,23 @@ class Folder:
 
     def check_activation(self, name: str) -> None:
         """The user's function must still be the one that the stored networks were trained with."""
-        stored = self._listed("activations").get(name) if is_import_path(name) else None
+        stored = self.listed("activations").get(name) if is_import_path(name) else None
         if stored and not is_same(stored, fingerprint(name)):
-            raise InputError(
-                f"the activation {name} has changed since {self.path} used it; "
-                "restore it, or give the new one another name"
-            )
+            raise InputError(self._change_of_activation(name))
 
-    def _listed(self, key: str) -> dict[str, Any]:
+    def listed(self, key: str) -> dict[str, Any]:
         if self._lists is None:
             self._lists = self.manifest() if self.manifest_path.exists() else {}
         return self._lists.get(key, {})  # type: ignore[no-any-return]
 
     def cell(self, key: str) -> Cell:
-        return self.as_stored(replace(cell_of(key), formulas=self._listed("formulas").get(key, "")))
+        return self.as_stored(replace(cell_of(key), formulas=self.listed("formulas").get(key, "")))
 
     def as_stored(self, cell: Cell) -> Cell:
         """The cell with what the study keeps of its data, its model and its origin."""
         if (origin := cell.train.origin) and not cell.train.start_from:
             cell = replace(
-                cell, train=replace(cell.train, start_from=self._listed("origins").get(origin, origin))
+                cell, train=replace(cell.train, start_from=self.listed("origins").get(origin, origin))
             )
         if cell.data.data_set.drawn_by_the_user and not cell.data.function:
             cell = replace(cell, data=replace(cell.data, kept=partial(draws.of_seed, self.path, cell.data)))
@@ -236,15 +242,28 @@ class Folder:
                 return cell
             self._blueprints[name] = blueprints.read(self.path / name)
         stored = self._blueprints[name]
-        # After a repair of the manifest, the graph is all that tells of the former activation.
-        is_unlisted = is_import_path(model.activation) and model.activation not in self._listed("activations")
-        if (model.path or is_unlisted) and model.blueprint not in (None, stored):
-            raise InputError(
-                f"{model.path or model.activation} has changed at ε = {model.eps:g} and "
-                f"δ = {model.delta:g} since {self.path} used it; restore it, or choose another out="
-            )
-        path = model.path or (self._listed("models").get(model.graph, model.graph) if model.graph else "")
-        return replace(cell, model=replace(model, path=path, blueprint=stored))
+        if (model.path or is_import_path(model.activation)) and model.blueprint not in (None, stored):
+            assert model.blueprint is not None
+            is_older = blueprints.is_older(self.path / name)
+            if not (is_older and blueprints.may_be_one_model(model.blueprint, stored)):
+                raise InputError(self._change_of(model))
+        path = model.path or (self.listed("models").get(model.graph, model.graph) if model.graph else "")
+        known_by = model.known_by or self.listed("digests").get(class_key(model), "")
+        return replace(cell, model=replace(model, path=path, known_by=known_by, blueprint=stored))
+
+    def _change_of(self, model: ModelSettings) -> str:
+        if not model.path:
+            return self._change_of_activation(model.activation)
+        return (
+            f"{model.path} has changed at ε = {model.eps:g} and δ = {model.delta:g} since {self.path} "
+            "used it; restore it, or choose another out="
+        )
+
+    def _change_of_activation(self, name: str) -> str:
+        return (
+            f"the activation {name} has changed since {self.path} used it; "
+            "restore it, or give the new one another name"
+        )
 
     def _with_stored_table(self, cell: Cell) -> Cell:
         """A file's points keep the names and anchors under which the study first met them."""

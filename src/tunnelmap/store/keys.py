@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 from collections.abc import Iterable
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import pandas as pd
@@ -32,6 +32,11 @@ DIGESTS = ["args", "graph", "data_args", "origin"]
 def cell_key(cell: Cell) -> str:
     """The settings that differ from their original defaults, so that a new setting orphans no network."""
     return json.dumps(cell.changed, sort_keys=True, separators=(",", ":"))
+
+
+def class_key(model: ModelSettings) -> str:
+    """A user's class by its digest, with the settings that this digest was taken at."""
+    return cell_key(Cell(replace(model.shape, eps=1.0, delta=1.0)))
 
 
 def cell_of(key: str) -> Cell:

@@ -34,8 +34,8 @@ class Gaps:
 def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     """Refuses folders whose rows would not mean the same."""
     box, activations = folders[0].manifest().get("box"), dict[str, list[float]]()
-    labels, graphs = {name: dict[str, str]() for name in LABELS}, dict[str, bytes]()
-    digests: dict[str, str] = {}
+    labels, graphs = {name: dict[str, str]() for name in LABELS}, dict[str, Path]()
+    digests, classes = dict[str, str](), dict[str, str]()
     for folder in folders:
         manifest = folder.manifest()
         if manifest.get("box") != box:
@@ -45,6 +45,10 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
             )
         for name, values in manifest.get("activations", {}).items():
             if not is_same(activations.setdefault(name, values), values):
+                raise InputError(f"{folder.path} used another {name} than the folders before it")
+        for stored, present in manifest.get("digests", {}).items():
+            if classes.setdefault(stored, present) != present:
+                name = manifest["models"].get(cell_of(stored).model.graph, "class")
                 raise InputError(f"{folder.path} used another {name} than the folders before it")
         for name, each in labels.items():
             each |= manifest.get(name, {})
@@ -57,10 +61,15 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
         for path in folder.path.glob("graphs/[!.]*.jsonl"):
             if not _passes(blueprints.read, path):
                 continue
-            content = blueprints.encode(blueprints.read(path))
-            if graphs.setdefault(path.name, content) != content:
+            if not _are_of_one_model(graphs.setdefault(path.name, path), path):
                 raise InputError(f"{path} is another graph than the folders before it have for that model")
-    return {"box": box, "activations": activations, **labels}
+    return {"box": box, "activations": activations, "digests": classes, **labels}
+
+
+def _are_of_one_model(*paths: Path) -> bool:
+    first, second = map(blueprints.read, paths)
+    is_of_two_tracers = len(set(map(blueprints.is_older, paths))) > 1
+    return first == second or (is_of_two_tracers and blueprints.may_be_one_model(first, second))
 
 
 def companions(

@@ -13,9 +13,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, InputWarning, checked_path
+from tunnelmap.models.settings import without_training
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import CELL_COLUMNS, cell_columns, settings_frame
+from tunnelmap.store.recognition import Recogniser
 from tunnelmap.store.request import Seeds
 from tunnelmap.store.tables import free_axes
 from tunnelmap.training.settings import Cell
@@ -35,6 +37,7 @@ class _Source:
         self._rows = self.records.groupby("cell", observed=True).indices
         self._keys = {hashlib.sha256(str(key).encode()).hexdigest()[:16]: str(key) for key in self._rows}
         self._cells = {digest: self.folder.cell(key) for digest, key in self._keys.items()}
+        self._recogniser = Recogniser(self.folder)
         self._candidates = functools.cache(self._of_architecture)
 
     def _of_architecture(self, architecture: object) -> tuple[list[str], dict[str, dict[str, Any]]]:
@@ -48,11 +51,9 @@ class _Source:
 
     def started(self, cell: Cell) -> Cell:
         """With the origin: the cell of this architecture that agrees with it wherever those cells differ."""
-        (names, candidates), own, usual = (
-            self._candidates(_architecture(cell)),
-            cell_columns(cell),
-            cell_columns(Cell()),
-        )
+        known = self._recogniser.known(cell)
+        names, candidates = self._candidates(_architecture(known))
+        own, usual = cell_columns(known), cell_columns(Cell())
         if not candidates:
             parts = ", ".join(f"{x}={own[x]}" for x in _ARCHITECTURE)
             raise InputError(f"{self.name} has no cell with this architecture ({parts})")
@@ -64,7 +65,7 @@ class _Source:
             raise InputError(f"{self.name} must have one cell with {wanted}, and has {len(matches)}")
         origin = self._cells[matches[0]]
         model = replace(cell.model, **{name: getattr(origin.model, name) for name in _OF_THE_START})
-        if (model, cell.data) != (origin.model, origin.data):
+        if (replace(model, graph=origin.model.graph), cell.data) != (origin.model, origin.data):
             note = f"some cells start from networks of {self.name} that have another α, ε, δ or data"
             warnings.warn(note, InputWarning, stacklevel=1)
         return replace(cell, model=model, train=replace(cell.train, origin=matches[0]))
@@ -85,7 +86,8 @@ class _Source:
 
 
 def _architecture(cell: Cell) -> object:
-    return replace(cell.model.shape, eps=1.0, delta=1.0), cell.data.dim
+    graph = without_training(cell.model.graph)
+    return replace(cell.model.shape, eps=1.0, delta=1.0, graph=graph), cell.data.dim
 
 
 def with_origins(cells: Iterable[Cell], seeds: range, out: Path | None = None) -> tuple[Cell, ...]:

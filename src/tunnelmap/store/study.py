@@ -4,8 +4,9 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,16 +16,20 @@ from numpy.typing import NDArray
 
 from tunnelmap.checks import InputError, checked_path, shown, suggestion
 from tunnelmap.data.settings import DataSettings
-from tunnelmap.models.network import Network
+from tunnelmap.models.general import GeneralNetwork
+from tunnelmap.models.network import Floats, Network
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import UNSET, as_text, setting_columns
 from tunnelmap.store.losses import complete_records
 from tunnelmap.store.measures import with_measures
+from tunnelmap.store.recognition import needs_recognition, runnable
 from tunnelmap.training.settings import Cell
 
 # A study keeps about this much of the weights that it has read.
 _KEPT_BYTES = 2**28
+# What `networks_of` needs of a row.
+NETWORK_COLUMNS = ("cell", "seed", "box", "method", "weights")
 
 
 class Study:
@@ -71,7 +76,7 @@ class Study:
         if name not in self._weights:
             if sum(each.get_total_buffer_size() for each in self._weights.values()) > _KEPT_BYTES:
                 self._weights.clear()
-            self._weights[name] = shards.read(self._folder.shards / name, ("cell", "seed", "box", "weights"))
+            self._weights[name] = shards.read(self._folder.shards / name, NETWORK_COLUMNS)
         (network,) = networks_of(self._folder, self._weights[name].slice(row, 1).to_pylist())
         return network
 
@@ -144,17 +149,28 @@ def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
     """For rows of its shards, with their training points."""
 
     @cache
-    def cell_at(key: str) -> Cell:
+    def cell_at(key: str) -> tuple[Cell, bool]:
         cell = folder.cell(key)
         if not (cell.model.blueprint and cell.model.blueprint.graph):
             folder.check_activation(cell.model.activation)
-        return cell
+        return cell, needs_recognition(folder, cell)
 
     points, networks = cache(DataSettings.training_data), []
     for row in rows:
-        networks.append(shards.network_of(row, cell := cell_at(row["cell"]), row["box"]))
-        vars(networks[-1])["data"] = points(cell.data, row["seed"])
+        cell, is_of_unknown_class = cell_at(row["cell"])
+        network = shards.network_of(row, cell, row["box"])
+        vars(network)["data"] = points(cell.data, row["seed"])
+        if is_of_unknown_class:
+            vars(network)["function"] = partial(_values_once_recognised, folder.path, row)
+        networks.append(network)
     return networks
+
+
+def _values_once_recognised(study: Path, row: shards.Row, points: Floats) -> Floats:
+    """The user's class is imported only when its network is run."""
+    network = shards.network_of(row, runnable(Folder(study), row["cell"]), row["box"])
+    assert isinstance(network, GeneralNetwork)
+    return network.readings(points)
 
 
 def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:

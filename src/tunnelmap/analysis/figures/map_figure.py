@@ -39,7 +39,7 @@ def draw_map(
         ax.contour(x, y, logits, _LEVEL_SETS, colors=style.GREY, linewidths=0.3, linestyles="solid")
         if finite.min() < level < finite.max():
             ax.contour(x, y, logits, [level], colors="black", linewidths=1.1, linestyles="solid")
-            ax.plot([], [], color="black", linewidth=1.1, label=f"logit = {level:g}")
+            ax.plot([], [], color="black", linewidth=1.1, label=f"{result.units} = {level:g}")
     if network.data:
         draw_data(ax, network, network.data.points)
     _draw_evidence(ax, network, result)
@@ -85,8 +85,8 @@ def whole_window(network: Network) -> Window:
 
 def map_caption(network: Network, result: Verdict, points: CriticalPoints) -> str:
     sentences = [
-        f"The {'output' if network.dim == 1 else 'logit'} of a network ({style.architecture(network)}).",
-        f"Its verdict is {style.summary(result)}.",
+        f"The {'output' if network.dim == 1 else result.units} of a network ({style.architecture(network)}).",
+        f"Its verdict is {style.summary(result)} ({style.scope(result)}).",
         "It may have more critical points than are marked." * (bool(points) and not points.complete),
         "This is the slice through the anchor, and the rest is projected on it." * (network.dim > 2),
     ]

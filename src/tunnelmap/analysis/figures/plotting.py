@@ -81,17 +81,17 @@ def plot(
     points = drawable_points(network)
     if network.dim == 1 and ax is None and not network.is_general:
         draw_panels(figure := style.new_figure(12, 4.5), network, result, points, level)
-        figure.axes[0].set_title(f"Fit: {style.summary(result)}")
+        figure.axes[0].set_title(f"Fit: {style.title(result)}")
         return style.captioned(figure, map_caption(network, result, points))
     axes = ax or style.new_figure(6.2, 6).subplots()
-    axes.set_title(style.summary(result), fontsize=10)
+    axes.set_title(style.title(result), fontsize=10)
     if network.dim == 1:
         draw_fit(axes, network, result, points, level)
     else:
         mesh = draw_map(axes, network, result, points, level, shown_part)
     root = style.captioned(ax or cast(Figure, axes.figure), map_caption(network, result, points))
     if ax is None and network.dim > 1:
-        root.colorbar(mesh, ax=axes, label="logit", shrink=0.7)
+        root.colorbar(mesh, ax=axes, label=result.units, shrink=0.7)
         style.legend_below(root, 4)
     return with_fonts(root)
 
@@ -213,7 +213,7 @@ def _film(history: pd.DataFrame, networks: list[Network], has_curves: bool, targ
         points = result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
         axes["n"].set_title(
-            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.summary(result)}", fontsize=10
+            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result)}", fontsize=10
         )
         for cursor in cursors:
             cursor.set_xdata([epoch, epoch])

@@ -129,6 +129,15 @@ def summary(result: Verdict) -> str:
     return text
 
 
+def scope(result: Verdict) -> str:
+    """What the verdict is about, as in "box 2.5, logit below 0"."""
+    return f"box {result.box:.12g}, {result.units} below {result.level:.12g}"
+
+
+def title(result: Verdict) -> str:
+    return f"{summary(result)}\n{scope(result)}"
+
+
 def mark_points(ax: Axes, kind: str, x: Any, y: Any) -> None:
     if len(x):
         ax.scatter(

@@ -54,6 +54,7 @@ class OneNetwork(View):
         if self.result.outcome != self.stored["outcome"]:
             self.notes.append(f"It is listed as {self.stored['outcome']}, but is {self.result.outcome} here.")
         self.summary, self.architecture = style.summary(self.result), style.architecture(self.network)
+        self.scope = style.scope(self.result)
         self.is_tracked = bool(self.stored.get("track_every"))
 
     @cached_property

@@ -72,7 +72,7 @@ def _beyond_a_kernel(cell: Cell) -> str:
     from tunnelmap.training.codegen.plan import plan_of
 
     name = model.name if model.is_general else model.activation
-    if obstacle := model.blueprint.reason or cell.traces.training.obstacle:
+    if obstacle := cell.traces.training.obstacle or model.blueprint.reason:
         return f"a model that traces, and {name} does not: {obstacle}"
     products = cell.traces.training.graph.products
     if products > 20 * MAX_KERNEL_WORK or plan_of(cell).work > MAX_KERNEL_WORK:
