@@ -82,16 +82,12 @@ def _check_shape(rows: int, columns: int, most: int = MAX_ROWS) -> None:
 
 
 def _decoded(content: bytes) -> str:
-    from charset_normalizer import from_bytes
+    from bs4 import UnicodeDammit
 
-    # The library would take rare symbols in UTF-8 for the letters of another encoding. Zeros mean UTF-16.
-    is_utf_8 = content.decode(errors="replace").encode() == content and b"\0" not in content
-    text = from_bytes(
-        content, cp_isolation=["utf_8"] * is_utf_8, threshold=np.inf if is_utf_8 else 0.2
-    ).best()
-    if text is None or "\0" in str(text):
+    text = UnicodeDammit(content, user_encodings=["utf-8"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"is not a text file; save it as CSV, or name it with {', '.join(_READERS)}")
-    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", str(text))).lstrip("\ufeff").rstrip("\x1a")
+    return unicodedata.normalize("NFC", re.sub(r"\r\n?", "\n", text)).lstrip("\ufeff").rstrip("\x1a")
 
 
 def _text(content: bytes) -> Cells:

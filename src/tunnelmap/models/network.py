@@ -148,7 +148,8 @@ class Network:
         """Read a network from an ONNX file. Its output is read as by `from_torch`.
 
         Args:
-            path: A file of at most 64 MiB, whose model has one input, of floats of shape (N, dim).
+            path: A file of at most 64 MiB, with any weights that it keeps in other files. Its model has one
+                input of floats, which is one point or has the points along its first axis.
             dim: The input dimension. It is needed only where the file leaves it open.
 
         Returns:
