@@ -20,15 +20,15 @@ import tunnelmap as tm
 from tunnelmap.cli import main
 from tunnelmap.config.cells import cells_of
 from tunnelmap.config.compose import composed
-from tunnelmap.running.assessment import Unjudged, assess
-from tunnelmap.running.executors.local import LocalExecution
-from tunnelmap.running.jobs import Rejudging
-from tunnelmap.running.plan import plan
-from tunnelmap.running.provenance import CommandRecord
-from tunnelmap.running.run import Run
-from tunnelmap.running.settings import checked
-from tunnelmap.running.trial import run_job
 from tunnelmap.store.folder import Folder
+from tunnelmap.sweeps.executors.local import LocalExecution
+from tunnelmap.sweeps.planning.jobs import Rejudging
+from tunnelmap.sweeps.planning.plan import plan
+from tunnelmap.sweeps.planning.settings import checked
+from tunnelmap.sweeps.provenance import CommandRecord
+from tunnelmap.sweeps.run import Run
+from tunnelmap.sweeps.trial.training import Unjudged
+from tunnelmap.sweeps.trial.trial import assess, run_job
 from tunnelmap.training.fitting import fit
 
 SWEEP = [sys.executable, "-m", "src.sweep"]
@@ -60,7 +60,7 @@ def without_ray():
     """Commands run their trials in this process, on the CPU. Workers take longer to start than they do."""
     with pytest.MonkeyPatch.context() as patch, mock.patch.dict(os.environ):
         patch.setattr("tunnelmap.machine.cards", list)
-        patch.setattr("tunnelmap.running.executors.local._START_SECONDS", math.inf)
+        patch.setattr("tunnelmap.sweeps.executors.local._START_SECONDS", math.inf)
         patch.setattr(Run, "_execution", lambda run: LocalExecution(run._settings, run._identity))
         yield
 

@@ -16,7 +16,7 @@ from tunnelmap.graph.tracing.escapes import Escapes
 from tunnelmap.graph.tracing.onnx_tracer import Walk
 from tunnelmap.graph.tracing.recorder import Mode, Recorder
 from tunnelmap.graph.tracing.torch_calls import tensors_in
-from tunnelmap.models.onnx_runner import evaluator_of
+from tunnelmap.networks.formats.onnx_runner import evaluator_of
 
 MOST_NUMBERS = 4000
 

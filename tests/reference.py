@@ -8,10 +8,13 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.building import build
+from tunnelmap.models.folding import fold
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.models.weights import initial_weights
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.order import batch_orders, order_key
@@ -62,7 +65,7 @@ def train_reference(cell, seed):
     net = Reference(cell.model, cell.data.dim).double()
     start = torch.from_numpy(initial_weights(cell.model, cell.data.dim, seed)).double()
     nn.utils.vector_to_parameters(start, net.stored_order())
-    train, test = (torch.from_numpy(rows).double() for rows in cell.data.draw(seed))
+    train, test = (torch.from_numpy(rows).double() for rows in cell.task.draw(seed))
     is_regression = cell.data.name == "parabola"
     loss = nn.MSELoss() if is_regression else nn.BCEWithLogitsLoss()
     kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[cell.train.optimizer]
@@ -117,23 +120,23 @@ def assert_matches_reference(engine, group, on_gpu=False, tolerance=2e-4):
             atol=5 * tolerance * scale,
             err_msg="moments differ",
         )
-        points = cell.data.draw(seed).test[:, :-1]
+        points = cell.task.draw(seed).test[:, :-1]
         logits = net(torch.from_numpy(points).double()).detach()
         np.testing.assert_allclose(
-            fold(weights, cell.model, cell.data.frame()).logit(points), logits, atol=10 * tolerance
+            fold(weights, cell.model, cell.task.frame()).logit(points), logits, atol=10 * tolerance
         )
 
 
 def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, on_gpu=False, **train):
     """Against the model's own module in float64, with PyTorch's optimiser and losses."""
     data = DataSettings(**{"train_size": 75} | (data or {}))
-    cell = Cell(model.completed(data.dim), TrainSettings(**{"epochs": 2, "batch_size": 32} | train), data)
+    cell = Cell(completed(model, data.dim), TrainSettings(**{"epochs": 2, "batch_size": 32} | train), data)
     fit(ensemble := Ensemble([Member(cell, seed) for seed in range(3)]), engine, on_gpu)
     for seed in range(3):
         built = build(cell.model, data.dim, seed)
         start = initial_weights(cell.model, data.dim, seed)
         built.load(torch.tensor([*start, model.eps, model.delta]))
-        module, rows = built.module.double(), torch.from_numpy(data.draw(seed).train).double()
+        module, rows = built.module.double(), torch.from_numpy(Task(data).draw(seed).train).double()
         kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[cell.train.optimizer]
         optimiser = kind(module.parameters(), lr=cell.train.lr, weight_decay=cell.train.weight_decay)
         for epoch in range(cell.train.epochs):
@@ -143,7 +146,9 @@ def assert_trains_as_pytorch_does(engine, model, data=None, tolerance=1e-4, on_g
                 if isinstance(output, tuple):
                     output, loss = output[0], functional.binary_cross_entropy
                 optimiser.zero_grad()
-                (functional.mse_loss if data.is_regression else loss)(output[:, -1], batch[:, -1]).backward()
+                (functional.mse_loss if cell.task.goal.is_regression else loss)(
+                    output[:, -1], batch[:, -1]
+                ).backward()
                 optimiser.step()
         assert abs(built.vector() - start).max() > 10 * tolerance
         np.testing.assert_allclose(ensemble.weights[:, seed], built.vector(), rtol=0, atol=tolerance)

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.slow
 
 TRACED = ["strace", "-f", "--seccomp-bpf", "-qq", "-e", "trace=bind,connect,sendto,sendmsg,sendmmsg", "-o"]
 MISLEADING = {
-    **dict.fromkeys(["NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "PYTHONPATH"], ""),
+    **dict.fromkeys(["TUNNELMAP_CACHE_DIR", "XDG_CACHE_HOME", "XDG_CONFIG_HOME", "PYTHONPATH"], ""),
     "PYTHONIOENCODING": "ascii",
     "RAY_ADDRESS": "127.0.0.1:9",
     "RAY_REDIS_ADDRESS": "127.0.0.1:9",

@@ -10,8 +10,8 @@ import tunnelmap as tm
 from analysis.reproduce.main_diagram import main_diagram
 from analysis.reproduce.results import RESULTS, matched_plane, networks
 from tunnelmap.analysis.figures import style
-from tunnelmap.analysis.figures.map_figure import draw_map, map_caption
-from tunnelmap.analysis.figures.phase_figure import colour_bar, draw_panel, key, phase_caption
+from tunnelmap.analysis.figures.network.map import draw_map, map_caption
+from tunnelmap.analysis.figures.study.phases import colour_bar, draw_panel, key, phase_caption
 from tunnelmap.analysis.stats.phases import phases
 from tunnelmap.proofs.outcome import CriticalPoints
 

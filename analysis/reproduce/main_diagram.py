@@ -9,8 +9,9 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from analysis.reproduce.results import networks
-from tunnelmap.analysis.figures import labels, scales, style
-from tunnelmap.analysis.figures.phase_figure import draw_panel
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.study import labels, scales
+from tunnelmap.analysis.figures.study.phases import draw_panel
 from tunnelmap.analysis.stats.phases import phases
 
 _PANELS = {"bound": "as usual: the larger of ε and δ is 1", "bound-matched": "at ε = 1, with matched factors"}

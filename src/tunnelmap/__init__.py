@@ -9,24 +9,24 @@ from typing import TYPE_CHECKING, Any
 from tunnelmap.edits import watch as _watch
 
 if TYPE_CHECKING:
-    from tunnelmap.analysis.figures.plotting import animate, plot, plot_layers
-    from tunnelmap.analysis.figures.study_plots import plot_phases, plot_scaling
+    from tunnelmap.analysis.figures.network.plots import animate, plot, plot_layers
+    from tunnelmap.analysis.figures.study.plots import plot_phases, plot_scaling
     from tunnelmap.analysis.stats.estimates import compare, rates
     from tunnelmap.analysis.stats.transitions import crossovers, scaling
-    from tunnelmap.checks import InputError
-    from tunnelmap.models.adjoint import adjoint_gradients
-    from tunnelmap.models.flow import NeuralODE
-    from tunnelmap.models.network import Network
-    from tunnelmap.proofs.level_sets import level_sets
+    from tunnelmap.errors import InputError
+    from tunnelmap.networks.adjoint import adjoint_gradients
+    from tunnelmap.networks.flow import NeuralODE
+    from tunnelmap.networks.network import Network
     from tunnelmap.proofs.outcome import Outcome, Verdict
     from tunnelmap.proofs.queries import certificates, critical_points, verdict
     from tunnelmap.proofs.shape import Shape, shape
     from tunnelmap.proofs.theorems.distances import Distance, mlp_distance, ode_distance
+    from tunnelmap.proofs.theorems.level_sets import level_sets
     from tunnelmap.proofs.theorems.mlp import MLP, unrolled
-    from tunnelmap.proofs.witness import witness
-    from tunnelmap.running.api import sweep
-    from tunnelmap.running.one_network import DataModule, NetworkModule, VerdictCallback
+    from tunnelmap.proofs.theorems.witness import witness
     from tunnelmap.store.study import Study, load
+    from tunnelmap.sweeps.api import sweep
+    from tunnelmap.sweeps.one_network import DataModule, NetworkModule, VerdictCallback
 
 __all__ = [
     "MLP",
@@ -66,34 +66,35 @@ __all__ = [
 
 
 _HOMES = {
-    "analysis.figures.plotting": ("animate", "plot", "plot_layers"),
-    "analysis.figures.study_plots": ("plot_phases", "plot_scaling"),
+    "analysis.figures.network.plots": ("animate", "plot", "plot_layers"),
+    "analysis.figures.study.plots": ("plot_phases", "plot_scaling"),
     "analysis.stats.estimates": ("compare", "rates"),
     "analysis.stats.transitions": ("crossovers", "scaling"),
-    "checks": ("InputError",),
-    "models.adjoint": ("adjoint_gradients",),
-    "models.flow": ("NeuralODE",),
-    "models.network": ("Network",),
-    "proofs.level_sets": ("level_sets",),
+    "errors": ("InputError",),
+    "networks.adjoint": ("adjoint_gradients",),
+    "networks.flow": ("NeuralODE",),
+    "networks.network": ("Network",),
     "proofs.outcome": ("Outcome", "Verdict"),
     "proofs.queries": ("certificates", "critical_points", "verdict"),
     "proofs.shape": ("Shape", "shape"),
-    "proofs.witness": ("witness",),
     "proofs.theorems.distances": ("Distance", "mlp_distance", "ode_distance"),
+    "proofs.theorems.level_sets": ("level_sets",),
     "proofs.theorems.mlp": ("MLP", "unrolled"),
-    "running.api": ("sweep",),
-    "running.one_network": ("DataModule", "NetworkModule", "VerdictCallback"),
+    "proofs.theorems.witness": ("witness",),
     "store.study": ("Study", "load"),
+    "sweeps.api": ("sweep",),
+    "sweeps.one_network": ("DataModule", "NetworkModule", "VerdictCallback"),
 }
 
 _watch()
 
 
 def __getattr__(name: str) -> Any:
-    for module in (module for module, names in _HOMES.items() if name in names):
-        globals()[name] = getattr(import_module(f"{__name__}.{module}"), name)
-        return globals()[name]
-    raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
+    home = next((module for module, names in _HOMES.items() if name in names), None)
+    if home is None:
+        raise AttributeError(f"module 'tunnelmap' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"{__name__}.{home}"), name)
+    return globals()[name]
 
 
 def __dir__() -> list[str]:

@@ -40,8 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _status_of(argv: Sequence[str] | None, received: list[int]) -> int:
-    from tunnelmap.checks import FaultError, InputError, InputWarning
-    from tunnelmap.commands import parsed
+    from tunnelmap.commands.parser import parsed
+    from tunnelmap.errors import FaultError, InputError, InputWarning
 
     try:
         arguments = parsed(argv)

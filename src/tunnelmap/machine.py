@@ -110,7 +110,8 @@ def _driver_version() -> int:
     """The newest CUDA that NVIDIA's driver runs, as 12060 for 12.6; 0 without a driver."""
     with suppress(OSError):
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-        driver.cuDriverGetVersion(ctypes.byref(version := ctypes.c_int()))
+        version = ctypes.c_int()
+        driver.cuDriverGetVersion(ctypes.byref(version))
         return version.value
     return 0
 

@@ -11,7 +11,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool, TypeAdapter, ValidationError
 
-from tunnelmap.checks import InputError, as_float, canonical, shown, suggestion
+from tunnelmap.arguments import as_float, canonical
+from tunnelmap.errors import InputError, shown, suggestion
 
 MAX_DIM = 8
 MAX_DEPTH = 1000
@@ -40,6 +41,8 @@ def _setting(default: Any, description: str, **facts: Any) -> Any:
 
 @dataclass(frozen=True)
 class Model:
+    """A cell's key leaves the defaults out, so they must never change. The manual fills in the lists."""
+
     eps: Exact | None = _setting(
         None, "The weight ε of the skip channel. It is 1 unless α says otherwise.", ge=0, le=MAX_FACTOR
     )
@@ -57,19 +60,12 @@ class Model:
         None, "The number of features in h. Unset, it is the input dimension.", ge=1, le=MAX_WIDTH
     )
     batch_norm: StrictBool = _setting(True, "Whether a block has batch norm in front of its activation.")
-    init_scale: Real = _setting(1, "A factor on the initial weights.", ge=0, le=MAX_FACTOR)
+    init_scale: Real = _setting(1.0, "A factor on the initial weights.", ge=0, le=MAX_FACTOR)
     init_scope: Literal["blocks", "all"] = _setting(
         "blocks", "What that factor scales: the matrices of the `blocks`, or `all` parameters."
     )
-    block: Any = _setting(
-        "outer",
-        "`outer`, `canonical`, `rezero`, `highway`, `post_activation`, or the import path of your own block.",
-    )
-    activation: Any = _setting(
-        "tanh",
-        "`tanh`, `sigmoid`, `softplus`, `relu`, `leaky_relu`, `abs`, `gelu`, `silu`, `elu`, `sin`, or the "
-        "import path of your own.",
-    )
+    block: Any = _setting("outer", "{blocks}, or the import path of your own block.")
+    activation: Any = _setting("tanh", "{activations}, or the import path of your own.")
     inner_width: Whole | None = _setting(
         None,
         "The inner units of a `canonical` block. Unset, it is the width.",
@@ -92,10 +88,10 @@ class Model:
         needs=("kind", "ode"),
     )
     scale_input: Real = _setting(
-        1, "A fixed factor on the input layer's weights and bias, in the forward pass.", gt=0, le=MAX_FACTOR
+        1.0, "A fixed factor on the input layer's weights and bias, in the forward pass.", gt=0, le=MAX_FACTOR
     )
-    scale_blocks: Real = _setting(1, "The same on each built-in block's W.", gt=0, le=MAX_FACTOR)
-    scale_output: Real = _setting(1, "The same on the output layer's weights.", gt=0, le=MAX_FACTOR)
+    scale_blocks: Real = _setting(1.0, "The same on each built-in block's W.", gt=0, le=MAX_FACTOR)
+    scale_output: Real = _setting(1.0, "The same on the output layer's weights.", gt=0, le=MAX_FACTOR)
     target: Any = _setting(None, "The import path of a whole model of your own.", alias="_target_")
     args: dict[str, Any] = _setting({}, "`model.args.NAME` is an argument of your block or model.")
 

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tunnelmap.analysis.figures.rates_figure import rate_figures
+from tunnelmap.analysis.figures.study.rates import rate_figures
 from tunnelmap.config.compose import composed
-from tunnelmap.running.settings import checked
 from tunnelmap.store.keys import cell_columns
 from tunnelmap.store.tables import OUTCOMES, with_rates
+from tunnelmap.sweeps.planning.settings import checked
 
 
 def cells_of(arguments):

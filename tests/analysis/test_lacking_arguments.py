@@ -10,12 +10,12 @@ from commands import command_here, swept, wandb_records
 from matplotlib.collections import PolyCollection
 
 import tunnelmap as tm
-from tunnelmap.analysis.figures.rates_figure import rate_figures
-from tunnelmap.analysis.figures.study_plots import families
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.analysis.figures.study.plots import families
+from tunnelmap.analysis.figures.study.rates import rate_figures
 from tunnelmap.explorer.library import Library
 from tunnelmap.explorer.server import Explorer
 from tunnelmap.store.keys import settings_frame
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tracking.charts import charts
 from tunnelmap.training.settings import Cell
 

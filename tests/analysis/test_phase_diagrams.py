@@ -6,7 +6,7 @@ from matplotlib.contour import ContourSet
 from simulated_study import by_depth, study
 
 import tunnelmap as tm
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.proofs.certificates.certificate import CONDITIONS
 
 pytestmark = pytest.mark.slow
 

@@ -14,8 +14,8 @@ import tunnelmap as tm
 from analysis.reproduce import findings, results, sweeps
 from analysis.reproduce.raster import raster_outcome
 from tunnelmap.config.compose import composed
-from tunnelmap.running.settings import checked
 from tunnelmap.store.tables import cell_table
+from tunnelmap.sweeps.planning.settings import checked
 
 NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 

@@ -16,7 +16,7 @@ from matplotlib.text import Text
 
 import tunnelmap as tm
 from tunnelmap.analysis.figures.style import png
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 
 pytestmark = pytest.mark.slow
 

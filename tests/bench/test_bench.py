@@ -12,8 +12,8 @@ from stand_in_card import Card
 
 from tunnelmap import machine
 from tunnelmap.cli import main
-from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.settings import ModelSettings
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble

@@ -9,9 +9,9 @@ from problems import FIXTURES
 
 import tunnelmap as tm
 from tunnelmap.config.compose import composed
-from tunnelmap.running.settings import checked
 from tunnelmap.store.keys import cell_key, settings_frame
 from tunnelmap.store.tables import free_axes
+from tunnelmap.sweeps.planning.settings import checked
 
 RELEASED = json.loads((FIXTURES / "released-keys.json").read_text())
 

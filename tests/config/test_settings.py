@@ -13,8 +13,8 @@ from tunnelmap.cli import main
 from tunnelmap.config import manual
 from tunnelmap.config.compose import composed
 from tunnelmap.models.settings import ModelSettings, channel_weights
-from tunnelmap.running.settings import checked
 from tunnelmap.store.keys import settings_frame
+from tunnelmap.sweeps.planning.settings import checked
 from tunnelmap.training.settings import Cell
 
 

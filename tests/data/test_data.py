@@ -8,7 +8,8 @@ from commands import cells, command_here, planned, sweep_here
 
 import tunnelmap as tm
 from tunnelmap import schema
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task, checked_data
 
 RANDOM = np.random.default_rng(0)
 POINTS = RANDOM.uniform([100, -3], [160, 3], (600, 2)).round(4)
@@ -65,7 +66,7 @@ def read(tmp_path):
         path = tmp_path / f"{len(list(tmp_path.iterdir()))}{suffix}"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
         given = schema.Data("file", None, path=str(path), **options)
-        return DataSettings.checked(given).table
+        return checked_data(given).table
 
     return run
 
@@ -73,13 +74,13 @@ def read(tmp_path):
 @pytest.mark.parametrize(("dim", "radius"), [(2, 2.38), (3, 2.81), (5, 3.44)])
 def test_a_ball_is_uniform_in_a_shell_and_standardised(dim, radius):
     data = DataSettings("ball", dim=dim)
-    train, test = data.draw(0)
+    train, test = Task(data).draw(0)
     rows = np.vstack([train, test])
     assert (len(train), len(test), rows[:, -1].sum()) == (1400, 600, 1000)
     assert [*rows[:, :-1].mean(axis=0), *rows[:, :-1].std(axis=0)] == pytest.approx(
         [0] * dim + [1] * dim, abs=1e-5
     )
-    assert data.box() == pytest.approx(1.05 * radius, abs=0.006)
+    assert Task(data).box() == pytest.approx(1.05 * radius, abs=0.006)
     radii = np.linalg.norm(rows[:, :-1], axis=1) / radius
     assert np.quantile(radii[rows[:, -1] == 0], [0.5**dim, 1]) == pytest.approx([0.2, 0.4], abs=0.03)
     median = ((1 + 0.5**dim) / 2) ** (1 / dim)
@@ -87,7 +88,10 @@ def test_a_ball_is_uniform_in_a_shell_and_standardised(dim, radius):
 
 
 def test_xor_and_the_parabola():
-    (train, test), (x, y) = DataSettings("xor", 1600).draw(0), DataSettings("parabola", 300, 1).draw(0).test.T
+    (train, test), (x, y) = (
+        Task(DataSettings("xor", 1600)).draw(0),
+        Task(DataSettings("parabola", 300, 1)).draw(0).test.T,
+    )
     assert (len(train), len(test), len(x)) == (1600, 400, 300)
     assert (train[:, 2] == (abs(train[:, 1]) >= abs(train[:, 0]))).all()
     assert y == pytest.approx(x**2, abs=1e-6)
@@ -297,7 +301,7 @@ def test_a_ring_has_anchors_all_along_it_so_that_no_arc_of_it_can_leak(tmp_path)
     points = np.random.default_rng(1).uniform(-1, 1, (1500, 2))
     (path := tmp_path / "band.csv").write_text(text(abs(np.hypot(*points.T) - 0.5) < 0.12, points=points))
     (cell,) = cells("data=file", f"data.path={path}")
-    anchors = cell.data.frame().anchors
+    anchors = cell.task.frame().anchors
     angles = np.sort(np.arctan2(*anchors.T))
     assert np.diff(angles, append=angles[0] + 2 * np.pi).max() < 0.7
     assert (abs(np.hypot(*anchors.T) - 0.5) < 0.08).all()

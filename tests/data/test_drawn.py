@@ -9,7 +9,7 @@ import pytest
 from commands import cells, command_here, swept
 
 import tunnelmap as tm
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 
 SMALL = ["model.depth=2", "train.epochs=3", "seeds=3"]
 

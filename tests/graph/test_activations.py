@@ -5,7 +5,8 @@ import torch
 from problems import EXACT
 
 import tunnelmap as tm
-from tunnelmap.graph.activations import BUILT_IN, activation_named
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.activations.built_in import BUILT_IN
 
 
 @pytest.mark.parametrize("name", BUILT_IN)

@@ -8,9 +8,11 @@ from commands import command_here
 from problems import CASES, exact, random_network, well
 
 import tunnelmap as tm
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.models.folding import fold
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.models.weights import initial_weights
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task
 from tunnelmap.training.order import batch_orders, order_key
 
 
@@ -22,7 +24,7 @@ def start(seed=0, **model):
 def test_a_seeds_draws_are_pinned():
     """Stored studies are extended on the promise that these never change."""
     weights = initial_weights(ModelSettings(depth=1), 2, 7)[[0, 5, 6, 9, 12, 14]]
-    sample = DataSettings().draw(7)
+    sample = Task(DataSettings()).draw(7)
     assert weights.tolist() == pytest.approx(
         [0.382037, 0.002444, 0.123828, 0.471559, 0.696962, -0.24628], abs=1e-6
     )
@@ -58,7 +60,7 @@ def test_init_scope_all_scales_every_parameter_but_no_statistic():
 def test_an_overflowed_variance_has_diverged():
     weights = initial_weights(ModelSettings(), 2, 0)
     weights[-1] = np.inf
-    assert tm.verdict(fold(weights, ModelSettings(), DataSettings().frame())).outcome == "diverged"
+    assert tm.verdict(fold(weights, ModelSettings(), Task(DataSettings()).frame())).outcome == "diverged"
 
 
 def test_numpy_and_torch_compute_the_formula():

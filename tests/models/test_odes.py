@@ -9,7 +9,7 @@ from reference import members
 from torch import nn
 
 import tunnelmap as tm
-from tunnelmap.models.weights import fold
+from tunnelmap.models.folding import fold
 from tunnelmap.paper.sample_networks import line_network, plane, random_network
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
@@ -76,8 +76,8 @@ def test_training_follows_the_gradient_of_the_flow():
     before, after = Ensemble(group), Ensemble(group)
     fit(after, "torch")
     for index, (cell, seed, _) in enumerate(group):
-        module = fold(before.weights[:, index], cell.model, cell.data.frame()).to_torch()
-        rows = torch.from_numpy(cell.data.draw(seed).train).double()
+        module = fold(before.weights[:, index], cell.model, cell.task.frame()).to_torch()
+        rows = torch.from_numpy(cell.task.draw(seed).train).double()
         nn.functional.binary_cross_entropy_with_logits(module(rows[:, :2]), rows[:, 2]).backward()
         steps = cell.layout.split(torch.tensor(before.weights - after.weights)[:, index] / cell.train.lr)
         for ours, layers in (

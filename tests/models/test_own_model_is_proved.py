@@ -17,7 +17,7 @@ import tunnelmap as tm
 from tunnelmap import progress
 from tunnelmap.checker.claims import check
 from tunnelmap.graph.tracing import agreement, formulas, torch_rules
-from tunnelmap.models import original
+from tunnelmap.networks import original
 from tunnelmap.proofs.bounds.network import NetworkBounds
 
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from problems import changed, exact, random_network
 
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.certify import slope_bounds
+from tunnelmap.proofs.certificates.certify import slope_bounds
 
 networks = st.builds(
     random_network,

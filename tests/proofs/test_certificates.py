@@ -7,12 +7,11 @@ from hypothesis import strategies as st
 from problems import changed, fitted, line, random_network
 
 import tunnelmap as tm
-from tunnelmap.models.network import domain_of
-from tunnelmap.proofs import quadtree
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.certify import certify
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
-from tunnelmap.proofs.theorems.conditions import evaluated
+from tunnelmap.proofs.certificates.certificate import CONDITIONS
+from tunnelmap.proofs.certificates.certify import certify
+from tunnelmap.proofs.certificates.conditions import evaluated
+from tunnelmap.proofs.regions import subdivision as quadtree
 
 
 def with_slopes(net, least=0.0, greatest=1.0):
@@ -174,6 +173,6 @@ def test_no_certified_network_folds_or_closes(seed, inner, channels, activation)
         assert (np.ptp(signs, axis=0) < 2).all()
         net = fitted(net, margin=10.0 ** -(seed % 5))
         assert (
-            quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2)).ask(0, 0, 20_000).outcome
+            quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000).outcome
             != "closed"
         )

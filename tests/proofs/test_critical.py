@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from problems import changed, exact, line, random_network, well
 
 import tunnelmap as tm
-from tunnelmap.graph.activations import BUILT_IN
+from tunnelmap.graph.activations.built_in import BUILT_IN
 from tunnelmap.proofs import judge, provers
 from tunnelmap.proofs.bounds.network import NetworkBounds
 

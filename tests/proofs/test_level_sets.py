@@ -3,7 +3,7 @@ import pytest
 from problems import changed, line, random_network, well
 
 import tunnelmap as tm
-from tunnelmap.proofs import level_sets
+from tunnelmap.proofs.theorems import level_sets
 
 AXIS = np.linspace(-2.5, 2.5, 301)
 GRID = np.stack(np.meshgrid(AXIS, AXIS), axis=-1)

@@ -7,10 +7,10 @@ from problems import CASES, FIXTURES, changed, network, random_network, rim, wel
 
 import tunnelmap as tm
 from tunnelmap.checker import claims
-from tunnelmap.models.network import domain_of
-from tunnelmap.proofs import budgets, judge, provers, quadtree
+from tunnelmap.proofs import budgets, judge, provers
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.theorems.certificate import CONDITIONS, Certificate
+from tunnelmap.proofs.certificates.certificate import CONDITIONS, Certificate
+from tunnelmap.proofs.regions import subdivision as quadtree
 
 CLOSED = next(
     tm.Network.from_dict(case) for case in CASES if case["expected"] == "closed" and len(case["w_in"]) == 2
@@ -110,7 +110,7 @@ def test_weights_that_are_not_finite_have_diverged(fields):
 def test_the_certificate_settles_what_the_quadtree_cannot():
     net = changed(random_network(0, eps=0), w_out=[1e-200, 1e-200], b_out=-1e-199)
     assert (
-        quadtree.Quadtree(NetworkBounds(net), domain_of(net), np.zeros(2)).ask(0, 0, 20_000).outcome
+        quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000).outcome
         == "undecided"
     )
     result = tm.verdict(net)
@@ -161,5 +161,5 @@ def test_floods_from_either_end_and_in_short_turns_agree(seed, dim, monkeypatch)
     monkeypatch.setattr(quadtree, "_FIRST_TURN", 2**dim)
     anchor = np.random.default_rng(seed).uniform(-1e-9, 1e-9, dim)
     for level, expected in ((low - 0.02, "closed"), (high + 0.02, "tunnel")):
-        tree = quadtree.Quadtree(NetworkBounds(net), domain_of(net), anchor)
+        tree = quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, anchor)
         assert tree.ask(level, level, budgets.MAX_BOXES).outcome == expected

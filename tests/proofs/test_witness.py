@@ -5,9 +5,10 @@ import pytest
 
 import tunnelmap as tm
 from tunnelmap.checker.claims import check
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task
 
-ROWS = np.vstack([np.vstack(DataSettings().draw(seed)) for seed in range(20)])
+ROWS = np.vstack([np.vstack(Task(DataSettings()).draw(seed)) for seed in range(20)])
 
 
 @pytest.mark.parametrize("depth", [1, 2, 10, 40])

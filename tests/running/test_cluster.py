@@ -16,10 +16,10 @@ from hosts import ISOLATED, OWN_HOST, Network, after, mounted, works
 from problems import ROOT
 
 import tunnelmap as tm
-from tunnelmap.checks import FaultError
+from tunnelmap.errors import FaultError
 from tunnelmap.jit.cache import cache_root
-from tunnelmap.running.executors import cluster
-from tunnelmap.running.executors.identity import Identity, difference
+from tunnelmap.sweeps.executors import cluster
+from tunnelmap.sweeps.executors.identity import Identity, difference
 from tunnelmap.training.settings import Cell
 
 pytestmark = pytest.mark.slow
@@ -55,7 +55,7 @@ def network():
         RAY_USAGE_STATS_REPORT_URL="http://127.0.0.1:9",
         RAY_health_check_period_ms="500",
         RAY_enable_worker_prestart="0",
-        NUMBA_CACHE_DIR=str(cache_root().parent),
+        TUNNELMAP_CACHE_DIR=str(cache_root().parent),
     )
     try:
         # With this file, the head does not ask cloud metadata addresses where it is.

@@ -8,8 +8,8 @@ import psutil
 import pytest
 from commands import finish, is_alive, start, wait_until, without_ray
 
-from tunnelmap.checks import exit_refused
 from tunnelmap.cli import main
+from tunnelmap.errors import exit_refused
 
 # Tracing takes a few points at a time, so only training meets a batch of this size.
 MINE = """
@@ -34,7 +34,7 @@ LEAVING = ["model._target_=leaving.Leaving", "train.engine=torch", "train.batch_
 WITH_WORKERS = """
 import sys
 from tunnelmap.cli import main
-from tunnelmap.running.executors import local
+from tunnelmap.sweeps.executors import local
 local._START_SECONDS = -1
 sys.exit(main(["sweep", *sys.argv[1:]]))"""
 

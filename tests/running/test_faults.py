@@ -15,10 +15,10 @@ from problems import H100
 
 import tunnelmap as tm
 from tunnelmap import machine
-from tunnelmap.checks import FaultError, InputWarning
 from tunnelmap.cli import main
-from tunnelmap.running.executors import ray_session
+from tunnelmap.errors import FaultError, InputWarning
 from tunnelmap.store.shards import file_name
+from tunnelmap.sweeps.executors import ray_session
 
 pytestmark = pytest.mark.slow
 
@@ -78,14 +78,14 @@ def test_a_full_disk_is_named_and_loses_nothing(tmp_path):
 
 def test_a_damaged_kernel_cache_is_made_anew(tmp_path):
     code = "import tunnelmap as tm; from tests.problems import well; print(tm.verdict(well(2, 0.5)))"
-    first, _ = finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))
+    first, _ = finish(start([sys.executable, "-c", code], TUNNELMAP_CACHE_DIR=str(tmp_path)))
     for file in (files := list(tmp_path.rglob("code"))):
         # Within the machine code, so that the file would still load.
         content = file.read_bytes()
         place = max(0, content.find(b"\x7fELF")) + 64
         file.write_bytes(content[:place] + b"\xcc" * 200 + content[place + 200 :])
     assert files
-    assert finish(start([sys.executable, "-c", code], NUMBA_CACHE_DIR=str(tmp_path)))[0] == first
+    assert finish(start([sys.executable, "-c", code], TUNNELMAP_CACHE_DIR=str(tmp_path)))[0] == first
 
 
 @pytest.mark.parametrize(("module", "number"), [("numpy", signal.SIGINT), ("ray", signal.SIGTERM)])

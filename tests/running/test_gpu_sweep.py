@@ -10,10 +10,10 @@ from stand_in_card import Card
 
 import tunnelmap as tm
 from tunnelmap import machine
-from tunnelmap.running.executors.execution import Execution
-from tunnelmap.running.plan import for_the_cards
-from tunnelmap.running.trial import run_job
 from tunnelmap.store import shards
+from tunnelmap.sweeps.executors.execution import Execution
+from tunnelmap.sweeps.planning.plan import for_the_cards
+from tunnelmap.sweeps.trial.trial import run_job
 from tunnelmap.training import lightning
 from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import bytes_per_network
@@ -28,17 +28,17 @@ SCRIPT = """
 import dataclasses, os, pathlib, sys, time
 from tunnelmap import machine
 from tunnelmap.cli import main
-from tunnelmap.running import run
+from tunnelmap.sweeps import run
 
 machine.cards = lambda: [machine.Card("none", 1, 2**30)]
 out = pathlib.Path(sys.argv[1])
 
 def execute(*arguments, execute=run.Run._execute):
-    from tunnelmap.running.executors import ray_tune
+    from tunnelmap.sweeps.executors import ray_tune
 
     class OnAPretendCard(ray_tune.EnsembleTrial):
         def _run_job(self, job):
-            from tunnelmap.running import trial
+            from tunnelmap.sweeps import trial
             from tunnelmap.training.lightning import fit
 
             if not job.on_gpu:

@@ -12,7 +12,8 @@ from own_models import Editable
 from problems import FIXTURES
 
 import tunnelmap as tm
-from tunnelmap.graph.imported import forget
+from tunnelmap.errors import InputWarning
+from tunnelmap.user_code import forget
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fresh_code")]
 
@@ -37,7 +38,7 @@ def fresh_code():
 
 def trained_by(out, form, more=""):
     forget()
-    with warnings.catch_warnings(action="ignore", category=tm.checks.InputWarning):
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
         return sweep_here(out, f"{SWEEP}{form} {more}")[0].missing.total()
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 import yaml
 from problems import ROOT
 
-from tunnelmap.commands import _parser
+from tunnelmap.commands.parser import _parser
 from tunnelmap.config.compose import composed
-from tunnelmap.running.settings import checked
+from tunnelmap.sweeps.planning.settings import checked
 
 LAUNCHER = ["-m", "src.sweep"]
 

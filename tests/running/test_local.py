@@ -20,7 +20,7 @@ pytestmark = pytest.mark.slow
 # However little there is to do, workers do it.
 WITH_WORKERS = """
 import os, sys, tunnelmap as tm
-from tunnelmap.running.executors import local
+from tunnelmap.sweeps.executors import local
 local._START_SECONDS = 0
 """
 OWN_CODE = """

@@ -8,7 +8,7 @@ import pytest
 from commands import command_here, swept, wandb_records
 
 import tunnelmap as tm
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 
 GRID = ["model.alpha=[0.1,1]", "model.depth=[2,3]", "train.epochs=5", "seeds=4"]
 
@@ -109,7 +109,7 @@ def test_old_values_stay_until_the_new_ones_have_succeeded(out, broken):
 @pytest.mark.parametrize(("step", "left"), [("Measuring._store", {1}), ("Path.replace", {2})])
 def test_an_interruption_leaves_the_values_of_one_function(out, monkeypatch, step, left):
     swept(*GRID, measures=version(lambda _: 1), out=out)
-    usual = pkgutil.resolve_name(target := f"tunnelmap.running.measuring.{step}")
+    usual = pkgutil.resolve_name(target := f"tunnelmap.sweeps.measuring.{step}")
 
     def interrupted(first, *others):
         result = usual(first, *others)

@@ -12,8 +12,8 @@ from commands import command_here, finish, start, sweep_here
 from problems import FIXTURES, ROOT
 
 import tunnelmap as tm
-from tunnelmap.running.executors.identity import Identity, difference
 from tunnelmap.store.folder import Folder
+from tunnelmap.sweeps.executors.identity import Identity, difference
 
 pytestmark = pytest.mark.slow
 

@@ -7,7 +7,7 @@ import pytest
 from commands import swept
 
 import tunnelmap as tm
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 
 GRID = ["model.alpha=[0.1,1,10]", "model.depth=2", "seeds=3"]
 POINTS = np.random.default_rng(0).uniform(-2, 2, (20, 2))

@@ -27,7 +27,7 @@ def smoke(tmp_path_factory):
         "HOME": str(home),
         "XDG_CACHE_HOME": "",
         "XDG_CONFIG_HOME": "",
-        "NUMBA_CACHE_DIR": str(cache_root().parent),
+        "TUNNELMAP_CACHE_DIR": str(cache_root().parent),
     }
     out, err = finish(start([*SWEEP, "+grid=smoke", f"out={folder}"], **slurm, **places))
     return SimpleNamespace(folder=folder, home=home, out=out, err=err, wandb=wandb_records(folder))
@@ -112,7 +112,7 @@ def test_a_trial_that_keeps_failing_is_reported_and_costs_no_other(tmp_path):
     script = f"""
 import dataclasses, sys
 from tunnelmap.cli import main
-from tunnelmap.running import run
+from tunnelmap.sweeps import run
 
 def spoilt(*arguments, plan=run.plan):
     work = plan(*arguments)
@@ -129,12 +129,12 @@ sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=1", "wandb.mode=disabled
 def test_a_worker_that_starts_late_still_gets_to_work(tmp_path):
     script = f"""
 import os, pathlib, time
-from tunnelmap.running.executors.identity import Identity
-from tunnelmap.running.executors.private_ray import private_ray
+from tunnelmap.sweeps.executors.identity import Identity
+from tunnelmap.sweeps.executors.private_ray import private_ray
 
 folder = pathlib.Path({str(tmp_path)!r})
 with private_ray(2, 0) as scratch:
-    from tunnelmap.running.executors import ray_tune
+    from tunnelmap.sweeps.executors import ray_tune
 
     class Staggered(ray_tune.EnsembleTrial):
         def setup(self, config):

@@ -6,7 +6,7 @@ import pytest
 from commands import planned, sweep_here
 
 import tunnelmap as tm
-from tunnelmap.running.jobs import Rejudging
+from tunnelmap.sweeps.planning.jobs import Rejudging
 
 QUICK = "model.depth=3 train.epochs=20 data.train_size=300 seeds=5"
 

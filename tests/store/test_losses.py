@@ -10,9 +10,9 @@ from commands import swept
 from problems import FIXTURES
 
 import tunnelmap as tm
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.losses import make_usable
+from tunnelmap.store.repair import make_usable
 
 SMALL = ["train.epochs=1", "data.train_size=50", "seeds=2"]
 LAST = [*SMALL, "model.depth=1", "verdict.box=1.25"]

@@ -9,11 +9,12 @@ from commands import sweep_here
 from problems import FIXTURES
 
 import tunnelmap as tm
-from tunnelmap.data.settings import DataSettings
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.tables import OUTCOMES, with_rates
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task
 from tunnelmap.training.settings import Cell, TrainSettings
 
 
@@ -29,7 +30,7 @@ def test_a_study_of_format_1_opens_whole(folder):
     assert len(study.networks) == 12
     for row in study.networks.itertuples():
         net = study.network(alpha=row.alpha, batch_norm=row.batch_norm, seed=row.seed)
-        test = DataSettings().draw(row.seed).test
+        test = Task(DataSettings()).draw(row.seed).test
         logits = net.logit(test[:, :2])
         assert tm.verdict(net).outcome == row.outcome
         assert np.mean((logits >= 0) == test[:, 2]) == row.test_accuracy

@@ -17,7 +17,7 @@ from hosts import OWN_MOUNTS, after, mounted, works
 from mock_wandb import serving
 
 import tunnelmap as tm
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.tracking import tracker
 from tunnelmap.tracking.tracker import Tracker
 
@@ -75,7 +75,7 @@ def study(tmp_path_factory):
 @pytest.fixture
 def no_pictures(monkeypatch):
     """Drawing takes most of a small sweep's time."""
-    monkeypatch.setattr("tunnelmap.running.publish._figures", lambda _: {})
+    monkeypatch.setattr("tunnelmap.sweeps.publish._figures", lambda _: {})
     monkeypatch.setattr("tunnelmap.tracking.panels._gallery", lambda _: [])
 
 

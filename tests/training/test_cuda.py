@@ -13,6 +13,7 @@ from stand_in_card import Card
 
 from tunnelmap.jit.code import Code
 from tunnelmap.jit.targets import ptx
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.training.codegen import kernel
 from tunnelmap.training.codegen.kernel import kernel_code
@@ -48,7 +49,7 @@ def card(monkeypatch):
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
 @pytest.mark.slow
 def test_the_kernel_assembles(tmp_path, capability, model):
-    code = kernel_code(plan_of(Cell(model.completed(2))).bodies, Rule("adamw", True, False, True), 2, 1)
+    code = kernel_code(plan_of(Cell(completed(model, 2))).bodies, Rule("adamw", True, False, True), 2, 1)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
     command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
     report = subprocess.run(command, capture_output=True, text=True)
@@ -93,7 +94,7 @@ def synchronised(method, wait=Code.synchronise):
 
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
 def test_the_self_check_passes_a_sound_card(card, model):
-    assert self_check.self_check_failure(Cell(model.completed(2)), "cpu") == ""
+    assert self_check.self_check_failure(Cell(completed(model, 2)), "cpu") == ""
 
 
 def test_the_self_check_notices_a_fault_in_a_third_of_the_networks(card, monkeypatch):

@@ -129,8 +129,8 @@ def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradien
     code += "; from problems import *; tm.verdict(tm.Network.from_dict(CASES[0]))"
     environment = os.environ | {
         "PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT / "tests"), os.environ.get("PYTHONPATH", "")]),
-        "NUMBA_CACHE_DIR": str(tmp_path / "cache"),
-        "NUMBA_CPU_NAME": "generic",
+        "TUNNELMAP_CACHE_DIR": str(tmp_path / "cache"),
+        "TUNNELMAP_CPU_NAME": "generic",
     }
 
     def check():

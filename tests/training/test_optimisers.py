@@ -57,7 +57,7 @@ def weights_after_each_epoch(cell, seed):
     kind = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}[train.optimizer]
     momentum = {"momentum": train.momentum} if train.optimizer == "sgd" else {}
     optimiser = kind(net.parameters(), lr=train.lr, weight_decay=train.weight_decay, **momentum)
-    rows = torch.tensor(cell.data.draw(seed).train).double()
+    rows = torch.tensor(cell.task.draw(seed).train).double()
     schedule = scheduler(optimiser, train, train.epochs * len(rows.split(train.batch_size)))
     bound(net, train.weight_bound)
     for epoch in range(train.epochs):

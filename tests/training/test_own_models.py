@@ -8,9 +8,12 @@ import pytest
 import torch
 from reference import assert_trains_as_pytorch_does
 
+from tunnelmap.models.blocks import BLOCK_NAMES
 from tunnelmap.models.building import build
-from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
-from tunnelmap.models.weights import fold, initial_weights
+from tunnelmap.models.folding import fold
+from tunnelmap.models.resolving import completed
+from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.weights import initial_weights
 from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.engines.choice import ENGINES
 from tunnelmap.training.ensemble import Ensemble
@@ -37,7 +40,7 @@ def whole(name, **args):
     [
         *(
             ModelSettings(0.7, 0.4, 3, block=name, batch_norm=norm)
-            for name in MORE_BLOCKS
+            for name in BLOCK_NAMES[2:]
             for norm in (True, False)
         ),
         block("Gate", eps=0.7, delta=0.4, depth=5),
@@ -81,14 +84,14 @@ def test_a_parameter_without_a_gradient_is_passed_over_as_by_pytorch(engine, nam
     ids=lambda each: getattr(each, "name", ""),
 )
 def test_what_the_generator_cannot_take_is_named_and_trains_on_torch(model, reason):
-    assert reason in ENGINES["simd"].lack(Cell(model.completed(2)))
+    assert reason in ENGINES["simd"].lack(Cell(completed(model, 2)))
     assert_trains_as_pytorch_does("torch", model)
 
 
 @pytest.mark.slow
 def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
-    assert "Python's random state" in ENGINES["simd"].lack(Cell(block("Skipping").completed(2)))
-    assert "operations" in ENGINES["simd"].lack(Cell(whole("Net", hidden=64).completed(2)))
+    assert "Python's random state" in ENGINES["simd"].lack(Cell(completed(block("Skipping"), 2)))
+    assert "operations" in ENGINES["simd"].lack(Cell(completed(whole("Net", hidden=64), 2)))
 
 
 def test_the_formulas_of_the_other_built_in_blocks():
@@ -108,7 +111,7 @@ def test_the_formulas_of_the_other_built_in_blocks():
 
 def test_a_seed_gives_every_block_the_same_outer_layers_and_scales_only_matrices():
     def module(model, seed=3):
-        built = build(model := model.completed(2), 2)
+        built = build(model := completed(model, 2), 2)
         built.load(torch.tensor([*initial_weights(model, 2, seed), 1, 1]))
         return built.module
 
@@ -124,7 +127,7 @@ def test_a_seed_gives_every_block_the_same_outer_layers_and_scales_only_matrices
 @pytest.mark.slow
 def test_the_kernel_does_not_grow_with_depth_and_serves_any_ratio():
     def bodies(model):
-        return set(plan_of(Cell(model.completed(2))).bodies)
+        return set(plan_of(Cell(completed(model, 2))).bodies)
 
     assert bodies(ModelSettings(depth=4)) == bodies(ModelSettings(depth=40))
     assert bodies(block("Gate", depth=6, eps=0.3, delta=0.2)) == bodies(
@@ -141,16 +144,16 @@ def trained(members, engine):
 def test_dropout_is_the_same_in_any_company_and_drops_its_share(engine):
     """After one step of SGD, a mask of mean 1 has moved the last layer as no mask would, but for noise."""
     train = TrainSettings(epochs=1, batch_size=1400, lr=1.0, optimizer="sgd")
-    cell = Cell(whole("Dropping", rate=0.3).completed(2), train)
+    cell = Cell(completed(whole("Dropping", rate=0.3), 2), train)
     members = [Member(cell, seed) for seed in range(20)]
     together = trained(members, engine)
     assert np.array_equal(trained(members[7:8], engine)[0], together[7])
     plain = trained(
-        [Member(replace(cell, model=whole("Dropping", rate=0.0).completed(2)), k) for k in range(20)], engine
+        [Member(replace(cell, model=completed(whole("Dropping", rate=0.0), 2)), k) for k in range(20)], engine
     )
     # Each point's gradient is ±1/2 times a mask whose variance is 0.3 / 0.7.
     deviations = (together - plain) / np.sqrt(0.25 * 0.3 / 0.7 / 1400)
     assert abs(deviations.mean()) < 0.3
     assert 0.8 < deviations.std() < 1.2
     assert abs(np.corrcoef(deviations[:, :-1].ravel(), deviations[:, 1:].ravel())[0, 1]) < 0.3
-    assert fold(together[0], cell.model, cell.data.frame()).reason == ""
+    assert fold(together[0], cell.model, cell.task.frame()).reason == ""

@@ -9,12 +9,13 @@ from pathlib import Path
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.bench import own_models
 from tunnelmap.bench.processes import output_of, swept
-from tunnelmap.models.network import Floats
+from tunnelmap.models.folding import fold
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import OWN_BLOCK, WHOLE, ModelSettings
-from tunnelmap.models.weights import fold
-from tunnelmap.proofs.certify import certify
+from tunnelmap.proofs.certificates.certify import certify
 from tunnelmap.proofs.judge import judge
 from tunnelmap.proofs.outcome import Outcome
 from tunnelmap.training.engines import simd
@@ -29,15 +30,16 @@ GATED = ModelSettings(batch_norm=False, block=OWN_BLOCK, path=f"{own_models.__na
 
 def trained(model: ModelSettings, networks: int, epochs: int) -> Ensemble:
     """From the seeds on, so that building a user's modules counts."""
-    cell = Cell(model.completed(2), TrainSettings(epochs=epochs))
-    simd.train(ensemble := Ensemble([Member(cell, seed) for seed in range(networks)]), range(epochs))
+    cell = Cell(completed(model, 2), TrainSettings(epochs=epochs))
+    ensemble = Ensemble([Member(cell, seed) for seed in range(networks)])
+    simd.train(ensemble, range(epochs))
     return ensemble
 
 
 def undecided(block: str, networks: int, epochs: int) -> int:
-    model = ModelSettings(block=block, inner_width=2 * (block == "canonical")).completed(2)
+    model = completed(ModelSettings(block=block, inner_width=2 * (block == "canonical")), 2)
     ensemble = trained(model, networks, epochs)
-    folded = [fold(each, model, ensemble.shape.data.frame()) for each in ensemble.weights.T]
+    folded = [fold(each, model, ensemble.cell.task.frame()) for each in ensemble.weights.T]
     return sum(
         judge(*pair).outcome is Outcome.UNDECIDED for pair in zip(folded, certify(folded), strict=True)
     )
@@ -46,7 +48,7 @@ def undecided(block: str, networks: int, epochs: int) -> int:
 def cold_start(depth: int) -> float:
     """The seconds to trace the plain model and compile its kernel, in a new process with an empty cache."""
     with tempfile.TemporaryDirectory() as cache:
-        return float(output_of(["-m", __name__, str(depth)], NUMBA_CACHE_DIR=cache))
+        return float(output_of(["-m", __name__, str(depth)], TUNNELMAP_CACHE_DIR=cache))
 
 
 def against(source: Path, networks: int, repeats: int) -> list[dict[str, float]]:

@@ -9,10 +9,11 @@ from torch.nn import functional
 
 from tunnelmap import machine
 from tunnelmap.bench.any_model import GATED
-from tunnelmap.checks import FaultError, InputError
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.errors import FaultError, InputError
 from tunnelmap.models.building import build
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.order import batch_orders
@@ -47,7 +48,7 @@ def bench_gpu(quick: bool) -> None:
     print(_row(heads), _row(["---"] * len(heads)), sep="\n")
     failed = []
     for name, model in list(_MODELS.items())[: 1 if quick else None]:
-        cell = Cell(model.completed(2), train)
+        cell = Cell(completed(model, 2), train)
         differences = _differences(cell)
         rates = [_rate(cell, "simd", min(64, *sizes)), *(_rate(cell, "cuda", size) for size in sizes)]
         print(_row([name, *(f"{x:.0e}" for x in differences), *(f"{x:,.0f}" for x in rates)]), flush=True)

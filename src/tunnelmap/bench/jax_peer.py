@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from tunnelmap.models.weights import NORM_EPS
+from tunnelmap.models.folding import NORM_EPS
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.optimisers import ADAM_BETAS, ADAM_EPS
 from tunnelmap.training.order import batch_orders
@@ -23,7 +23,7 @@ def trainer(ensemble: Ensemble, epochs: int, is_gated: bool = False) -> Callable
 
     A gated block has four rows of weights, of which the last two make the gate.
     """
-    cell, (beta1, beta2) = ensemble.shape, ADAM_BETAS
+    cell, (beta1, beta2) = ensemble.cell, ADAM_BETAS
 
     def loss(weights: Any, batch: Any) -> Any:
         h = jnp.tanh(weights["w_in"][0] @ batch[:-1] + weights["b_in"].T)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from tunnelmap.checks import FaultError
+from tunnelmap.errors import FaultError
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from tunnelmap import machine
 from tunnelmap.bench import any_model, options, side_by_side, timings
 from tunnelmap.bench.peak import operations, peak_rate
 from tunnelmap.bench.processes import swept
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.jit.targets import float32_lanes
-from tunnelmap.models.layout import BLOCKS
-from tunnelmap.models.settings import MORE_BLOCKS, ModelSettings
+from tunnelmap.models.blocks import BLOCK_NAMES
+from tunnelmap.models.settings import ModelSettings
 from tunnelmap.store.study import load
 
 
@@ -31,7 +31,8 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
         _line(label, f"{seconds * 1e3:,.2f} ms", f"{baseline / seconds:,.0f} times the loop's speed{note}")
 
     compared("torch engine", timings.engine("torch", networks, few, repeats), "; scaled likewise")
-    compared("simd engine", fused := timings.engine("simd", networks, full, repeats))
+    fused = timings.engine("simd", networks, full, repeats)
+    compared("simd engine", fused)
     rate, peak = operations(cell) / fused, peak_rate()
     _line("share of the peak", f"{rate / peak:.0%}", f"of {peak / 1e9:.0f} billion multiply-adds a second")
     _report_trials(quick)
@@ -112,7 +113,7 @@ def _report_own_models(quick: bool) -> None:
         )
     networks = 4 if quick else 1000
     print(f"\nUndecided, of {networks:,} trained networks of depth 10")
-    for block in (*BLOCKS, *MORE_BLOCKS):
+    for block in BLOCK_NAMES:
         _line(block, str(any_model.undecided(block, networks, epochs)))
 
 

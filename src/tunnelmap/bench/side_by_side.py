@@ -18,11 +18,12 @@ from pathlib import Path
 import numpy as np
 
 from tunnelmap.bench.processes import output_of
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.running.assessment import assess
-from tunnelmap.running.jobs import Training
-from tunnelmap.running.trial import trained
 from tunnelmap.store.folder import Folder
+from tunnelmap.sweeps.planning.jobs import Training
+from tunnelmap.sweeps.trial.training import prepare, train
+from tunnelmap.sweeps.trial.trial import assess
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.settings import Cell, Member, TrainSettings
@@ -42,7 +43,7 @@ def _trial(name: str, cell: Cell, networks: int) -> Timings:
     with tempfile.TemporaryDirectory() as out:
         began = time.process_time()
         job = Training(((cell, np.arange(networks)),), "simd", False, 0, None, 0, {})
-        shard, cost = assess(trained(job, fit))
+        shard, cost = assess(train(prepare(job), fit))
         Folder(Path(out)).add_shard(shard)
         whole = time.process_time() - began
     for part, seconds in {"whole": whole, "training": cost.training, "verdict": cost.verdicts}.items():
@@ -64,7 +65,7 @@ def _main(quick: bool) -> None:
     models = {
         "10": ModelSettings(),
         "40": ModelSettings(depth=2 if quick else 40),
-        "gated": GATED.completed(2),
+        "gated": completed(GATED, 2),
     }
     runs = [partial(_trial, name, Cell(model, train), networks) for name, model in models.items()]
     for size in PEER_SIZES[: 1 if quick else None] if find_spec("jax") else ():

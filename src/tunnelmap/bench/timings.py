@@ -19,7 +19,7 @@ CELL = Cell()
 
 def one_network_loop(epochs: int, repeats: int) -> float:
     """The usual way: one module, `torch.optim.Adam`, and a Python loop over batches."""
-    rows = torch.from_numpy(CELL.data.draw(0).train)
+    rows = torch.from_numpy(CELL.task.draw(0).train)
     network = Plain()
     optimiser = torch.optim.Adam(network.parameters(), lr=CELL.train.lr)
 

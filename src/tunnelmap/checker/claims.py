@@ -29,8 +29,7 @@ class RefutedError(Exception):
 def check(network: Any, outcome: str, evidence: Any) -> None:
     """Returns if the outcome is confirmed, and raises a `RefutedError` or a `CannotCheckError` if not."""
     if outcome == "diverged":
-        numbers = [x for x in vars(network).values() if isinstance(x, np.ndarray | float)]
-        if all(np.isfinite(each).all() for each in numbers):
+        if np.isfinite(network.weights).all():
             raise CannotCheckError("its weights are finite, and it was its loss that was not")
         return
     if network.goal != "enclosure":

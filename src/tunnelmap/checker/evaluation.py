@@ -14,18 +14,15 @@ _GATES = {"gelu": "normal_cdf", "silu": "sigmoid"}
 
 
 def logit_function(network: Any) -> Logit:
-    if network.is_flow or (network.is_general and network.graph is None):
+    """The paper's blocks are read from their weights, so that their graph is not taken on trust."""
+    if network.blocks:
+        names = ("w_in", "b_in", "w", "b", "w_out", "b_out", "w_tilde", "b_tilde")
+        parts = {name: _exact(getattr(network, name)) for name in names if getattr(network, name) is not None}
+        return partial(_of_blocks, network, parts)
+    if network.graph is None:
         raise CannotCheckError("the model has no graph")
-    if network.is_general:
-        return partial(
-            _of_graph, network.graph, network.graph.outputs[network.reads], _exact(network.weights)
-        )
-    parts = {
-        name: _exact(value)
-        for name, value in vars(network).items()
-        if name[0] in "wb" and name not in ("block", "box") and value is not None
-    }
-    return partial(_of_blocks, network, parts)
+    model = network.computation
+    return partial(_of_graph, model.trace, model.trace.outputs[model.reads], _exact(network.weights))
 
 
 def _exact(numbers: Any) -> Any:

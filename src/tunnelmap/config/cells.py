@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import Any
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError
 from tunnelmap.config.compose import Config
 from tunnelmap.config.grid import points
-from tunnelmap.data.sets import data_sets
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.graph.imported import as_import_path
-from tunnelmap.models.settings import ModelSettings
+from tunnelmap.errors import InputError
+from tunnelmap.models.resolving import checked_model
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
+from tunnelmap.tasks.sets import data_sets
+from tunnelmap.tasks.task import Task, checked_data
 from tunnelmap.training.settings import Cell, TrainSettings
+from tunnelmap.user_code import as_import_path
 
 _OF_THE_USUAL_BLOCKS = (
     *("eps", "delta", "alpha", "width", "inner_width"),
@@ -44,13 +44,14 @@ def cells_of(config: Config) -> tuple[Cell, ...]:
                 unused.pop(name, None)
             else:
                 del point[name]
-        data = once("data.", point, DataSettings.checked)
-        model = once("model.", point, lambda given, data: ModelSettings.checked(given, data.frame()), data)
+        data = once("data.", point, checked_data)
+        model = once("model.", point, lambda given, data: checked_model(given, Task(data).frame()), data)
         cell = Cell.checked(model, once("train.", point, TrainSettings.checked), data)
         cells[
             replace(cell, formulas="; ".join(f"{x}={text}" for x, text in formulas.items() if x in point))
         ] = None
-    for name, (other, options) in unused.items():
+    if unused:
+        name, (other, options) = next(iter(unused.items()))
         undo = f"; {name}=null unsets it" * (name in SETTINGS and SETTINGS[name].default is None)
         raise InputError(f"{name} needs {_AS_TYPED.get(other, other)}={' or '.join(options)}{undo}")
     return tuple(cells)
@@ -84,19 +85,20 @@ def _check_reach(config: Config) -> None:
     ]
     targets, blocks = _axis(values, "model._target_"), _axis(values, "model.block")
     if targets and None not in targets:
-        for name in given:
+        if given:
             raise InputError(
-                f"model.{name} does not reach model._target_, which is built with model.args alone"
-                + f"; give model.args.{name}" * (name != "block")
+                f"model.{given[0]} does not reach model._target_, which is built with model.args alone"
+                + f"; give model.args.{given[0]}" * (given[0] != "block")
             )
         return
     paths = [path for path in map(as_import_path, blocks) if path]
-    if not paths and targets == [None]:
-        for name in (name for name in values if name.startswith("model.args.")):
-            raise InputError(f"{name} needs a class of your own as model.block or model._target_")
+    arguments = [name for name in values if name.startswith("model.args.")]
+    if arguments and not paths and targets == [None]:
+        raise InputError(f"{arguments[0]} needs a class of your own as model.block or model._target_")
     if paths and len(paths) == len(blocks) and "ode" not in _axis(values, "model.kind"):
         from tunnelmap.models.building import named_by, own_class
 
         named = set().union(*(named_by(own_class(path)) for path in paths))
-        for name in sorted({"batch_norm", "activation"} & set(given) - named):
+        if unnamed := {"batch_norm", "activation"} & set(given) - named:
+            name = min(unnamed)
             raise InputError(f"model.{name} is given, but the constructor of {paths[0]} does not name {name}")

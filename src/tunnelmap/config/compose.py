@@ -13,12 +13,12 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import OmegaConf, open_dict
 
-from tunnelmap.checks import InputError, shown
 from tunnelmap.config.groups import CONF, groups_in
 from tunnelmap.config.interpolation import flattened, hydras_errors, nested, resolved_in
 from tunnelmap.config.overrides import Overrides
-from tunnelmap.data.sets import data_sets
+from tunnelmap.errors import InputError, shown
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument, unknown
+from tunnelmap.tasks.sets import data_sets
 
 _DEFAULTS = flattened(nested({name: each.default for name, each in SETTINGS.items()}))
 # An interpolation that names a setting of a cell, but not an item of its list, or any relative one.
@@ -121,18 +121,18 @@ def _compose(overrides: Overrides, folder: Path | None, name: str | None) -> tup
             hydra = config.pop("hydra")
         HydraConfig.instance().cfg.hydra = hydra  # type: ignore[union-attr]
         found: Any = OmegaConf.to_container(config, throw_on_missing=True)
-    for group in overrides.choices.keys() & found.keys() - {"data", "model", "train"}:
+    if misplaced := overrides.choices.keys() & found.keys() - {"data", "model", "train"}:
         raise InputError(
-            f"the preset {overrides.choices[group]} must start with '# @package _global_', "
+            f"the preset {overrides.choices[min(misplaced)]} must start with '# @package _global_', "
             "without a byte-order mark"
         )
     if name and "name" not in found.get("data", ()):
         raise InputError(f"{name} must start with 'defaults: [config, _self_]', which brings in the settings")
     values = flattened(found) | overrides.values
-    for key in sorted(key for key in values if key not in SETTINGS and not is_argument(key)):
-        raise unknown(key)
-    for key in sorted(_DEFAULTS.keys() - values.keys()):
-        raise InputError(f"the setting {key} is missing; unset a value with {key}=null")
+    if strange := [key for key in values if key not in SETTINGS and not is_argument(key)]:
+        raise unknown(min(strange))
+    if missing := _DEFAULTS.keys() - values.keys():
+        raise InputError(f"the setting {min(missing)} is missing; unset a value with {min(missing)}=null")
     return values, hydra
 
 

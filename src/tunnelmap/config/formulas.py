@@ -48,7 +48,8 @@ class Formula:
             case ast.Name(id="inf"):
                 return lambda _: math.inf
             case ast.Name() | ast.Attribute():
-                self.names.append(name := ast.unparse(node))
+                name = ast.unparse(node)
+                self.names.append(name)
                 return operator.itemgetter(name)
             case ast.BinOp(left, op, right) if type(op) in _OPERATORS:
                 function, arguments = _OPERATORS[type(op)], [left, right]

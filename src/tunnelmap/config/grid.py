@@ -9,13 +9,14 @@ from itertools import product
 from typing import Any
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, InputWarning, as_float, canonical, first_line, shown, suggestion
+from tunnelmap.arguments import as_float, canonical
 from tunnelmap.config.formulas import GRAMMAR, Formula, formula_in
 from tunnelmap.config.interpolation import REFERENCE, resolved_in
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.errors import InputError, InputWarning, first_line, shown, suggestion
 from tunnelmap.models.given_weights import GivenWeights
 from tunnelmap.models.settings import SOLVER_STEPS, channel_weights
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
+from tunnelmap.tasks.task import checked_data
 from tunnelmap.training.settings import usual_decay
 
 MAX_CELLS = 100_000
@@ -183,7 +184,8 @@ class _Scope:
             if len(candidates) > 1:
                 raise InputError(f"in {name}={text}, write {' or '.join(candidates)} in place of {word}")
             try:
-                numbers[word] = as_float(value := self._read(candidates[0]))
+                value = self._read(candidates[0])
+                numbers[word] = as_float(value)
             except ValueError as error:
                 if isinstance(error, InputError):
                     raise
@@ -231,5 +233,5 @@ class _Scope:
                 data = {
                     x: self.value(x) for x in self._given if x.startswith("data.") and x not in self._open
                 }
-                return getattr(DataSettings.checked(schema.validated(schema.Data, data)), which)
+                return getattr(checked_data(schema.validated(schema.Data, data)), which)
         return None

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from tunnelmap.data.sets import data_sets
+from tunnelmap.tasks.sets import data_sets
 
 _PACKAGED = Path(__file__).parents[1] / "conf"
 # The wheel carries conf/ inside the package; a checkout has it at the top.

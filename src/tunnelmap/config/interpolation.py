@@ -10,7 +10,7 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 from yaml import YAMLError
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.schema import GROUPS, SETTINGS
 
 # A plain reference to another setting: the dots that make it relative, and the path.

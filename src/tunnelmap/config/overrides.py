@@ -11,11 +11,11 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Transformer
 from hydra.errors import HydraException
 
-from tunnelmap.checks import InputError, shown, suggestion
 from tunnelmap.config import formulas
 from tunnelmap.config.interpolation import flattened
-from tunnelmap.graph.imported import path_of
+from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.schema import SETTINGS, is_argument, unknown
+from tunnelmap.user_code import path_of
 
 MAX_AXIS = 10_000
 

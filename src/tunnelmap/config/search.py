@@ -5,9 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tunnelmap.checks import InputError, number, shown, whole
+from tunnelmap.arguments import number, whole
 from tunnelmap.config.compose import composed
 from tunnelmap.config.grid import is_of_a_cell
+from tunnelmap.errors import InputError, shown
 from tunnelmap.schema import SETTINGS, is_argument, unknown
 
 _PREFIX = "search."

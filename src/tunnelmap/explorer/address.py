@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
-from tunnelmap.checks import choice
+from tunnelmap.arguments import choice
 
 # The prefixes of the settings of a cell, of the cell that it is compared with, and of newly trained networks.
 AT, VERSUS, TRY = "at.", "vs.", "try."

@@ -3,18 +3,17 @@
 from functools import lru_cache, partial
 from pathlib import Path
 
-from tunnelmap.checks import choice, number, whole
+from tunnelmap.arguments import choice, number, whole
 from tunnelmap.explorer.address import STUDY, TRY, Address
 from tunnelmap.explorer.outcomes import Outcomes
 from tunnelmap.explorer.scratch import Scratch
 from tunnelmap.explorer.sources import Source, Stored
-from tunnelmap.models.layout import BLOCKS
-from tunnelmap.models.settings import MORE_BLOCKS
+from tunnelmap.models.blocks import BLOCK_NAMES
 
 TRIED, MOST_DEPTH = 64, 100
 # What can be chosen for newly trained networks. The first option is the default.
 MENUS = {
-    "block": (*BLOCKS, *MORE_BLOCKS),
+    "block": BLOCK_NAMES,
     "data": ("circle", "xor", "parabola", "ball"),
     "batch_norm": ("true", "false"),
 }

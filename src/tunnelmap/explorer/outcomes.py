@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.explorer.scratch import Scratch, Settings, sweep_in_python
 from tunnelmap.explorer.snapshot import Snapshot
 from tunnelmap.explorer.sources import Drawable, Source
@@ -40,8 +40,9 @@ class Outcomes(Source):
     def networks(self, rows: pd.DataFrame) -> Drawable:
         settings = _settings_of(rows)
         # Nothing but numbers and plain words go into a sweep, so that no file can make it import code.
-        for each in filterfalse(_PLAIN.fullmatch, (f"{name}={value}" for name, value in settings)):
-            raise InputError(f"these results have no weights, and {each} needs code that is not here")
+        others = list(filterfalse(_PLAIN.fullmatch, (f"{name}={value}" for name, value in settings)))
+        if others:
+            raise InputError(f"these results have no weights, and {others[0]} needs code that is not here")
         again = self._scratch(settings)
         for name, value in cell_columns(again.cell).items():
             if name in self.now.settings and name not in ("formulas", "box") and rows[name].iloc[0] != value:

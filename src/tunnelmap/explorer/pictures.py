@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
 from tunnelmap.analysis.figures.fonts import with_fonts
-from tunnelmap.analysis.figures.line_figure import draw_fit
-from tunnelmap.analysis.figures.map_figure import Window, draw_map, sliced
-from tunnelmap.models.network import Network, domain_of
+from tunnelmap.analysis.figures.network.line import draw_fit
+from tunnelmap.analysis.figures.network.map import Window, draw_map, sliced
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 
 # Left, bottom, width and height of the plane within its picture, by which a drag finds its window.
@@ -25,7 +25,7 @@ _OUTER, _INNER, _UNKNOWN = (251, 232, 214), (0, 90, 140), (150, 150, 150)
 
 def thumbnail(network: Network) -> Image.Image:
     """Dark where the inner class is predicted. With one input, the graph of the output."""
-    samples = _FLOW_SAMPLES if network.is_flow else _SAMPLES
+    samples = _FLOW_SAMPLES if network.computation.needs_a_solver else _SAMPLES
     with np.errstate(all="ignore"):
         if network.dim > 1:
             coarse = Image.fromarray(sliced(network, samples)[2][::-1].astype(np.float32))
@@ -33,7 +33,7 @@ def thumbnail(network: Network) -> Image.Image:
             image = Image.fromarray(np.where(np.isnan(logits), 2, logits < 0).astype(np.uint8))
             image.putpalette([*_OUTER, *_INNER, *_UNKNOWN])
             return image
-        values = network.logit(domain_of(network).points(np.linspace(-1, 1, samples)[:, None]))
+        values = network.logit(network.domain.points(np.linspace(-1, 1, samples)[:, None]))
         heights = _PIXELS * (0.9 - 0.8 * (values - values.min()) / (np.ptp(values) or 1))
     image = Image.new("RGB", (_PIXELS, _PIXELS), _OUTER if np.isfinite(heights).all() else _UNKNOWN)
     if np.isfinite(heights).all():
@@ -47,13 +47,15 @@ def prediction(
     network: Network, result: Verdict, points: CriticalPoints, window: Window | None
 ) -> Image.Image:
     """What `tm.plot` draws, in a fixed layout, which takes a third of the time."""
-    ax = (figure := Figure(_SIZE)).add_axes(FRAME)
+    figure = Figure(_SIZE)
+    ax = figure.add_axes(FRAME)
     if network.dim == 1:
         draw_fit(ax, network, result, points, 0.0)
     else:
         _as_image(ax, draw_map(ax, network, result, points, 0.0, window))
     figure.legend(loc="lower center", ncols=4, frameon=False, fontsize=9, columnspacing=1, handletextpad=0.4)
-    with_fonts(figure).savefig(content := io.BytesIO(), format="rgba", dpi=120)
+    content = io.BytesIO()
+    with_fonts(figure).savefig(content, format="rgba", dpi=120)
     return Image.frombytes("RGBA", (round(120 * _SIZE[0]), round(120 * _SIZE[1])), content.getvalue())
 
 
@@ -68,5 +70,6 @@ def _as_image(ax: Axes, mesh: QuadMesh) -> None:
 
 
 def inline(image: Image.Image) -> str:
-    image.save(content := io.BytesIO(), "png", compress_level=1)
+    content = io.BytesIO()
+    image.save(content, "png", compress_level=1)
     return f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"

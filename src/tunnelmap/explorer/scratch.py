@@ -26,7 +26,7 @@ class Scratch(Stored):
 
     def __init__(self, settings: Settings, root: Path) -> None:
         from tunnelmap.config.compose import Config
-        from tunnelmap.running.settings import checked
+        from tunnelmap.sweeps.planning.settings import checked
 
         path, given = Path(tempfile.mkdtemp(dir=root)), dict(settings)
         usual = _usual(given.pop("data", "circle"))
@@ -43,16 +43,17 @@ class Scratch(Stored):
 
     def train(self, seeds: Iterable[int]) -> None:
         """Those that it does not have yet."""
-        from tunnelmap.running.assessment import assess
-        from tunnelmap.running.jobs import Training
-        from tunnelmap.running.trial import trained
+        from tunnelmap.sweeps.planning.jobs import Training
+        from tunnelmap.sweeps.trial.training import prepare, train
+        from tunnelmap.sweeps.trial.trial import assess
         from tunnelmap.training.fitting import fit
 
         if missing := sorted(set(seeds) - self._seeds):
             cell, settings = self._folder.as_stored(self.cell), self._settings
             engine = settings.engine_for(cell)
             job = Training(((cell, np.array(missing)),), engine, False, 0, settings.box, 0, {})
-            self._folder.add_shard(assess(trained(job, _fit_on_every_core if engine == "simd" else fit))[0])
+            shard, _ = assess(train(prepare(job), _fit_on_every_core if engine == "simd" else fit))
+            self._folder.add_shard(shard)
             self._seeds.update(missing)
             self.read()
 
@@ -68,7 +69,7 @@ def _usual(data: str) -> "Config":
 def _fit_on_every_core(ensemble: "Ensemble", *_: object) -> "Snapshots":
     from tunnelmap.training.engines import simd
 
-    simd.train(ensemble, range(ensemble.shape.train.epochs), threads=machine.usable_cores())
+    simd.train(ensemble, range(ensemble.cell.train.epochs), threads=machine.usable_cores())
     return {}
 
 

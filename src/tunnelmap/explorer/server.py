@@ -16,7 +16,8 @@ from werkzeug.exceptions import HTTPException
 import tunnelmap as tm
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.pages import rendered
-from tunnelmap.checks import FaultError, InputError, choice
+from tunnelmap.arguments import choice
+from tunnelmap.errors import FaultError, InputError
 from tunnelmap.explorer.address import TRY, Address
 from tunnelmap.explorer.library import MENUS, MOST_DEPTH, NUMBERS, TRIED, Library
 from tunnelmap.explorer.pictures import prediction

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunnelmap.analysis.figures import labels
+from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.stats.estimates import SHARES
 from tunnelmap.analysis.stats.frames import grouped
 from tunnelmap.analysis.stats.phases import METRICS
-from tunnelmap.checks import InputError, shown
+from tunnelmap.errors import InputError, shown
 from tunnelmap.explorer.address import Address, Control
 from tunnelmap.store.keys import UNSET, cell_columns, setting_columns
 from tunnelmap.store.tables import measure_columns, varying
@@ -55,9 +55,11 @@ class Snapshot:
         for name, value in address.under(prefix).items():
             if name not in self.settings:
                 raise InputError(f"this study has no setting {shown(name)}")
-            if not (matches := matches & (self._texts[name] == self._spelt(name, value)).to_numpy()).any():
+            matches = matches & (self._texts[name] == self._spelt(name, value)).to_numpy()
+            if not matches.any():
                 raise InputError(f"this study has no such cell with {name}={shown(value)}, or not yet")
-        if len(cells := self.cells[matches]) > 1:
+        cells = self.cells[matches]
+        if len(cells) > 1:
             raise InputError(f"{len(cells):,} cells match, and they differ in {', '.join(varying(cells))}")
         return cells
 

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from tunnelmap.analysis.figures.labels import in_python
-from tunnelmap.checks import InputError
+from tunnelmap.analysis.figures.study.labels import in_python
+from tunnelmap.errors import InputError
 from tunnelmap.explorer.snapshot import Snapshot
-from tunnelmap.models.network import Network
+from tunnelmap.networks.network import Network
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.measures import with_measures
 from tunnelmap.store.merge import gaps

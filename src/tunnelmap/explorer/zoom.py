@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from tunnelmap.analysis.figures.map_figure import Window, whole_window
-from tunnelmap.models.network import Floats, Network, domain_of
+from tunnelmap.analysis.figures.network.map import Window, whole_window
+from tunnelmap.arrays import Floats
+from tunnelmap.networks.network import Network
 
 # The shift along both axes, in windows, and the factor on the size.
 MOVES = {
@@ -45,14 +46,12 @@ def along(network: Network, path: Floats, stop: int | None) -> tuple[int, Window
     widths = _widths(network, centres if stop is None else centres[[stop]])
     stop = int(widths.argmin()) if stop is None else stop
     half = _ROOM * widths.min()
-    return stop, whole_window(network) if half >= 1 else _around(
-        centres[stop], half * domain_of(network).half
-    )
+    return stop, whole_window(network) if half >= 1 else _around(centres[stop], half * network.domain.half)
 
 
 def _widths(network: Network, centres: Floats) -> Floats:
     """For each centre, the least share of the domain within which it has walls on opposite sides."""
-    steps = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) * domain_of(network).half
+    steps = np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]) * network.domain.half
     offsets = np.multiply.outer([-1, 1], np.multiply.outer(_RADII, steps))
     is_wall = network.logit(centres[:, None, None, None] + offsets) >= 0
     to_walls = np.where(is_wall, _RADII[:, None], 1.0).min(axis=2)

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.operations import FUNCTIONS, raising
-from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import Scalar, dot, leaves, lifted, ordered
 
 MAX_PRODUCTS = 600_000

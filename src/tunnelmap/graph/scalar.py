@@ -157,7 +157,8 @@ def select(flag: Number, a: Number, b: Number) -> Scalar:
 
 def ordered(results: Iterable[Scalar]) -> list[Scalar]:
     """The results and all that they depend on, in the order in which they were made."""
-    found = set(waiting := list(results))
+    waiting = list(results)
+    found = set(waiting)
     while waiting:
         for each in waiting.pop().args:
             if each not in found:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from tunnelmap.checks import FaultError
+from tunnelmap.errors import FaultError
 from tunnelmap.jit.float_mode import set_flushing
 
 

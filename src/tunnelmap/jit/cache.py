@@ -16,6 +16,11 @@ from filelock import FileLock
 _CHECKSUM_BYTES = 32
 
 
+def environment(name: str) -> str | None:
+    """The variable TUNNELMAP_<name>, or else NUMBA_<name>, which users of earlier releases have set."""
+    return os.environ.get(f"TUNNELMAP_{name}", os.environ.get(f"NUMBA_{name}"))
+
+
 def cached(name: str, identity: str, make: Callable[[], bytes]) -> bytes:
     """What `make` gives. A cache that is damaged, or on a full disk, costs time and nothing else."""
     with cache_folder(name, identity) as folder:
@@ -36,7 +41,8 @@ def cache_folder(name: str, identity: str) -> Iterator[Path]:
     own = f"{name}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
     with ExitStack() as stack:
         try:
-            (folder := cache_root() / own).mkdir(exist_ok=True)
+            folder = cache_root() / own
+            folder.mkdir(exist_ok=True)
             stack.enter_context(FileLock(folder / "lock", is_singleton=True))
         except OSError:
             # The disk is full. Nothing can be written to this folder either, so the kernel is not kept.
@@ -55,9 +61,7 @@ def source_digest(paths: tuple[Path, ...]) -> str:
 def cache_root() -> Path:
     """Where kernels are kept: a temporary folder when the usual one cannot be written."""
     try:
-        root = (
-            Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
-        )
+        root = Path(environment("CACHE_DIR") or platformdirs.user_cache_dir()).absolute() / "tunnelmap"
         root.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryFile(dir=root, buffering=0) as probe:
             probe.write(b"0")

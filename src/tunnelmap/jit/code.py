@@ -161,7 +161,8 @@ class Code:
         end = self.builder.append_basic_block()
         switch = self.builder.switch(index.raw, end)
         for case in range(count):
-            switch.add_case(case, block := self.builder.append_basic_block())
+            block = self.builder.append_basic_block()
+            switch.add_case(case, block)
             self.builder.position_at_end(block)
             yield case
             self.builder.branch(end)

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any
 
-from tunnelmap.checks import FaultError
+from tunnelmap.errors import FaultError
 from tunnelmap.jit.code import ENTRY, WARP
 
 

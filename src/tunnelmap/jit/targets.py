@@ -5,14 +5,13 @@ PTX comes from LLVM's own back end, so no CUDA toolkit is needed: the driver fin
 
 import ctypes
 import functools
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from llvmlite import binding
 
-from tunnelmap.jit.cache import cached, source_digest
+from tunnelmap.jit.cache import cached, environment, source_digest
 from tunnelmap.jit.code import ENTRY, Code
 
 # A driver takes the PTX of any older architecture.
@@ -70,9 +69,10 @@ def float32_lanes() -> int:
 @functools.cache
 def _processor() -> tuple[str, str]:
     """Its name and features, unless the environment names others."""
-    name = os.environ.get("NUMBA_CPU_NAME") or binding.get_host_cpu_name()
+    name = environment("CPU_NAME") or binding.get_host_cpu_name()
     own = "" if name == "generic" else binding.get_host_cpu_features().flatten()
-    return name, os.environ.get("NUMBA_CPU_FEATURES", own)
+    given = environment("CPU_FEATURES")
+    return name, own if given is None else given
 
 
 def _host() -> Any:

@@ -1,1 +1,1 @@
-"""Architectures, initial weights, folding and the exchange format."""
+"""The model of a sweep: its settings, its blocks, its starting weights and its traces."""

@@ -13,15 +13,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tunnelmap.checks import InputError, cause_of
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.activations import activation_named
-from tunnelmap.graph.imported import function_at
 from tunnelmap.graph.tracing.state import weights_of
 from tunnelmap.graph.tracing.tracer import numbered
-from tunnelmap.models.blocks import CLASSES
-from tunnelmap.models.network import Floats
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import OFFERED, OWN_BLOCK, WHOLE, ModelSettings
+from tunnelmap.networks.solver import fixed_steps
+from tunnelmap.plugins import plugins
+from tunnelmap.user_code import function_at
 
 _STORED_AS = {
     "input.weight": "w_in",
@@ -105,14 +106,16 @@ class Stack(nn.Module):
         # Scaling what a linear map takes scales its matrix, and scaling what it gives scales its bias too.
         if self.input and model.scale_input != 1:
             self.input.register_forward_hook(functools.partial(_scaled_result, model.scale_input))
-        scaled = [(block.linear, model.scale_blocks) for block in blocks if model.scale_blocks != 1]
-        for layer, factor in [*scaled, *[(self.output, model.scale_output)] * (model.scale_output != 1)]:
+        scaled = [(block.linear, model.scale_blocks) for block in blocks] if model.scale_blocks != 1 else []
+        if model.scale_output != 1:
+            scaled.append((self.output, model.scale_output))
+        for layer, factor in scaled:
             layer.register_forward_pre_hook(functools.partial(_scaled_argument, factor))  # type: ignore[union-attr]
 
     def forward(self, points: Tensor) -> Tensor:
         h = self.activation(self.input(points)) if self.input else functional.pad(points, (0, self.padding))
         for block in self.blocks:
-            after = self._flow(block, h) if self.solver_steps else block(h)
+            after = fixed_steps(block, h, self.solver_steps) if self.solver_steps else block(h)
             if not torch.is_tensor(after) or after.shape != h.shape:
                 got = f"shape {tuple(after.shape)}" if torch.is_tensor(after) else type(after).__name__
                 raise InputError(
@@ -121,19 +124,6 @@ class Stack(nn.Module):
             h = after
         logits: Tensor = self.output(h)
         return logits
-
-    def _flow(self, block: nn.Module, h: Tensor) -> Tensor:
-        """Kutta's 3/8 rule. Its steps are fixed, since adaptive ones would depend on a network's company."""
-
-        def move(state: Tensor) -> Tensor:
-            return torch.sub(block(state), state) / self.solver_steps
-
-        for _ in range(self.solver_steps):
-            first = move(h)
-            second = move(h + first / 3)
-            third = move(h + second - first / 3)
-            h = h + (first + 3 * (second + third) + move(h + first - second + third)) / 8
-        return h
 
 
 def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
@@ -151,7 +141,7 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
     channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
     stored = {name: each for name, each in weights.items() if name not in channels}
     size = sum(each.numel() for each in stored.values())
-    numbering = numbered(stored) if model.is_general else _as_in_the_layout(model, dim, stored)
+    numbering = _as_in_the_layout(model, dim, stored) if model.is_of_the_paper else numbered(stored)
     numbering |= {name: np.array(size + rank) for rank, name in enumerate(channels)}
     trained = (x for x in weights.values() if isinstance(x, nn.Parameter) and x.requires_grad)
     return Built(
@@ -160,7 +150,8 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
 
 
 def own_class(path: str) -> Callable[..., nn.Module]:
-    if isinstance(found := function_at(path), nn.Module):
+    found = function_at(path)
+    if isinstance(found, nn.Module):
         raise InputError(f"{path} must be a class of module, or a function that makes one")
     return found  # type: ignore[no-any-return]
 
@@ -193,7 +184,9 @@ def _whole(model: ModelSettings) -> nn.Module:
 
 def _blocks(model: ModelSettings) -> list[nn.Module]:
     is_own = model.block == OWN_BLOCK
-    constructor: Any = own_class(model.path) if is_own else CLASSES[model.block]
+    constructor: Any = (
+        own_class(model.path) if is_own else plugins("tunnelmap.models.blocks", "BLOCK")[model.block]
+    )
     offered = {name: getattr(model, name, None) for name in (*OFFERED, *["inner_width"] * (not is_own))}
     offered["activation"] = _Activation(model.activation)
     if not is_own:

@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, InputWarning, canonical, first_line, numbers_in, shown
-from tunnelmap.models.domain import Frame
-from tunnelmap.models.exchange import fields_of
+from tunnelmap.arguments import canonical, numbers_in
+from tunnelmap.errors import InputError, InputWarning, first_line, shown
 from tunnelmap.models.layout import Layout
+from tunnelmap.networks.domain import Frame
+from tunnelmap.networks.formats.exchange import fields_of
 
 _NAME = "model.init_weights"
 _MAX_BYTES = 2**24

@@ -6,10 +6,6 @@ from functools import cached_property
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
-# The paper's blocks, and the most activations that a network of them may have.
-BLOCKS = ("outer", "canonical")
-MAX_UNITS = 4096
-
 Part = TypeVar("Part")
 
 

@@ -1,24 +1,20 @@
 """The `model` settings, and how ε, δ and α determine each other."""
 
 import functools
-import json
 import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError, as_json, canonical, shown, suggestion
-from tunnelmap.graph.activations import BUILT_IN
+from tunnelmap.arguments import canonical
+from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.imported import as_import_path, imported, is_import_path
 from tunnelmap.graph.tracing.heads import Head
-from tunnelmap.models.domain import Frame
-from tunnelmap.models.given_weights import GivenWeights
-from tunnelmap.models.layout import BLOCKS, MAX_UNITS, Layout
-from tunnelmap.schema import MAX_DEPTH, MAX_FACTOR
+from tunnelmap.models.layout import Layout
+from tunnelmap.networks.blocks import PAPER_BLOCKS
+from tunnelmap.schema import MAX_FACTOR
+from tunnelmap.user_code import is_import_path
 
-# The built-in blocks that are not the paper's.
-MORE_BLOCKS = ("rezero", "highway", "post_activation")
 # What `block` is for a user's own block, and for a whole model of theirs.
 OWN_BLOCK, WHOLE = "own", "whole"
 # A user's block gets those of these that its constructor names.
@@ -57,100 +53,40 @@ class ModelSettings:
 
     eps: float = 1.0
     delta: float = 1.0
-    depth: int = 10
+    depth: int = schema.Model.depth
     width: int = 2
-    batch_norm: bool = True
-    init_scale: float = 1.0
-    init_scope: str = "blocks"
-    block: str = "outer"
-    activation: str = "tanh"
+    batch_norm: bool = schema.Model.batch_norm
+    init_scale: float = schema.Model.init_scale
+    init_scope: str = schema.Model.init_scope
+    block: str = schema.Model.block
+    activation: str = schema.Model.activation
     inner_width: int = 0
-    input_layer: bool = True
+    input_layer: bool = schema.Model.input_layer
     init_weights: str = ""
-    kind: str = "resnet"
+    kind: str = schema.Model.kind
     solver_steps: int = 0
     args: str = ""
     graph: str = ""
-    scale_input: float = 1.0
-    scale_blocks: float = 1.0
-    scale_output: float = 1.0
+    scale_input: float = schema.Model.scale_input
+    scale_blocks: float = schema.Model.scale_blocks
+    scale_output: float = schema.Model.scale_output
     path: str = field(default="", compare=False)
     known_by: str = field(default="", compare=False)
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
 
-    @classmethod
-    def checked(cls, given: schema.Model, frame: Frame) -> "ModelSettings":
-        """For the data that the frame is of."""
-        weights, dim = GivenWeights(given.init_weights), frame.anchors.shape[1]
-        if given.target is None:
-            model = cls._of_blocks(weights.completing(given), dim)
-        else:
-            model = cls(depth=0, width=0, batch_norm=False, block=WHOLE, path=_path("_target_", given.target))
-        model = replace(
-            model,
-            init_scale=float(given.init_scale),
-            init_scope=given.init_scope,
-            args=as_json(given.args) if model.path else "",
-        )
-        if not model.is_general:
-            model = replace(model, init_weights=weights.as_text(given, model.layout(dim), frame))
-        elif given.init_weights is not None or given.kind != "resnet":
-            setting = "model.init_weights" if given.kind == "resnet" else "model=ode"
-            raise InputError(f"{setting} needs model.block={' or '.join(BLOCKS)}, got {model.name}")
-        return model.completed(dim)
-
-    def completed(self, dim: int) -> "ModelSettings":
-        """With the `graph` and the `blueprint` that these settings have, if any."""
-        if not (self.is_general or is_import_path(self.activation)):
-            return self
-        from tunnelmap.models.traces import completed
-
-        return completed(_with_named_settings(self) if self.block == OWN_BLOCK else self, dim)
-
-    @classmethod
-    def _of_blocks(cls, given: schema.Model, dim: int) -> Self:
-        eps, delta = channel_weights(given.eps, given.delta, given.alpha)
-        depth, width = given.depth, given.width or dim
-        path = "" if given.block in (*BLOCKS, *MORE_BLOCKS) else _path("block", given.block)
-        inner = (given.inner_width or width) if given.block == "canonical" else 0
-        steps = (given.solver_steps or SOLVER_STEPS) if given.kind == "ode" else 0
-        for name, size, most in (
-            ("width", width, MAX_UNITS),
-            ("inner_width", inner, MAX_UNITS),
-            ("solver_steps", steps, MAX_DEPTH),
-        ):
-            if depth * size > most:
-                raise InputError(f"model.depth × model.{name} must be at most {most}, got {depth} × {size}")
-        if not given.input_layer and width < dim:
-            raise InputError(f"model.input_layer=false needs model.width of at least {dim}, got {width}")
-        if given.scale_input != 1 and not given.input_layer:
-            raise InputError("model.scale_input needs model.input_layer=true")
-        if given.scale_blocks != 1 and path:
-            raise InputError(f"model.scale_blocks needs a built-in block, whose W is known, got {path}")
-        if steps and given.batch_norm:
-            raise InputError("a neural ODE has no batch norm; use model.batch_norm=false")
-        return cls(
-            eps=eps,
-            delta=delta,
-            depth=depth,
-            width=width,
-            batch_norm=given.batch_norm,
-            block=OWN_BLOCK if path else given.block,
-            path=path,
-            activation=_checked_activation(given.activation),
-            inner_width=inner,
-            input_layer=given.input_layer,
-            kind=given.kind,
-            solver_steps=steps,
-            scale_input=float(given.scale_input),
-            scale_blocks=float(given.scale_blocks),
-            scale_output=float(given.scale_output),
-        )
+    @property
+    def is_of_the_paper(self) -> bool:
+        """Whether its weights are stored in the paper's `layout`, and its networks offer the paper's view."""
+        return self.block in PAPER_BLOCKS
 
     @property
-    def is_general(self) -> bool:
-        """Whether it is of another form than the paper's."""
-        return self.block not in BLOCKS
+    def needs_blueprint(self) -> bool:
+        return not self.is_of_the_paper or is_import_path(self.activation)
+
+    @property
+    def traced_name(self) -> str:
+        """The name of what its blueprint describes: the model, or the activation of the paper's blocks."""
+        return self.activation if self.is_of_the_paper else self.name
 
     @property
     def name(self) -> str:
@@ -191,51 +127,6 @@ class ModelSettings:
 def without_training(digest: str) -> str:
     """The part of a class's digest that says what it computes and how it starts."""
     return digest.partition("-")[0]
-
-
-def _path(setting: str, given: object) -> str:
-    if not (path := as_import_path(given)):
-        names = (*BLOCKS, *MORE_BLOCKS) if setting == "block" else ()
-        wanted = (
-            f"{', '.join(names)} or an import path such as mine.Gate"
-            if names
-            else "an import path such as mine.Net"
-        )
-        raise InputError(
-            f"model.{setting} must be {wanted}, got {shown(given)}{suggestion(str(given).lower(), names)}"
-        )
-    return path
-
-
-def _with_named_settings(model: ModelSettings) -> ModelSettings:
-    """Refuses an ε or δ that would not reach the block, and an argument that would go around its setting."""
-    from tunnelmap.models.building import named_by, own_class
-
-    named = named_by(own_class(model.path))
-    for name, other in (("eps", "delta"), ("delta", "eps")):
-        if name not in named and getattr(model, name) != 1:
-            other_way = f", or move α by {other} alone with model.{name}=1" * (other in named)
-            raise InputError(
-                f"the constructor of {model.path} does not name {name}, so it cannot be "
-                f"{getattr(model, name):g}; add it{other_way}"
-            )
-    for name in sorted({"width", *OFFERED} & json.loads(model.args or "{}").keys()):
-        raise InputError(
-            f"model.args.{name} cannot be given to a block, which gets {name} from the sweep itself"
-        )
-    return replace(model, batch_norm=model.batch_norm and "batch_norm" in named)
-
-
-def _checked_activation(given: object) -> str:
-    name = as_import_path(given) or (given if isinstance(given, str) else "")
-    if is_import_path(name):
-        imported(name)
-    elif name not in BUILT_IN:
-        raise InputError(
-            f"model.activation must be {', '.join(BUILT_IN)} or an import path such as mine.swish, "
-            f"got {shown(given)}{suggestion(name.lower(), BUILT_IN)}"
-        )
-    return name
 
 
 def channel_weights(eps: float | None, delta: float | None, alpha: float | None) -> tuple[float, float]:

@@ -1,4 +1,4 @@
-"""The graphs of a sweep's model, its starting weights where it is not the paper's, and its identity."""
+"""The graphs of a sweep's model, what a study keeps of them, and the identity of a user's class."""
 
 import hashlib
 import json
@@ -8,29 +8,28 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from tunnelmap.checks import InputError
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.imported import cached_by_path
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.state import overlapping, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
 from tunnelmap.models.building import Built, build
-from tunnelmap.models.general import GeneralNetwork, traced_network
-from tunnelmap.models.meaning import fitting_doubt
-from tunnelmap.models.network import Floats
-from tunnelmap.models.original import Original
 from tunnelmap.models.rehearsal import rehearsal
 from tunnelmap.models.settings import (
     OWN_BLOCK,
     TRACED_ONE_BY_ONE,
-    WHOLE,
     Blueprint,
     ModelSettings,
     without_training,
 )
-from tunnelmap.models.snapshot import Sampler, of_module
-from tunnelmap.models.weights import initial_weights
+from tunnelmap.networks.formats.snapshot import Sampler, of_module
+from tunnelmap.networks.meaning import fitting_doubt
+from tunnelmap.networks.network import Network
+from tunnelmap.networks.original import Original
+from tunnelmap.networks.traced import OWN_OUTPUT, Traced, checked_trace
+from tunnelmap.user_code import cached_by_path
 
 # A class is identified at these, since the ε or δ of a cell may hide a part of it by being 0 or 1.
 _TYPICAL = {"eps": 0.625, "delta": 0.25}
@@ -76,18 +75,15 @@ def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numberin
     return traced
 
 
-def completed(model: ModelSettings, dim: int) -> ModelSettings:
-    """With the model's blueprint and, for a user's class, its digest. Refuses what could not be swept."""
-    if model.path and (found := digest(model, dim)) != model.known_by:
-        model = replace(model, graph=found, known_by="")
-    return replace(model, blueprint=_blueprint(model.shape, model.path, dim))
+def blueprint_of(model: ModelSettings, dim: int) -> Blueprint:
+    return _blueprint(model.shape, model.path, dim)
 
 
 @cached_by_path
 def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     traces = traces_of(model, dim)
     traced = traces.evaluation
-    if not model.is_general:
+    if model.is_of_the_paper:
         activation = activation_named(model.activation)
         return Blueprint(traces.size, activation.graph, activation.reason, traced.head)
     if not traces.trainable:
@@ -103,23 +99,23 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     built.load(torch.tensor([*start, model.eps, model.delta]))
     original = Original(_sampler(built, traced), np.append(start, [model.eps, model.delta]))
     graph = traced.with_second or traced.graph
-    network = traced_network(model.name, graph, traced.head, traced.obstacle, original)
-    if _seems_a_probability(network, graph, traces.trainable):
+    checked = checked_trace(model.name, graph, traced.head, traced.obstacle, original)
+    if _seems_a_probability(checked, graph, traces.trainable):
         raise InputError(
             f"{model.name} seems to return probabilities; end it in a sigmoid or a softmax, or return logits"
         )
-    if network.graph:
+    if checked.trace:
         return Blueprint(traces.size, traced.graph, "", traced.head)
     traces_alone = traced.obstacle and not trace(built.module, built.module, dim).obstacle
-    return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else network.reason, traced.head)
+    return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else checked.reason, traced.head)
 
 
-def _seems_a_probability(network: GeneralNetwork, graph: Graph, trainable: int) -> bool:
+def _seems_a_probability(model: Traced, graph: Graph, trainable: int) -> bool:
     """A last layer without a bias may start with positive weights by chance, and then train past 0."""
-    if not fitting_doubt(network):
+    if not fitting_doubt(model, Network(computation=model)):
         return False
-    flipped = np.append(-network.weights[:trainable], network.weights[trainable:])
-    is_even = abs(sum(doubts.last_sum(graph, network.weights).factors) - 1) < 1e-3
+    flipped = np.append(-model.weights[:trainable], model.weights[trainable:])
+    is_even = abs(sum(doubts.last_sum(graph, model.weights).factors) - 1) < 1e-3
     return is_even or not doubts.last_sum(graph, flipped).is_linear_layer
 
 
@@ -154,9 +150,8 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     numbers = first.start.tolist()
     if traces.evaluation.obstacle:
         # The graph misses a part of the model, for which some of its values stand.
-        numbers += _sampler(first, traces.evaluation)(np.sin(np.arange(4.0 * dim)).reshape(4, dim))[
-            1
-        ].tolist()
+        points = np.sin(np.arange(4.0 * dim)).reshape(4, dim)
+        numbers += _sampler(first, traces.evaluation)(points)[OWN_OUTPUT].tolist()
     # Rounded, because processors differ in the last bits of a normal draw.
     content = [traces.evaluation.graph.digest, traces.training.graph.digest, [f"{x:.3g}" for x in numbers]]
     if traces.training.obstacle or traces.evaluation.obstacle:
@@ -172,46 +167,18 @@ def _hashed(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
-def general_start(model: ModelSettings, dim: int, seed: int) -> Floats:
-    """The outer layers, and a built-in block's matrices, are the paper's model's under the same seed."""
-    built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
-    flat = built.start.copy()
-    if model.block != WHOLE:
-        paper = ModelSettings(
-            depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer
-        )
-        paper = replace(paper, block="canonical", inner_width=model.width)
-        parts = paper.layout(dim).split(initial_weights(paper, dim, seed))
-        drawn = {"input.weight": parts.w_in, "input.bias": parts.b_in}
-        drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
-        for layer in range(paper.depth):
-            drawn |= {
-                f"blocks.{layer}.linear.weight": parts.w[layer],
-                f"blocks.{layer}.gate.weight": parts.w_tilde[layer],
-            }
-        for name in drawn.keys() & built.numbering.keys():
-            flat[built.numbering[name].ravel()] = drawn[name].ravel()
-    for name, numbers in built.numbering.items() if model.init_scale != 1 else ():
-        is_block_matrix = numbers.ndim > 1 and (model.block == WHOLE or name.startswith("blocks."))
-        if is_block_matrix or model.init_scope == "all":
-            flat[numbers[numbers < built.trainable]] *= model.init_scale
-    return flat
-
-
-_built_once = cached_by_path(build)
-
-
 def own_values(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
     """The readings of a stored network's own module. This needs the user's code."""
-    built = _loaded(model, dim := points.shape[1], weights)
+    dim = points.shape[1]
+    built = _loaded(model, dim, weights)
     return _sampler(built, traces_of(model, dim).evaluation)(points)
 
 
-def own_trace(model: ModelSettings, dim: int, weights: Floats) -> GeneralNetwork:
+def own_trace(model: ModelSettings, dim: int, weights: Floats) -> Traced:
     """A stored network, traced for its own weights alone. This needs the user's code."""
-    network = of_module(_loaded(model, dim, weights).module, dim)
-    assert isinstance(network, GeneralNetwork)
-    return network
+    traced, _ = of_module(_loaded(model, dim, weights).module, dim)
+    assert isinstance(traced, Traced)
+    return traced
 
 
 def _loaded(model: ModelSettings, dim: int, weights: Floats) -> Built:

@@ -1,38 +1,23 @@
-"""From a seed to a vector of initial weights, and from a trained vector to the network that is judged."""
+"""From a seed to a vector of starting weights."""
 
-import functools
 import json
 import math
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError
-from tunnelmap.graph.activations import StoredActivation
-from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import leaves
-from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing import formulas
-from tunnelmap.models.domain import Frame
-from tunnelmap.models.flow import NeuralODE
-from tunnelmap.models.general import LOGIT, OWN_OUTPUT, GeneralNetwork
-from tunnelmap.models.goals import goals
-from tunnelmap.models.network import Floats, Network, unchecked
-from tunnelmap.models.original import Original
+from tunnelmap.arrays import Floats
 from tunnelmap.models.seeding import Stream, generator
-from tunnelmap.models.settings import TRACED_ONE_BY_ONE, ModelSettings
-
-NORM_EPS = 1e-5
-# Fewer than for one module, since all the networks of a cell put the same graph to the test.
-_CONFIRMING_POINTS = 1024
+from tunnelmap.models.settings import WHOLE, ModelSettings
+from tunnelmap.user_code import cached_by_path
 
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
     """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower."""
-    if model.is_general:
-        from tunnelmap.models.traces import general_start
-
-        return general_start(model, dim, seed).astype(np.float32)
+    if not model.is_of_the_paper:
+        return _of_a_module(model, dim, seed).astype(np.float32)
     layout = model.layout(dim)
     flat = np.zeros(layout.size)
     parts = layout.split(flat)
@@ -56,100 +41,36 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     return flat.astype(np.float32)
 
 
-@exact_subnormals()
-def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_code: bool = False) -> Network:
-    """The network in evaluation mode, as a function of the data's own coordinates.
+def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:
+    """The outer layers, and a built-in block's matrices, are the paper's model's under the same seed."""
+    from tunnelmap.models.building import build
 
-    `with_code` says that the user's class is at hand, so that proofs are confirmed on it.
-    """
-    dim = frame.anchors.shape[1]
-    if model.is_general:
-        return _general(flat, model, frame, with_code and bool(model.path))
-    parts = model.layout(dim).split(flat.astype(np.float64))
-    w, b = model.scale_blocks * parts.w, parts.b
-    w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
-    with np.errstate(all="ignore"):
-        w_in = model.scale_input * w_in / frame.spread
-        b_in = model.scale_input * b_in - (w_in * frame.mean).sum(axis=1)
-        if model.batch_norm:
-            # An overflowed variance would fold to weights of zero, and hide that training diverged.
-            scale = np.where(
-                np.isfinite(parts.variance), parts.gain / np.sqrt(parts.variance + NORM_EPS), np.nan
-            )
-            w, b = w * scale[..., None], b - parts.mean * scale
-    return unchecked(
-        NeuralODE if model.kind == "ode" else Network,
-        eps=float(model.eps),
-        delta=float(model.delta),
-        w_in=w_in,
-        b_in=b_in,
-        w=w,
-        b=b,
-        w_out=model.scale_output * parts.w_out[0, 0],
-        b_out=float(parts.b_out[0, 0]),
-        block=model.block,
-        activation=_activation(model),
-        input_layer=model.input_layer,
-        w_tilde=parts.w_tilde if model.inner_width else None,
-        b_tilde=parts.b_tilde if model.inner_width else None,
-        goal=frame.goal,
-        box=frame.box,
-        anchors=frame.anchors.copy(),
-        centre=np.full(dim, frame.centre),
-        scale=np.full(dim, frame.scale),
-    )
+    built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
+    flat: Floats = built.start.copy()
+    if model.block != WHOLE:
+        paper = ModelSettings(
+            depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer
+        )
+        paper = replace(paper, block="canonical", inner_width=model.width)
+        parts = paper.layout(dim).split(initial_weights(paper, dim, seed))
+        drawn = {"input.weight": parts.w_in, "input.bias": parts.b_in}
+        drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
+        for layer in range(paper.depth):
+            drawn |= {
+                f"blocks.{layer}.linear.weight": parts.w[layer],
+                f"blocks.{layer}.gate.weight": parts.w_tilde[layer],
+            }
+        for name in drawn.keys() & built.numbering.keys():
+            flat[built.numbering[name].ravel()] = drawn[name].ravel()
+    for name, numbers in built.numbering.items() if model.init_scale != 1 else ():
+        is_block_matrix = numbers.ndim > 1 and (model.block == WHOLE or name.startswith("blocks."))
+        if is_block_matrix or model.init_scope == "all":
+            flat[numbers[numbers < built.trainable]] *= model.init_scale
+    return flat
 
 
-def _activation(model: ModelSettings) -> str:
-    if not (model.blueprint and model.blueprint.graph):
-        return model.activation
-    name = StoredActivation(model.activation)
-    name.graph = model.blueprint.graph
-    return name
+@cached_by_path
+def _built_once(model: ModelSettings, dim: int) -> Any:
+    from tunnelmap.models.building import build
 
-
-def _general(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_code: bool) -> Network:
-    assert model.blueprint is not None
-    if len(flat) != model.blueprint.size:
-        raise InputError(f"{model.name} has {model.blueprint.size} weights, and a stored network {len(flat)}")
-    dim, graph, weights = (
-        frame.anchors.shape[1],
-        model.blueprint.graph,
-        np.append(flat.astype(np.float64), [model.eps, model.delta]),
-    )
-    function, reason = functools.partial(_own_values, model, frame, weights), model.blueprint.reason
-    has_two_columns = False
-    if reason == TRACED_ONE_BY_ONE:
-        from tunnelmap.models.traces import own_trace
-
-        own = own_trace(model, dim, weights)
-        graph, weights, reason, has_two_columns = own.graph, own.weights, own.reason, own.has_two_columns
-    if graph and (np.any(frame.mean) or np.any(frame.spread != 1)):
-        graph = _standardising(graph, len(weights))
-        weights = np.concatenate([weights, np.full(dim, frame.mean), np.full(dim, frame.spread)])
-    return GeneralNetwork(
-        name=model.name,
-        inputs=dim,
-        graph=graph,
-        weights=weights,
-        function=None if graph else function,
-        reason=reason,
-        reads=OWN_OUTPUT if goals()[frame.goal].is_regression else LOGIT,
-        head=model.blueprint.head,
-        has_two_columns=has_two_columns,
-        original=Original(function, weights, most_points=_CONFIRMING_POINTS) if graph and with_code else None,
-        **{name: getattr(frame, name) for name in ("goal", "box", "anchors", "centre", "scale")},
-    )
-
-
-@functools.lru_cache(maxsize=16)
-def _standardising(graph: Graph, start: int) -> Graph:
-    """Takes (x − mean) / spread first, with the means and then the spreads as weights from `start` on."""
-    mean, spread = formulas.weights(start + np.arange(2 * graph.dim).reshape(2, -1))
-    return Graph.of(graph.dim, graph.scalars(list((np.array(leaves("input", graph.dim)) - mean) / spread)))
-
-
-def _own_values(model: ModelSettings, frame: Frame, weights: Floats, points: Floats) -> Floats:
-    from tunnelmap.models.traces import own_values
-
-    return own_values(model, weights, (points - frame.mean) / frame.spread)
+    return build(model, dim)

@@ -62,14 +62,12 @@ def _result(_: Materials) -> Result:
     }
     line, square, errors = figure.subplots(1, 3)
     line.plot(grids[1], _target(grids[1]), color=style.ORANGE, label="function")
-    line.plot(
-        grids[1], evaluate(layers := build(_target, 1, 16), grids[1]), color="black", lw=1, label="network"
-    )
+    layers = build(_target, 1, 16)
+    line.plot(grids[1], evaluate(layers, grids[1]), color="black", lw=1, label="network")
     style.tidy(line, title=f"one variable, {len(layers)} layers", xlabel="x", ylabel="output")
     line.legend(frameon=False, loc="lower center")
-    mesh = square.pcolormesh(
-        axis, axis, evaluate(layers := build(_target, 2, 16), grids[2]).reshape(len(axis), -1)
-    )
+    layers = build(_target, 2, 16)
+    mesh = square.pcolormesh(axis, axis, evaluate(layers, grids[2]).reshape(len(axis), -1))
     figure.colorbar(mesh, label="output")
     square.set(title=f"two variables, {len(layers)} layers", xlabel="$x_1$", ylabel="$x_2$", aspect=1)
     orders = []

@@ -10,7 +10,8 @@ from matplotlib import pyplot
 
 from tunnelmap.analysis.figures.style import files_of, for_files
 from tunnelmap.analysis.pages import rendered
-from tunnelmap.checks import InputError, choice
+from tunnelmap.arguments import choice
+from tunnelmap.errors import InputError
 from tunnelmap.paper import (
     adjoint,
     conversions,
@@ -26,8 +27,8 @@ from tunnelmap.paper import (
     training,
 )
 from tunnelmap.paper.result import CORRECTED, HOLDS, NOT_REPRODUCED, Claim, Materials
-from tunnelmap.running.combined_sweeps import combined_sweeps
 from tunnelmap.store.folder import Folder
+from tunnelmap.sweeps.combined import combined_sweeps
 
 _NUMBERED = [*trained.EXPERIMENTS, *regimes.EXPERIMENTS]
 EXPERIMENTS = {
@@ -78,7 +79,8 @@ def paper(out: Path, figure: str | None, effort: float = 1.0) -> Path:
             if result.figure is not None:
                 # One layout leaves too little room for the titles of square panels.
                 result.figure.draw_without_rendering()
-                result.figure.set_label(caption := f"{result.caption} {result.figure.get_label()}".strip())
+                caption = f"{result.caption} {result.figure.get_label()}".strip()
+                result.figure.set_label(caption)
                 files = files_of(f"figures/{experiment.name}", result.figure, 130)
                 pyplot.close(result.figure)
                 for name, content in files.items():

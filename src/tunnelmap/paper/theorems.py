@@ -52,7 +52,8 @@ def _mlp(count: int) -> Claim:
 def _approximation(count: int) -> Claim:
     x, errors = np.linspace(-1, 1, 201)[:, None], []
     for w, b in np.random.default_rng(0).normal(0, 2, (count, 2, 3)):
-        if not tm.critical_points(network := line_network(0.0, 1.0, w, b)):
+        network = line_network(0.0, 1.0, w, b)
+        if not tm.critical_points(network):
             values = network.logit(x) - network.logit(x).mean()
             scales = np.linspace(-2, 2, 81)[:, None] / max(np.ptp(values), 1e-12)
             errors.append(np.ptp(scales * values - x.T**2, axis=1).min() / 2)
@@ -70,7 +71,8 @@ def _eigenvalue(count: int) -> Claim:
 
     at, beside = [], []
     for network in _networks(count, 0.0, 1.0):
-        if np.isreal(value := np.linalg.eigvals(network.jacobians([0, 0])[0]).min()) and value.real < 0:
+        value = np.linalg.eigvals(network.jacobians([0, 0])[0]).min()
+        if np.isreal(value) and value.real < 0:
             at += [flatness(network, eps, -eps / value.real) for eps in (0.1, 1.0, 10.0)]
             beside.append(flatness(network, 1.0, -1.1 / value.real))
     return claim(

@@ -1,7 +1,6 @@
 """How many boxes a proof may bound. Boxes and not seconds, so a verdict does not depend on the machine."""
 
-from tunnelmap.models.graphs import logit_of
-from tunnelmap.models.network import Network
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.bounds.program import program_of
 
 MAX_BOXES = 1_000_000
@@ -16,7 +15,7 @@ _DERIVATIVE_COST = 8
 
 
 def budget(network: Network) -> int:
-    return boxes_at(program_of(logit_of(network).graph).cost)
+    return boxes_at(program_of(network.computation.graph_for("a proof")).cost)
 
 
 def boxes_at(cost: int) -> int:

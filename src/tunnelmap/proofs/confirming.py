@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.arrays import Floats
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import Evidence
 
 

@@ -7,11 +7,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tunnelmap.checks import InputError, cause_of, numbers_in, whole
+from tunnelmap.arguments import numbers_in, whole
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.heads import Head, wrong_call
-from tunnelmap.models.general import GeneralNetwork, confirmed
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.networks.network import Network, confirmed
+from tunnelmap.networks.traced import Traced
 from tunnelmap.schema import MAX_DIM
 
 Model: TypeAlias = Network | Callable[[Any], Any]
@@ -43,15 +45,15 @@ def as_network(model: object, dim: int | None = None, **place: Any) -> Network:
     ):
         return confirmed(replace(Network.from_torch(model, dim=dim), **place))
     dim = 2 if dim is None else whole("the input dimension", dim, 1, MAX_DIM)
-    network = GeneralNetwork(
+    untraced = Traced(
         name=getattr(model, "__name__", type(model).__name__),
         inputs=dim,
-        reason="it is a plain function, and only a PyTorch module or a method of one is traced",
+        obstacle="it is a plain function, and only a PyTorch module or a method of one is traced",
         doubts=(doubts.PROBABILITY,),
-        **place,
     )
+    network = Network(computation=untraced, **place)
     function, columns = _as_function(model, network.anchors[0])
-    return replace(network, function=function, has_two_columns=columns == 2)
+    return replace(network, computation=replace(untraced, function=function, has_two_columns=columns == 2))
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,9 @@ from enum import StrEnum
 from functools import cached_property
 from typing import Any
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.models.network import Floats
-from tunnelmap.proofs.theorems.certificate import Certificate
+from tunnelmap.proofs.certificates.certificate import Certificate
 
 SAMPLED = "sampled"
 

@@ -7,17 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunnelmap.checks import FaultError
-from tunnelmap.models.graphs import why_sampled
-from tunnelmap.models.network import Network
+from tunnelmap.errors import FaultError
+from tunnelmap.networks.flow import NeuralODE
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs import sampling
 from tunnelmap.proofs.bounds.high_precision import is_inner
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.certify import certify, proof_among
-from tunnelmap.proofs.goals import Question, goal_named
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, Certificate
+from tunnelmap.proofs.certificates.certify import certify, proof_among
+from tunnelmap.proofs.certificates.conditions import Certificates
+from tunnelmap.proofs.goals import goal_named
+from tunnelmap.proofs.goals.goal import Question
 from tunnelmap.proofs.outcome import DIVERGED, SAMPLED, Evidence, Outcome, Verdict
-from tunnelmap.proofs.theorems.certificate import CERTIFIED, Certificate
-from tunnelmap.proofs.theorems.conditions import Certificates
 
 
 class ContradictionError(FaultError):
@@ -32,23 +33,23 @@ class Prover(NamedTuple):
 
 
 def _has_a_graph(network: Network) -> bool:
-    return not why_sampled(network)
+    return not network.reason
 
 
 def _by_bounds(network: Network, certificates: Certificates, level: float, tolerance: float) -> Verdict:
     bounds = NetworkBounds(network)
     question = Question(network, level, tolerance, partial(is_inner, network, bounds, level=level))
     result = goal_named(network.goal).proved(question, bounds, proof_among(certificates))
-    if result.outcome is Outcome.CLOSED:
-        for name in (name for name, each in certificates.items() if each.status == CERTIFIED):
-            described = repr(network) if network.is_general else network.to_dict()
-            raise ContradictionError(f"{name} rules out critical points, yet one was proved: {described}")
+    certified = [name for name, each in certificates.items() if each.status == CERTIFIED]
+    if result.outcome is Outcome.CLOSED and certified:
+        described = network.to_dict() if network.blocks else repr(network)
+        raise ContradictionError(f"{certified[0]} rules out critical points, yet one was proved: {described}")
     return result
 
 
 def is_flow_without_critical_points(network: Network) -> bool:
     """Theorem 3.9: a flow never folds, so assumption C1 is all that is left to prove."""
-    if not network.is_flow:
+    if not isinstance(network, NeuralODE):
         return False
     identity: dict[str, Any] = {"eps": 1.0, "delta": 0.0, "block": "outer", "w_tilde": None, "b_tilde": None}
     identity |= {"w": np.zeros((1, network.width, network.width)), "b": np.zeros((1, network.width))}
@@ -77,7 +78,7 @@ def _from_values(
         result = replace(answer(question), method=SAMPLED)
     except sampling.NotFiniteError:
         result = DIVERGED
-    return replace(result, reason=why_sampled(network))
+    return replace(result, reason=network.reason)
 
 
 PROVERS = (

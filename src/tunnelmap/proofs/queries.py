@@ -6,21 +6,20 @@ from functools import partial
 from numpy.typing import ArrayLike
 
 from tunnelmap import progress
-from tunnelmap.checks import InputError, number
+from tunnelmap.arguments import number
+from tunnelmap.errors import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.models.graphs import why_sampled
-from tunnelmap.models.meaning import at_level
-from tunnelmap.models.network import domain_of, is_finite
-from tunnelmap.proofs import sampling
+from tunnelmap.networks.meaning import at_level
 from tunnelmap.proofs.budgets import TOLERANCE, derivative_budget
-from tunnelmap.proofs.certify import certify, proof_among
-from tunnelmap.proofs.critical import CriticalSearch
-from tunnelmap.proofs.goals import check_smooth
+from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.certificates.certify import certify, proof_among
+from tunnelmap.proofs.critical import sampled
+from tunnelmap.proofs.critical.search import CriticalSearch
+from tunnelmap.proofs.goals.goal import check_smooth
 from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.judge import check_judgeable, judge
 from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Verdict
 from tunnelmap.proofs.provers import is_flow_without_critical_points
-from tunnelmap.proofs.theorems.certificate import Certificate
 
 
 @exact_subnormals()
@@ -63,7 +62,7 @@ def verdict(
     check_judgeable(known)
     known, level = at_level(known, level)
     result = judge(known, certify([known])[0], level, tolerance)
-    if known.is_general and result.method == SAMPLED:
+    if result.method == SAMPLED and not known.computation.view:
         # Drawn up now, as the user's code may compute something else by the time that it is asked for.
         return replace(result, explain=partial(replace, result.evidence))
     return result
@@ -111,15 +110,15 @@ def critical_points(network: Model, *, box: float | None = None, dim: int | None
             unless the network is certified to have no critical point.
     """
     network = as_network(network, dim, box=box)
-    if not is_finite(network):
+    if not network.computation.is_finite:
         raise InputError("the network has diverged: a weight is not finite")
     if proof_among(certify([network])[0]) or is_flow_without_critical_points(network):
         return CriticalPoints(complete=True)
     check_smooth(network.activation, "finding critical points")
-    if why_sampled(network):
-        return sampling.critical_points(network.logit, domain_of(network))
-    search = CriticalSearch(network, domain_of(network))
+    if network.reason:
+        return sampled.critical_points(network.logit, network.domain)
+    search = CriticalSearch(network, network.domain)
     search.run(derivative_budget(network))
     if not search.is_complete:
-        search.guess(sampling.newton_starts(network.dim))
+        search.guess(sampled.newton_starts(network.dim))
     return CriticalPoints(points=tuple(search.found), complete=search.is_complete)

@@ -13,17 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from tunnelmap import progress
-from tunnelmap.checks import InputError
+from tunnelmap.arrays import Flags, Floats, Ids
+from tunnelmap.errors import InputError
+from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.models.domain import Domain
-from tunnelmap.models.general import confirmed
-from tunnelmap.models.graphs import logit_of, why_sampled
-from tunnelmap.models.meaning import at_level
-from tunnelmap.models.network import Floats, Network, domain_of, is_finite
+from tunnelmap.networks.domain import Domain
+from tunnelmap.networks.meaning import at_level
+from tunnelmap.networks.network import Network, confirmed
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import derivative_budget
 from tunnelmap.proofs.intake import Model, as_network
-from tunnelmap.proofs.quadtree import Flags, Ids, Tree
+from tunnelmap.proofs.regions.subdivision import Subdivision
 
 _CORNERS = np.array([[-1, -1], [1, -1], [-1, 1], [1, 1]])
 # The corners at the ends of each face. Faces are numbered 2 · axis, plus 1 on the upper side.
@@ -88,14 +88,14 @@ def shape(
         InputError: The model has not two inputs, has diverged, has no bounds, or may jump at the level.
     """
     network, level = at_level(as_network(network, dim, box=box), level)
-    if network.dim != 2 or not is_finite(network):
+    if network.dim != 2 or not network.computation.is_finite:
         raise InputError("shape needs a network with two inputs and finite weights")
-    _check_bounds(network)
+    graph = _graph_of(network)
     boxes, proved = _subdivision(network, level)
     # No box that a jump crosses is simple, so only a jump on the outline of a part stands in the way.
-    if not proved and any(node.op == "step" for node in logit_of(network).graph.nodes):
+    if not proved and any(node.op == "step" for node in graph.nodes):
         raise InputError("shape needs a network that is continuous at the level, and this one may jump there")
-    _check_bounds(confirmed(network, lambda _, count: _points_in(boxes, domain_of(network), count)))
+    _graph_of(confirmed(network, lambda count: _points_in(boxes, network.domain, count)))
     (inner, pieces, leaking), (_, outer, exposed) = (_parts(boxes, side) for side in (True, False))
     return Shape(
         pieces=len(pieces),
@@ -106,9 +106,11 @@ def shape(
     )
 
 
-def _check_bounds(network: Network) -> None:
-    if reason := why_sampled(network):
-        raise InputError(f"shape needs bounds on the network, and there are none, as {reason}")
+def _graph_of(network: Network) -> Graph:
+    graph = network.graph
+    if graph is None:
+        raise InputError(f"shape needs bounds on the network, and there are none, as {network.reason}")
+    return graph
 
 
 def _points_in(boxes: _Boxes, domain: Domain, count: int) -> Floats:
@@ -130,8 +132,8 @@ def _between(domain: Domain, low: Floats, high: Floats) -> tuple[Floats, Floats]
 
 
 def _subdivision(network: Network, level: float) -> tuple[_Boxes, bool]:
-    bounds, domain, left = NetworkBounds(network), domain_of(network), derivative_budget(network)
-    tree, centres, radius, generations = Tree(np.zeros(2)), np.zeros((1, 2)), 1.0, []
+    bounds, domain, left = NetworkBounds(network), network.domain, derivative_budget(network)
+    tree, centres, radius, generations = Subdivision(np.zeros(2)), np.zeros((1, 2)), 1.0, []
     while True:
         low, high = bounds.logits(*_between(domain, centres - radius, centres + radius))
         final, inner = (high < level) | (low > level), np.repeat((high < level)[:, None], 4, axis=1)
@@ -139,7 +141,8 @@ def _subdivision(network: Network, level: float) -> tuple[_Boxes, bool]:
         if radius <= _FIRST_TRIED and not final.all():
             mixed = np.flatnonzero(~final)
             inner[mixed], final[mixed], is_stuck = _tried(bounds, domain, centres[mixed], radius, level)
-        left -= 4 * len(unknown := np.flatnonzero(~final))
+        unknown = np.flatnonzero(~final)
+        left -= 4 * len(unknown)
         is_last = not len(unknown) or is_stuck or left < 0 or radius <= _LEAST_RADIUS
         generations.append(inner)
         if is_last:
@@ -192,11 +195,12 @@ def _enclosed_share(network: Network, level: float, boxes: _Boxes, is_enclosed: 
     if network.data is None or network.goal != "enclosure" or not (network.data.targets == 0).any():
         return math.nan
     points = network.data.points[network.data.targets == 0]
-    warped = domain_of(network).in_cube(points)
+    warped = network.domain.in_cube(points)
     counts = (network.logit(points) < level) & (abs(warped) < 1).all(axis=1)
     shifted = warped[counts] - _WARP
     places, enclosed = 2 * shifted / (1 + np.sqrt(1 - 4 * _WARP * shifted)), 0
-    for radius in np.unique(boxes.radii[chosen := boxes.final & is_enclosed]):
+    chosen = boxes.final & is_enclosed
+    for radius in np.unique(boxes.radii[chosen]):
         centres = (2 * np.floor((places + 1) / (2 * radius)) + 1) * radius - 1
         enclosed += np.isin(
             centres @ [1, 1j], boxes.centres[chosen & (boxes.radii == radius)] @ [1, 1j]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing.heads import Head
 from tunnelmap.models.settings import Blueprint

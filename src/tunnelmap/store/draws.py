@@ -8,9 +8,9 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from tunnelmap.checks import InputError
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.models.network import Floats
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.tasks.settings import DataSettings
 
 
 def file_name(data: DataSettings, seed: int) -> str:
@@ -19,7 +19,8 @@ def file_name(data: DataSettings, seed: int) -> str:
 
 def encode(rows: Floats) -> bytes:
     """An archive, for its checksum."""
-    np.savez(content := io.BytesIO(), rows=rows)
+    content = io.BytesIO()
+    np.savez(content, rows=rows)
     return content.getvalue()
 
 

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from tunnelmap.checks import InputError
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.data.table import Table
+from tunnelmap.errors import InputError
 from tunnelmap.store import draws
 from tunnelmap.store.folder import read_table, table_name
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.table import Table
 from tunnelmap.training.settings import Cell
 
 

@@ -17,15 +17,17 @@ import pyarrow as pa
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 
-from tunnelmap.checks import FaultError, InputError, InputWarning, shown
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.data.table import Table
-from tunnelmap.graph.imported import fingerprint, is_import_path, is_same
+from tunnelmap.errors import FaultError, InputError, InputWarning, shown
+from tunnelmap.graph.activations.own import fingerprint, is_same
 from tunnelmap.models.settings import Blueprint, ModelSettings
 from tunnelmap.store import blueprints, draws, shards
 from tunnelmap.store.keys import cell_key, cell_of, class_key
 from tunnelmap.store.request import Seeds
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.table import Table
+from tunnelmap.tasks.task import Task
 from tunnelmap.training.settings import Cell
+from tunnelmap.user_code import is_import_path
 
 FORMAT = 3
 # The lists of the manifest that only say how things were named.
@@ -189,7 +191,7 @@ class Folder:
             name = draws.file_name(data, seed)
             if name in self._current_draws or (stored := draws.sound(self.path / name)) is None:
                 continue
-            if not draws.agree(stored, data.rows(seed)):
+            if not draws.agree(stored, Task(data).rows(seed)):
                 raise InputError(
                     f"{data.function[0]} has changed since {self.path} used it, as it draws other points "
                     f"for seed {seed}; restore it, or choose another out="
@@ -201,8 +203,9 @@ class Folder:
         for seed in seeds:
             if (name := draws.file_name(data, seed)) in self._current_draws:
                 continue
-            content = draws.encode(data.rows(seed))
-            if (path := self.path / name).exists() and draws.sound(path) is None:
+            content = draws.encode(Task(data).rows(seed))
+            path = self.path / name
+            if path.exists() and draws.sound(path) is None:
                 note = f"{path} is damaged. It is now {self.set_aside(path)}, and its points are drawn again"
                 warnings.warn(note, InputWarning, stacklevel=1)
             self.write(name, content)
@@ -228,17 +231,17 @@ class Folder:
             cell = replace(
                 cell, train=replace(cell.train, start_from=self.listed("origins").get(origin, origin))
             )
-        if cell.data.data_set.drawn_by_the_user and not cell.data.function:
+        if cell.task.data_set.drawn_by_the_user and not cell.data.function:
             cell = replace(cell, data=replace(cell.data, kept=partial(draws.of_seed, self.path, cell.data)))
         return self._with_stored_blueprint(self._with_stored_table(cell))
 
     def _with_stored_blueprint(self, cell: Cell) -> Cell:
         model = cell.model
-        if not (model.is_general or is_import_path(model.activation)):
+        if not model.needs_blueprint:
             return cell
         if (name := blueprints.file_name(cell)) not in self._blueprints:
             # Before format 3, an activation had no graph.
-            if not (self.path / name).exists() and (model.blueprint or not model.is_general):
+            if not (self.path / name).exists() and (model.blueprint or model.is_of_the_paper):
                 return cell
             self._blueprints[name] = blueprints.read(self.path / name)
         stored = self._blueprints[name]
@@ -310,7 +313,8 @@ class Folder:
 
     def set_aside(self, path: Path) -> Path:
         """Move a file to `damaged/`, where it overwrites nothing."""
-        (folder := self.path / "damaged").mkdir(exist_ok=True)
+        folder = self.path / "damaged"
+        folder.mkdir(exist_ok=True)
         places = (folder / f"{path.name}{f'.{number}' if number else ''}" for number in count())
         return path.rename(next(place for place in places if not place.exists()))
 
@@ -327,7 +331,7 @@ class Folder:
         A damaged shard is an error, unless there is `on_damage` to deal with it.
         """
         records = self._all_rows({*columns, *_CHOSEN_BY} - set(shards.BULKY), on_damage)
-        wanted = np.array([cell_of(key).data.box(box) for key in records["cell"].cat.categories])
+        wanted = np.array([cell_of(key).task.box(box) for key in records["cell"].cat.categories])
         in_box = records["box"] == wanted[records["cell"].cat.codes]
         records["current"] = in_box & records["corners"].notna()
         coarseness = records["track_every"].replace(0, np.inf)
@@ -383,6 +387,7 @@ def table_name(digest: str) -> str:
 
 def read_table(path: Path, digest: str) -> Table:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        if (table := Table.from_parquet(path.read_bytes())).digest == digest:
+        table = Table.from_parquet(path.read_bytes())
+        if table.digest == digest:
             return table
     raise InputError(f"{path} is missing or damaged; remove it, and a sweep on the original file restores it")

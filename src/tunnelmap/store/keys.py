@@ -9,12 +9,12 @@ from typing import Any
 
 import pandas as pd
 
-from tunnelmap.checks import InputError, shown
-from tunnelmap.data.sets import data_sets
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.errors import InputError, shown
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.proofs.outcome import Outcome
 from tunnelmap.store.shards import SCHEMA
+from tunnelmap.tasks.sets import data_sets
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.settings import Cell, TrainSettings
 
 _LONGEST_TEXT = 60
@@ -75,7 +75,7 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
         "formulas": cell.formulas or UNSET,
     }
     if data.table:
-        columns["data" if data.data_set.drawn_by_the_user else "file"] = data.table.name
+        columns["data" if cell.task.data_set.drawn_by_the_user else "file"] = data.table.name
     return columns | _of_a_whole_model(model) if model.block == WHOLE else columns
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 from tunnelmap.store.keys import is_taken
 
 # A row of the shard, the key of a number or "" for the only one, and the number. A key of null is a failure.

@@ -13,8 +13,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunnelmap.checks import InputError
-from tunnelmap.graph.imported import is_same
+from tunnelmap.errors import InputError
+from tunnelmap.graph.activations.own import is_same
 from tunnelmap.store import blueprints, draws, measures, shards
 from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell, table_name
 from tunnelmap.store.keys import cell_of
@@ -118,9 +118,9 @@ def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object
             cell = cell_of(key)
             if digest := cell.data.content:
                 files[table_name(digest)] = partial(read_table, digest=digest)
-            if cell.model.is_general or (source.path / blueprints.file_name(cell)).exists():
+            if not cell.model.is_of_the_paper or (source.path / blueprints.file_name(cell)).exists():
                 files[blueprints.file_name(cell)] = blueprints.read
-            if cell.data.data_set.drawn_by_the_user:
+            if cell.task.data_set.drawn_by_the_user:
                 files |= dict.fromkeys(
                     (draws.file_name(cell.data, seed) for seed in seeds.tolist()), draws.read
                 )

@@ -12,7 +12,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, InputWarning, checked_path
+from tunnelmap.arguments import checked_path
+from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.models.settings import without_training
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
@@ -72,8 +73,9 @@ class _Source:
 
     def rows_of(self, cell: Cell, seeds: Seeds) -> pd.DataFrame:
         rows = self.records.iloc[self._rows[self._keys[cell.train.origin]]]
-        for seed in np.setdiff1d(seeds, rows["seed"])[:1]:
-            raise InputError(f"{self.name} lacks seed {seed} of a matching cell; sweep it there first")
+        lacking = np.setdiff1d(seeds, rows["seed"])
+        if len(lacking):
+            raise InputError(f"{self.name} lacks seed {lacking[0]} of a matching cell; sweep it there first")
         return rows[rows["seed"].isin(seeds)]
 
     def starts(self, cell: Cell, seeds: Seeds) -> Starts:
@@ -98,7 +100,8 @@ def with_origins(cells: Iterable[Cell], seeds: range, out: Path | None = None) -
         source = source_at(cell.train.start_from)
         if out and source.folder.path.resolve() == out.resolve():
             raise InputError(f"{source.name} is the study that this sweep adds to; choose another out=")
-        source.rows_of(cell := source.started(cell), np.array(seeds))
+        cell = source.started(cell)
+        source.rows_of(cell, np.array(seeds))
         return cell
 
     return tuple(dict.fromkeys(resolved(cell) if cell.train.start_from else cell for cell in cells))

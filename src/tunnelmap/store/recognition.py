@@ -12,13 +12,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from tunnelmap.checks import InputWarning
-from tunnelmap.graph.imported import cached_by_path
+from tunnelmap.errors import InputWarning
+from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings, without_training
 from tunnelmap.store import blueprints, shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_of, class_key
 from tunnelmap.training.settings import Cell
+from tunnelmap.user_code import cached_by_path
 
 
 class Recogniser:
@@ -74,7 +75,7 @@ class Recogniser:
         key, shard = map(str, records[["cell", "shard"]].iloc[0])
         rows = [row for row in shards.read(self._folder.shards / shard).to_pylist() if row["cell"] == key]
         stored = self._folder.cell(key)
-        cell = replace(stored, model=replace(stored.model, path=path).completed(stored.data.dim))
+        cell = replace(stored, model=completed(replace(stored.model, path=path), stored.data.dim))
         has_same_digest = without_training(cell.model.graph) == stored.model.graph
         was_in_a_kernel = rows[0]["engine"] != "torch"
         if has_same_digest:
@@ -131,6 +132,7 @@ def needs_recognition(folder: Folder, cell: Cell) -> bool:
 @cached_by_path
 def _present_digest(study: Path, key: str) -> str:
     """Empty if the class has changed."""
-    stored = (folder := Folder(study)).cell(key)
-    known = Recogniser(folder).known(replace(stored, model=stored.model.completed(stored.data.dim))).model
+    folder = Folder(study)
+    stored = folder.cell(key)
+    known = Recogniser(folder).known(replace(stored, model=completed(stored.model, stored.data.dim))).model
     return known.known_by if known.graph == stored.model.graph else ""

@@ -11,11 +11,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tunnelmap.checks import InputError
-from tunnelmap.models.network import Network
-from tunnelmap.models.weights import fold
+from tunnelmap.errors import InputError
+from tunnelmap.models.folding import fold
+from tunnelmap.networks.network import Network
+from tunnelmap.proofs.certificates.certificate import CONDITIONS, WAISTS
+from tunnelmap.proofs.goals import goals
 from tunnelmap.proofs.outcome import SAMPLED
-from tunnelmap.proofs.theorems.certificate import CONDITIONS, WAISTS
 from tunnelmap.training.settings import Cell
 
 Row = dict[str, Any]
@@ -33,8 +34,8 @@ _STATE = [
     ("test_loss", pa.float64()),
     ("barrier_low", pa.float64()),
     ("barrier_high", pa.float64()),
-    ("saddle_logit", pa.float64()),
-    ("critical_points", pa.float64()),
+    # Reversed, as the tables of every release have the saddle's column before the minimum's.
+    *{name: pa.float64() for goal in reversed(goals().values()) for name in goal.columns}.items(),
 ]
 _WEIGHTS = ("weights", pa.list_(pa.float32()))
 SCHEMA = pa.schema(
@@ -94,9 +95,14 @@ def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
 def network_of(row: Row, cell: Cell, box: float | None, with_code: bool = False) -> Network:
     """The network that the weights of a row, or of a step of its history, stand for."""
     model = cell.model
-    if model.is_general and model.blueprint and model.blueprint.graph and row.get("method") == SAMPLED:
+    if (
+        not model.is_of_the_paper
+        and model.blueprint
+        and model.blueprint.graph
+        and row.get("method") == SAMPLED
+    ):
         model = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
-    return fold(np.asarray(row["weights"], np.float32), model, cell.data.frame(box), with_code)
+    return fold(np.asarray(row["weights"], np.float32), model, cell.task.frame(box), with_code)
 
 
 def file_name(content: bytes) -> str:

@@ -14,16 +14,18 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, checked_path, shown, suggestion
-from tunnelmap.data.settings import DataSettings
-from tunnelmap.models.general import GeneralNetwork
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.arguments import checked_path
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError, shown, suggestion
+from tunnelmap.networks.network import Network
+from tunnelmap.networks.traced import Traced
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import UNSET, as_text, setting_columns
-from tunnelmap.store.losses import complete_records
 from tunnelmap.store.measures import with_measures
 from tunnelmap.store.recognition import needs_recognition, runnable
+from tunnelmap.store.repair import complete_records
+from tunnelmap.tasks.task import Task
 from tunnelmap.training.settings import Cell
 
 # A study keeps about this much of the weights that it has read.
@@ -155,13 +157,13 @@ def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
             folder.check_activation(cell.model.activation)
         return cell, needs_recognition(folder, cell)
 
-    points, networks = cache(DataSettings.training_data), []
+    points, networks = cache(Task.training_data), []
     for row in rows:
         cell, is_of_unknown_class = cell_at(row["cell"])
         network = shards.network_of(row, cell, row["box"])
-        vars(network)["data"] = points(cell.data, row["seed"])
+        vars(network)["data"] = points(cell.task, row["seed"])
         if is_of_unknown_class:
-            vars(network)["function"] = partial(_values_once_recognised, folder.path, row)
+            vars(network.computation)["function"] = partial(_values_once_recognised, folder.path, row)
         networks.append(network)
     return networks
 
@@ -169,8 +171,8 @@ def networks_of(folder: Folder, rows: Sequence[shards.Row]) -> list[Network]:
 def _values_once_recognised(study: Path, row: shards.Row, points: Floats) -> Floats:
     """The user's class is imported only when its network is run."""
     network = shards.network_of(row, runnable(Folder(study), row["cell"]), row["box"])
-    assert isinstance(network, GeneralNetwork)
-    return network.readings(points)
+    assert isinstance(network.computation, Traced)
+    return network.computation.readings(points)
 
 
 def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:
@@ -196,7 +198,8 @@ def rows_with(networks: pd.DataFrame, name: str, value: object) -> pd.DataFrame:
 
 
 def _matching(column: "pd.Series[float]", value: object) -> np.ndarray:
-    if not (chosen := _equal(column, value)).any():
+    chosen = _equal(column, value)
+    if not chosen.any():
         raise InputError(f"no such network has {column.name}={shown(value)}; there is {_listed(column)}")
     return chosen
 

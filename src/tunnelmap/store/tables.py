@@ -7,8 +7,8 @@ from statistics import NormalDist
 import numpy as np
 import pandas as pd
 
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, CONDITIONS, WAISTS
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
-from tunnelmap.proofs.theorems.certificate import CERTIFIED, CONDITIONS, WAISTS
 from tunnelmap.store.folder import emptied
 from tunnelmap.store.keys import DIGESTS, formula_columns, setting_columns, settings_frame
 from tunnelmap.store.shards import SCHEMA

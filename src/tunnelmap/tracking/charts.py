@@ -69,7 +69,7 @@ def _parts(cells: pd.DataFrame, others: list[str]) -> Iterator[tuple[str, pd.Dat
 
 
 def _described(cells: pd.DataFrame, settings: list[str]) -> list[str]:
-    from tunnelmap.analysis.figures.labels import plain, short
+    from tunnelmap.analysis.figures.study.labels import plain, short
 
     return [", ".join(f"{short(x)} {plain(row[x])}" for x in settings) for row in cells.to_dict("records")]
 

@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from tunnelmap.checks import FaultError, InputError, first_line
+from tunnelmap.errors import FaultError, InputError, first_line
 from tunnelmap.tracking import charts, panels
 
 _ANSWER_SECONDS = 20

@@ -10,7 +10,7 @@ import pandas as pd
 
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.phases import MAX_MEASURES
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.store.study import Study
 from tunnelmap.store.tables import RATES, varying
 from tunnelmap.tracking import charts
@@ -25,7 +25,7 @@ _TUNNELS = 4
 
 def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
     """The arguments of `Writer.log_panels`."""
-    from tunnelmap.analysis.figures.labels import in_file_name
+    from tunnelmap.analysis.figures.study.labels import in_file_name
     from tunnelmap.analysis.figures.style import caption_file
 
     cells = study.cells
@@ -59,8 +59,8 @@ def _table(frame: pd.DataFrame) -> dict[str, Any]:
 
 
 def _gallery(study: Study) -> list[tuple[bytes, str]]:
+    from tunnelmap.analysis.figures.study.typical import example_figure, typical
     from tunnelmap.analysis.figures.style import for_files, png
-    from tunnelmap.analysis.figures.typical import example_figure, typical
 
     images = []
     # A study may hold an activation that cannot be imported from here.

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from tunnelmap.checks import FaultError
+from tunnelmap.errors import FaultError
 from tunnelmap.tracking import writer
 
 

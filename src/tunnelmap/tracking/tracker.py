@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from tunnelmap.checks import FaultError, InputError, first_line
+from tunnelmap.errors import FaultError, InputError, first_line
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.study import Study
 from tunnelmap.store.tables import measure_columns
@@ -106,7 +106,8 @@ class Tracker:
         writer.send("start", settings=settings, project=project, group=out.name, dir=str(out), config=config)
         run = writer.wait(_START_SECONDS if mode == "online" else _LOCAL_SECONDS)
         if "refusal" in run:
-            reason = first_line(error := FaultError(run["refusal"]))
+            error = FaultError(run["refusal"])
+            reason = first_line(error)
             if mode == "offline":
                 raise error
             raise InputError(f"wandb.mode=online: {reason} (set WANDB_API_KEY, or use wandb.mode=offline)")

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from tunnelmap.training.settings import Cell
 _MARGIN = 1 - 2.0**-17
 # They leave a relative error of under n / 2^22 in the square of an n × n matrix's norm.
 _SQUARINGS = 21
-TINY = 1e-30
+_TINY = 1e-30
 
 
 def limit_of(cell: Cell) -> float:
@@ -33,7 +34,7 @@ def matrices_of(cell: Cell) -> NDArray[np.int64]:
 
 @functools.lru_cache(maxsize=64)
 def _places(model: ModelSettings, dim: int) -> NDArray[np.int64]:
-    if not model.is_general:
+    if model.is_of_the_paper:
         return model.layout(dim).split(np.arange(model.size(dim))).w
     from tunnelmap.models.building import build
 
@@ -43,19 +44,26 @@ def _places(model: ModelSettings, dim: int) -> NDArray[np.int64]:
 
 def bounded(cell: Cell, flat: NDArray[np.float32]) -> NDArray[np.float32]:
     """A network's weights within the cell's bound, as training starts from them."""
-    if not len(places := matrices_of(cell)):
+    places = matrices_of(cell)
+    if not len(places):
         return flat
-    norms = np.linalg.norm(np.nan_to_num(flat[places].astype(float)), 2, axis=(1, 2), keepdims=True)
-    (flat := flat.copy())[places] *= np.minimum(1, limit_of(cell) / np.maximum(norms, TINY))
-    return flat
+    result = flat.copy()
+    result[places] *= shrinking(flat[places].astype(float), limit_of(cell), np)[:, None, None]
+    return result
+
+
+def shrinking(matrices: Any, limit: Any, library: ModuleType) -> Any:
+    """The factor that brings each matrix within the limit on its spectral norm, in NumPy or in PyTorch."""
+    norms = library.linalg.matrix_norm(library.nan_to_num(matrices), ord=2)
+    return (limit / norms.clip(min=_TINY)).clip(max=1)
 
 
 def write_bounding(code: Code, matrix: Memory, shape: tuple[int, ...], limit: Lanes) -> None:
-    """Writes the same for a kernel, for one matrix whose entries lie row by row."""
+    """Writes the `shrinking` of a matrix, stored row by row, for a kernel, which can call no library."""
     rows, columns = shape
     entries = np.array([matrix[k] for k in range(rows * columns)], object).reshape(shape)
     tall = entries if rows >= columns else entries.T
-    factor = at_most(limit / at_least(sqrt(_largest_eigenvalue(code, _gram(tall))), TINY), 1.0)
+    factor = at_most(limit / at_least(sqrt(_largest_eigenvalue(code, _gram(tall))), _TINY), 1.0)
     for k, entry in enumerate(entries.flat):
         matrix[k] = factor * entry
 
@@ -75,7 +83,7 @@ def _largest_eigenvalue(code: Code, gram: Any) -> Lanes:
         return (gram[0, 0] + gram[1, 1]) * 0.5 + sqrt(half_gap * half_gap + gram[0, 1] * gram[0, 1])  # type: ignore[no-any-return]
 
     def of_trace_one(matrix: Any) -> list[Lanes]:
-        scale = 1.0 / at_least(matrix.diagonal().sum(), TINY)
+        scale = 1.0 / at_least(matrix.diagonal().sum(), _TINY)
         return [entry * scale for entry in matrix.flat]
 
     power = [code.variable(entry) for entry in of_trace_one(gram)]

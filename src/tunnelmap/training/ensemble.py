@@ -35,13 +35,13 @@ class Ensemble:
     """
 
     def __init__(self, members: Sequence[Member]) -> None:
-        self.shape = members[0].cell.shape
-        if any(cell.shape != self.shape for cell in {member.cell for member in members}):
+        self.cell = members[0].cell.shape
+        if any(cell.shape != self.cell for cell in {member.cell for member in members}):
             raise ValueError("the networks of an ensemble must have the same shape")
         if any(cell.train.origin and start is None for cell, _, start in members):
             raise ValueError("a cell with an origin needs the weights that it starts from")
         seeds, self.sources = np.unique([member.seed for member in members], return_inverse=True)
-        self.rows = np.stack([np.concatenate(self.shape.data.draw(seed)) for seed in seeds.tolist()])
+        self.rows = np.stack([np.concatenate(self.cell.task.draw(seed)) for seed in seeds.tolist()])
         self.members = tuple(members)
         # The torch engine's, for a model that needs one for each network.
         self.own_modules: list[Any] = []
@@ -50,7 +50,7 @@ class Ensemble:
         self.limit = _columns([[limit_of(member.cell)] for member in members])
         self.channels = _columns([[x.model.eps, x.model.delta] for x, _, _ in members])
         self.rates = _columns([[getattr(x.train, name) for name in Rates._fields] for x, _, _ in members])
-        self.first_moments = np.zeros((self.shape.trainable, len(members)), np.float32)
+        self.first_moments = np.zeros((self.cell.trainable, len(members)), np.float32)
         self.second_moments = self.first_moments.copy()
         # The torch engine's: in how many steps each weight got no gradient.
         self.skipped = np.zeros_like(self.first_moments)

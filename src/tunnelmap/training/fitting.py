@@ -20,11 +20,11 @@ Fitter = Callable[[Ensemble, str, bool, int], Snapshots]
 class Fit:
     def __init__(self, ensemble: Ensemble, engine: str, track_every: int) -> None:
         self._ensemble, self._engine = ensemble, load_engine(engine)
-        self._tracked = tracked_epochs(ensemble.shape.train.epochs, track_every)
+        self._tracked = tracked_epochs(ensemble.cell.train.epochs, track_every)
         self.snapshots: Snapshots = {0: ensemble.weights.T.copy()} if self._tracked else {}
 
     def runs(self) -> Iterator[range]:
-        cell = self._ensemble.shape
+        cell = self._ensemble.cell
         ends = range(0, cell.train.epochs, min(_EPOCHS_A_RUN, _STEPS_A_RUN // cell.steps_per_epoch))
         return starmap(range, pairwise(sorted({*ends, *self._tracked, cell.train.epochs})))
 

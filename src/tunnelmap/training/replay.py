@@ -66,9 +66,9 @@ def _moves_alike(cell: Cell, row: Mapping[str, Any]) -> bool:
 
 def _loss(cell: Cell, seed: int, weights: Sequence[float], training: bool) -> tuple[Tensor, Built]:
     """On the seed's training points, and the module that gave it."""
-    built, rows = build(cell.model, cell.data.dim, seed), torch.tensor(cell.data.draw(seed)[0])
+    built, rows = build(cell.model, cell.data.dim, seed), torch.tensor(cell.task.draw(seed)[0])
     built.load(torch.tensor([*weights, cell.model.eps, cell.model.delta]))
     set_mode(built.module, training)
     with seeded(0), uncompiled(), torch.set_grad_enabled(training):
         outputs = for_the_loss(cell, built.module(rows[:, :-1]), len(rows))
-        return loss_of(cell)(outputs.float(), rows[:, -1]), built
+        return loss_of(cell, outputs.float(), rows[:, -1]), built

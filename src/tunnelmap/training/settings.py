@@ -5,11 +5,12 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tunnelmap import schema
-from tunnelmap.checks import InputError
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.errors import InputError
 from tunnelmap.models.layout import Layout
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.proofs.goals import check_smooth, goal_named
+from tunnelmap.proofs.goals.goal import check_smooth
+from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.task import Task
 
 if TYPE_CHECKING:
     from tunnelmap.models.traces import Traces
@@ -90,14 +91,18 @@ class Cell:
                 if model.path
                 else "train.weight_bound needs model.batch_norm=false, since batch norm would undo it"
             )
-        if goal_named(data.goal).needs_second_derivatives:
-            check_smooth(model.activation, f"proving a {data.goal} on data={data.name}")
+        if cell.task.goal.needs_second_derivatives:
+            check_smooth(model.activation, f"proving a {cell.task.data_set.goal} on data={data.name}")
         return cell
+
+    @property
+    def task(self) -> Task:
+        return Task(self.data)
 
     @property
     def stores_its_start(self) -> bool:
         """Whether its starting weights cannot be made again from the seed alone."""
-        return self.model.is_general or bool(self.train.origin)
+        return not self.model.is_of_the_paper or bool(self.train.origin)
 
     @property
     def groups(self) -> dict[str, Any]:
@@ -123,7 +128,7 @@ class Cell:
 
     @property
     def trainable(self) -> int:
-        return self.traces.trainable if self.model.is_general else self.layout.trainable
+        return self.layout.trainable if self.model.is_of_the_paper else self.traces.trainable
 
     @property
     def idle(self) -> tuple[int, ...]:

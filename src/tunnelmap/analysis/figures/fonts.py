@@ -8,7 +8,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from tunnelmap.checks import InputWarning
+from tunnelmap.errors import InputWarning
 
 
 def drawable(text: str) -> str:

@@ -13,8 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.style import context
 
 from tunnelmap.analysis.figures.fonts import drawable, with_fonts
-from tunnelmap.models.general import GeneralNetwork
-from tunnelmap.models.network import Network
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
 from tunnelmap.rounding import lower, upper
 
@@ -53,7 +52,8 @@ def in_print() -> AbstractContextManager[None]:
 
 
 def png(figure: Figure, dpi: int) -> bytes:
-    with_fonts(figure).savefig(content := io.BytesIO(), format="png", dpi=dpi)
+    content = io.BytesIO()
+    with_fonts(figure).savefig(content, format="png", dpi=dpi)
     return content.getvalue()
 
 
@@ -110,14 +110,6 @@ def literal(text: str) -> str:
 def axis_name(network: Network, axis: int) -> str:
     names = network.data.axis_names if network.data else ()
     return literal(names[axis]) if names and names[axis] else "x" if network.dim == 1 else f"$x_{axis + 1}$"
-
-
-def architecture(network: Network) -> str:
-    if isinstance(network, GeneralNetwork):
-        return network.name
-    kinds = [name for name in (network.block, network.activation) if name not in ("outer", "tanh")]
-    sizes = f"depth {network.depth}, width {network.width}, ε = {network.eps:.3g}, δ = {network.delta:.3g}"
-    return "neural ODE: " * network.is_flow + ", ".join([sizes, *kinds])
 
 
 def summary(result: Verdict) -> str:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from tunnelmap.analysis.figures import labels, style
-from tunnelmap.analysis.figures.study_plots import families
-from tunnelmap.analysis.figures.typical import example_figure, typical
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.study import labels
+from tunnelmap.analysis.figures.study.plots import families
+from tunnelmap.analysis.figures.study.typical import example_figure, typical
 from tunnelmap.analysis.pages import rendered
 from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
 from tunnelmap.analysis.report.methods import REFERENCES, methods, methods_in_latex
@@ -19,7 +20,7 @@ from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.frames import has_curves
 from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
 from tunnelmap.analysis.stats.transitions import crossovers, scaling
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.merge import gaps
@@ -150,7 +151,9 @@ def _examples(writer: Writer, study: Study) -> Section:
                 ("", f"Diverged: one of {example.among:,}, with nothing finite to draw.", code)
             )
             continue
-        (image,) = writer.pages(name := f"typical-{outcome}", [figure := example_figure(example)])
+        name = f"typical-{outcome}"
+        figure = example_figure(example)
+        (image,) = writer.pages(name, [figure])
         part.images.append(
             (image, f"{outcome.capitalize()}: number {example.rank:,} of {example.among:,}.", code)
         )

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tunnelmap.analysis.figures import labels, style
-from tunnelmap.analysis.figures.phase_figure import draw_phases, phase_caption, phase_size
-from tunnelmap.analysis.figures.rates_figure import rate_figures
-from tunnelmap.analysis.figures.scaling_figure import draw_scaling, scaling_caption
-from tunnelmap.analysis.figures.study_plots import MAX_FAMILIES, families
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.study import labels
+from tunnelmap.analysis.figures.study.phases import draw_phases, phase_caption, phase_size
+from tunnelmap.analysis.figures.study.plots import MAX_FAMILIES, families
+from tunnelmap.analysis.figures.study.rates import rate_figures
+from tunnelmap.analysis.figures.study.scaling import draw_scaling, scaling_caption
 from tunnelmap.analysis.stats.phases import MAX_PANELS, METRICS, Phases
 
 _PANELS_A_PAGE = 3

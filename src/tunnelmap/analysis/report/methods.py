@@ -2,12 +2,13 @@
 
 import pandas as pd
 
-from tunnelmap.analysis.figures import labels
+from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.report.tables import escaped
 from tunnelmap.analysis.stats.resampling import DRAWS
-from tunnelmap.data.sets import DataSet, data_sets
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.store.keys import cell_columns
+from tunnelmap.tasks.sets import data_sets
+from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.training.settings import Cell
 
 _CITED, _KEY = "Kuehn, Kuntz and Wöhrer (2026)", "kuehn2026tunnel"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from tunnelmap.analysis.figures import labels
+from tunnelmap.analysis.figures.study import labels
 from tunnelmap.store.tables import RATES
 
 _LATEX = {

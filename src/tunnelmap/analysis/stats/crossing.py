@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.resampling import DRAWS, Sums
-from tunnelmap.models.network import Floats
+from tunnelmap.arrays import Floats
 
 
 def log_odds(sums: Sums, level: float = 0.5, curve: int = 0) -> Floats:

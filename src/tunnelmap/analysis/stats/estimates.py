@@ -9,8 +9,9 @@ import pandas as pd
 from tunnelmap.analysis.stats.frames import axes_of, grouped, require
 from tunnelmap.analysis.stats.pairing import FIRST, SECOND, paired
 from tunnelmap.analysis.stats.resampling import resampled, summarised
-from tunnelmap.checks import InputError, choice, of_type, shown, suggestion
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.arguments import choice, of_type
+from tunnelmap.errors import InputError, shown, suggestion
+from tunnelmap.proofs.certificates.certificate import CONDITIONS
 from tunnelmap.store.study import rows_with
 from tunnelmap.store.tables import Z, is_certified, measure_columns, wilson
 
@@ -129,7 +130,8 @@ def compare(
         raise InputError(f"compare needs two values of {setting}, got {shown(first)} twice")
     others, pairs = paired(sides, setting, [values_of(side, metric) for side in sides])
     by = _columns(networks, by, others)
-    for name in (name for name in by if name not in pairs):
+    if unshared := [name for name in by if name not in pairs]:
+        name = unshared[0]
         raise InputError(f"by must have columns that both networks of a pair share, and {name} differs")
     table, groups = grouped(pairs, by)
     before, after = (resampled(groups, pairs["seed"], pairs[name]).means for name in (FIRST, SECOND))

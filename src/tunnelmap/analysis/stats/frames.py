@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.checks import InputError, of_type, shown, suggestion
+from tunnelmap.arguments import of_type
+from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import curve_axes, free_axes, varying
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.stats.frames import axes_of, free_axes_of
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.store.keys import CHANNELS, DIGESTS, formula_columns, setting_columns
 from tunnelmap.store.tables import measure_columns
 from tunnelmap.training.settings import usual_decay
@@ -54,7 +54,8 @@ def paired(
     # With a column of names of their own, users say themselves which cells belong together.
     is_label = setting in measure_columns(both) and both[setting].dtype.kind not in "ifb"
     unexplained = ~same & ~_explained(first, second, setting, formula_columns(both)) & (not is_label)
-    if not (kept := ~unexplained.any(axis=1)).any():
+    kept = ~unexplained.any(axis=1)
+    if not kept.any():
         names = " and ".join(unexplained.columns[unexplained.any()])
         raise InputError(
             f"the networks at the two values of {setting} also differ in {names}; "

@@ -16,8 +16,8 @@ from tunnelmap.analysis.stats.frames import (
     has_alpha_axis,
     require,
 )
-from tunnelmap.checks import InputError, shown
-from tunnelmap.proofs.theorems.certificate import CONDITIONS
+from tunnelmap.errors import InputError, shown
+from tunnelmap.proofs.certificates.certificate import CONDITIONS
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import OUTCOMES
 

@@ -10,14 +10,12 @@ from dataclasses import dataclass
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.crossing import crossings, log_odds
 from tunnelmap.analysis.stats.resampling import Sums, resampled, summarised
-from tunnelmap.models.network import Floats
+from tunnelmap.arrays import Flags, Floats
 
 Curve = TypeVar("Curve", bound=Hashable)
-Flags = NDArray[np.bool_]
 # From the wanted (curve, α, seeds), whether each of those networks is closed.
 Measure = Callable[[Sequence[tuple[Curve, float, range]]], Sequence[Flags]]
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tunnelmap.models.network import Floats
+from tunnelmap.arrays import Floats
 
 DRAWS = 1000
 _ENTRIES_AT_ONCE = 2**22

@@ -14,8 +14,9 @@ from tunnelmap.analysis.stats.frames import (
     require,
 )
 from tunnelmap.analysis.stats.resampling import Sums, resampled, summarised
-from tunnelmap.checks import InputError, number
-from tunnelmap.models.network import Floats
+from tunnelmap.arguments import number
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
 
 # The exponents of the two rescalings, α√L and αL, and the levels at which curves are compared.
 RESCALINGS = {"sqrt": 0.5, "linear": 1.0}

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 import tunnelmap as tm
 from tunnelmap.analysis.figures import style
-from tunnelmap.checks import whole
+from tunnelmap.arguments import whole
 from tunnelmap.explorer.address import AT, VERSUS, Address, Control
 from tunnelmap.explorer.pictures import inline, prediction
 from tunnelmap.explorer.snapshot import public, selection, values_in

@@ -6,14 +6,14 @@ import pandas as pd
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from tunnelmap.analysis.figures import labels, scales
-from tunnelmap.analysis.figures.rates_figure import rate_figures
-from tunnelmap.analysis.figures.study_plots import plot_phases
+from tunnelmap.analysis.figures.study import labels, scales
+from tunnelmap.analysis.figures.study.plots import plot_phases
+from tunnelmap.analysis.figures.study.rates import rate_figures
 from tunnelmap.analysis.report.tables import format_of
 from tunnelmap.analysis.stats.estimates import SHARES, rates, values_of
 from tunnelmap.analysis.stats.frames import grouped
 from tunnelmap.analysis.stats.phases import changing, layout, median_barriers
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.explorer.address import AT, Address, Control
 from tunnelmap.explorer.snapshot import public, selection, values_in
 from tunnelmap.explorer.sources import Source

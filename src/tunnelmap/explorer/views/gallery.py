@@ -8,15 +8,16 @@ from typing import Any, NamedTuple
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tunnelmap.analysis.figures import labels, style
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.report.tables import format_of
-from tunnelmap.checks import whole
+from tunnelmap.arguments import whole
 from tunnelmap.explorer.address import AT, Address, Control
 from tunnelmap.explorer.pictures import inline, thumbnail
 from tunnelmap.explorer.snapshot import public, selection, values_in
 from tunnelmap.explorer.sources import Drawable, Source
 from tunnelmap.explorer.views.view import View
-from tunnelmap.models.network import Network
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, indicators, with_rates
 

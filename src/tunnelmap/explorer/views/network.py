@@ -11,21 +11,22 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 import tunnelmap as tm
-from tunnelmap.analysis.figures import labels, style
-from tunnelmap.analysis.figures.map_figure import Window, whole_window
-from tunnelmap.analysis.figures.plotting import checked_window, drawable_points
-from tunnelmap.checks import InputError, number, shown, whole
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.network.map import Window, whole_window
+from tunnelmap.analysis.figures.network.plots import checked_window, drawable_points
+from tunnelmap.analysis.figures.study import labels
+from tunnelmap.arguments import number, whole
+from tunnelmap.errors import InputError, shown
 from tunnelmap.explorer import zoom
 from tunnelmap.explorer.address import AT, Address
 from tunnelmap.explorer.pictures import FRAME, inline, prediction
 from tunnelmap.explorer.snapshot import values_in
 from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
-from tunnelmap.models.layers import Layers
-from tunnelmap.models.network import is_finite
+from tunnelmap.networks.layers import layers_of
+from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.shape import Shape
-from tunnelmap.proofs.theorems.certificate import Certificate
 from tunnelmap.rounding import lower, upper
 
 # The columns on the conditions, which the certificates show in full.
@@ -53,7 +54,7 @@ class OneNetwork(View):
         self.notes += notes
         if self.result.outcome != self.stored["outcome"]:
             self.notes.append(f"It is listed as {self.stored['outcome']}, but is {self.result.outcome} here.")
-        self.summary, self.architecture = style.summary(self.result), style.architecture(self.network)
+        self.summary, self.architecture = style.summary(self.result), self.network.computation.caption
         self.scope = style.scope(self.result)
         self.is_tracked = bool(self.stored.get("track_every"))
 
@@ -66,7 +67,8 @@ class OneNetwork(View):
         """The stop along the escape path if that is being followed, and the window."""
         query, path = self.address.query, self.result.evidence.path
         if "window" in query:
-            if len(ends := query["window"].split(",")) != 4:
+            ends = query["window"].split(",")
+            if len(ends) != 4:
                 raise InputError(f"window must be left,right,bottom,top, got {shown(query['window'])}")
             numbers = [number("each end of window", end, -1e99, 1e99) for end in ends]
             return None, checked_window([numbers[:2], numbers[2:]], self.network)
@@ -108,7 +110,7 @@ class OneNetwork(View):
             return str(error)
 
     def certificates(self) -> dict[str, Certificate]:
-        found = tm.certificates(self.network) if is_finite(self.network) else {}
+        found = tm.certificates(self.network) if self.network.computation.is_finite else {}
         return {re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " "): x for name, x in found.items()}
 
     def margin(self, certificate: Certificate) -> str:
@@ -122,8 +124,12 @@ class OneNetwork(View):
     def layers(self) -> dict[int, str]:
         """The names of those that can be drawn."""
         with suppress(InputError):
-            layers = Layers(self.network)
-            if self.network.dim == 2 and min(layers.widths, default=0) > 1 and is_finite(self.network):
+            layers = layers_of(self.network)
+            if (
+                self.network.dim == 2
+                and min(layers.widths, default=0) > 1
+                and self.network.computation.is_finite
+            ):
                 return {
                     x: layers.name(x) for x in range(int(not self.network.input_layer), len(layers.widths))
                 }
@@ -171,7 +177,7 @@ class OneNetwork(View):
             f"net = {getting}",
             "result = tm.verdict(net)",
             f"figure = tm.plot(net{window})",
-            *["certificates = tm.certificates(net)"] * is_finite(self.network),
+            *["certificates = tm.certificates(net)"] * self.network.computation.is_finite,
             *["points = tm.critical_points(net)"] * bool(self.points or self.points.complete),
             *["shape = tm.shape(net)"] * (not isinstance(self.shape, str)),
             *(f"tm.plot_layers(net, [{self.layer}])" for _ in list(self.layers)[:1]),

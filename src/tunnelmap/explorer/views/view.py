@@ -6,7 +6,7 @@ from typing import ClassVar
 import pandas as pd
 from matplotlib.figure import Figure
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.explorer.address import Address
 from tunnelmap.explorer.sources import Drawable, Source
 

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.scalar import Scalar
 from tunnelmap.jit.lanes import Lanes, Operand, at_least, at_most, where
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Floats = NDArray[np.float64]
 
 # 512 u, where u = 2^-53: more than the relative error of any formula for a bound here.
 SLACK = 2.0**-44

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.operations.elementary import exp
 from tunnelmap.graph.operations.exponential import fast_exp, precise_exp
-from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Floats, Function, curved
+from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Function, curved
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, where
 
 _PEAK = 1 / math.sqrt(2 * math.pi)

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.operations.exponential import EXP, LOG
-from tunnelmap.graph.operations.kinds import Enclosed, Floats, defined
+from tunnelmap.graph.operations.kinds import Enclosed, defined
 from tunnelmap.graph.scalar import Scalar, select
 from tunnelmap.jit.lanes import Lanes, at_least, where
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import OTHER_POINT, VARIES, Scalar, leaves
 from tunnelmap.graph.tracing.formulas import Array, constants
 

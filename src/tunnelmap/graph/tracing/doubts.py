@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.operations.kinds import Floats
 
 # Rounding may take a probability, or the sum of two, this far past its limits.
 _SLACK = 1e-3

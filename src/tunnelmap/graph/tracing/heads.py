@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tunnelmap.checks import InputError
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import Scalar, ordered
 
 LOGIT, PROBABILITY, LOG_PROBABILITY = "logit", "probability", "log_probability"
@@ -57,8 +57,8 @@ def _is_named(name: str) -> bool:
 def candidates(widths: Mapping[str, int]) -> list[str]:
     """Of outputs with so many columns, those that may hold the logit."""
     named = [name for name in widths if _is_named(name)]
-    for name in (name for name in named if widths[name] > 2):
-        raise _many_classes(name, widths[name])
+    if wide := [name for name in named if widths[name] > 2]:
+        raise _many_classes(wide[0], widths[wide[0]])
     return named or [name for name, width in widths.items() if width <= 2]
 
 
@@ -72,7 +72,8 @@ def chosen(outputs: Mapping[str, Any]) -> tuple[Head, Scalar, Scalar]:
     """From one point's scalars in each output: the head, its logit and its own value."""
     found: dict[Graph, tuple[Head, Scalar, Scalar]] = {}
     for name in candidates({name: len(columns) for name, columns in outputs.items()}):
-        head, logit = _read(name, list(columns := outputs[name]))
+        columns = outputs[name]
+        head, logit = _read(name, list(columns))
         found.setdefault(Graph.of(0, [logit]), (head, logit, own_output(columns[None])[0]))
     pasts = {head.name: set(ordered([logit])) for head, logit, _ in found.values()}
     last = [each for each in found.values() if not _is_hidden(outputs[each[0].name], pasts)]

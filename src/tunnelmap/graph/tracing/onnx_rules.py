@@ -64,7 +64,8 @@ def _softmax_of_rows(x: Array, axis: int = 1, logarithm: bool = False) -> Array:
 
 def _cumulative_sum(x: Array, axis: Array, exclusive: int = 0, reverse: int = 0) -> Array:
     order = slice(None, None, -1 if reverse else 1)
-    terms = np.moveaxis(x, along := int(_numbers(axis)[0]), 0)[order]
+    along = int(_numbers(axis)[0])
+    terms = np.moveaxis(x, along, 0)[order]
     terms = np.concatenate([f.constants(np.zeros(terms[:1].shape)), terms[:-1]]) if exclusive else terms
     return np.moveaxis(np.cumsum(terms, 0)[order], 0, along)
 

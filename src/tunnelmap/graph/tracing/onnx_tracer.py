@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
-from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import OTHER_POINT, VARIES, ZERO, Scalar, leaves
 from tunnelmap.graph.tracing import formulas, heads, onnx_rules
 from tunnelmap.graph.tracing.agreement import Agreement, Step

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:

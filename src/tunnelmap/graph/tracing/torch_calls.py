@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from tunnelmap.graph.operations.kinds import Floats
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.scalar import ZERO, lifted
 from tunnelmap.graph.tracing import formulas, torch_rules
 from tunnelmap.graph.tracing.agreement import Step

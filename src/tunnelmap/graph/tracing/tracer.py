@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from tunnelmap.checks import InputError, cause_of
+from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
 from tunnelmap.graph.scalar import OTHER_POINT, TRAINED, VARIES, Scalar, leaves
 from tunnelmap.graph.tracing import formulas, heads
@@ -119,7 +119,8 @@ def _traced(
     try:
         with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
             tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
-            recorder.write(batch := batch.view(points, dim), inputs)
+            batch = batch.view(points, dim)
+            recorder.write(batch, inputs)
             for name, numbers in numbering.items():
                 recorder.write(
                     tensors[name], formulas.weights(numbers, TRAINED * tensors[name].requires_grad)

@@ -1,17 +1,11 @@
-"""The built-in blocks. Each is an ordinary module that maps h to the next h, just as a user's own does."""
+"""The built-in blocks. Each is one file here, whose `BLOCK` is chosen by the file's name.
 
-from torch import nn
+A block is an ordinary module that maps h to the next h, just as a user's own does.
+"""
 
-from tunnelmap.models.blocks.canonical import Canonical
-from tunnelmap.models.blocks.highway import Highway
-from tunnelmap.models.blocks.outer import Outer
-from tunnelmap.models.blocks.post_activation import PostActivation
-from tunnelmap.models.blocks.rezero import ReZero
+import pkgutil
 
-CLASSES: dict[str, type[nn.Module]] = {
-    "outer": Outer,
-    "canonical": Canonical,
-    "rezero": ReZero,
-    "highway": Highway,
-    "post_activation": PostActivation,
-}
+from tunnelmap.networks.blocks import PAPER_BLOCKS
+
+# Read from the names of the files, so that checking a setting does not load PyTorch.
+BLOCK_NAMES = tuple(dict.fromkeys([*PAPER_BLOCKS, *(each.name for each in pkgutil.iter_modules(__path__))]))

@@ -20,6 +20,5 @@ class Canonical(Outer):
         super().__init__(width, eps, delta, batch_norm, activation, inner_width)
         self.tilde = nn.Linear(inner_width, width)
 
-    def residual(self, h: Tensor) -> Tensor:
-        values: Tensor = self.tilde(super().residual(h))
-        return values
+
+BLOCK = Canonical

@@ -16,6 +16,9 @@ class Highway(Outer):
         nn.init.constant_(self.gate.bias, -1.0)
 
     def forward(self, h: Tensor) -> Tensor:
-        step, skip = self.delta * self.residual(h), self.eps * h
+        step, skip = self.delta * self.activation(self.sums(h)), self.eps * h
         mixed: Tensor = skip + self.gate(h).sigmoid() * (step - skip)
         return mixed
+
+
+BLOCK = Highway

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+from tunnelmap.networks.blocks import block_step
+
 
 class Outer(nn.Module):
     """h ← εh + δσ(Wh + b), where a batch norm may stand between the linear map and σ.
@@ -32,10 +34,16 @@ class Outer(nn.Module):
         self.activation = activation
         if not batch_norm:
             nn.init.zeros_(self.linear.bias)
+        self.tilde: nn.Module | None = None
 
-    def residual(self, h: Tensor) -> Tensor:
-        values: Tensor = self.activation(self.norm(self.linear(h)))
+    def sums(self, h: Tensor) -> Tensor:
+        """Wh + b, after the batch norm if there is one."""
+        values: Tensor = self.norm(self.linear(h))
         return values
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.eps * h + self.delta * self.residual(h)
+        after: Tensor = block_step(h, self.eps, self.delta, self.sums, self.activation, self.tilde)
+        return after
+
+
+BLOCK = Outer

@@ -9,5 +9,8 @@ class PostActivation(Outer):
     """h ← σ(εh + δ(Wh + b))."""
 
     def forward(self, h: Tensor) -> Tensor:
-        values: Tensor = self.activation(self.eps * h + self.delta * self.norm(self.linear(h)))
+        values: Tensor = self.activation(self.eps * h + self.delta * self.sums(h))
         return values
+
+
+BLOCK = PostActivation

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 
 from tunnelmap.models.blocks.outer import Outer
+from tunnelmap.networks.blocks import block_step
 
 
 class ReZero(Outer):
@@ -16,4 +17,8 @@ class ReZero(Outer):
         self.gate = nn.Parameter(torch.zeros(()))
 
     def forward(self, h: Tensor) -> Tensor:
-        return self.eps * h + self.delta * self.gate * self.residual(h)
+        after: Tensor = block_step(h, self.eps, self.delta * self.gate, self.sums, self.activation)
+        return after
+
+
+BLOCK = ReZero

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from mpmath.ctx_iv import MPIntervalContext
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.operations import FUNCTIONS, raising
-from tunnelmap.models.graphs import logit_of
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.bounds.program import Bounds
 
@@ -44,7 +44,7 @@ def _intervals() -> Any:
 
 def _precise_logit(network: Network, point: Floats, stepped_axis: int | None = None) -> Any:
     """An interval that stays a point while the arithmetic is exact, as for a logit of exactly 0."""
-    intervals, (graph, weights) = _intervals(), logit_of(network)
+    intervals, graph, weights = _intervals(), network.computation.graph_for("a proof"), network.weights
     inputs = [intervals.mpf(float(x)) + _STEP * (axis == stepped_axis) for axis, x in enumerate(point)]
     try:
         (logit,) = graph.evaluate(

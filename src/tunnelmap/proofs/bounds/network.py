@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.derivatives import slopes, tangents
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, dot, leaves, ordered
 from tunnelmap.graph.waists import minors_of, stretches
-from tunnelmap.models.graphs import logit_of
-from tunnelmap.models.network import Floats, Network
+from tunnelmap.networks.network import Network
 from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
 
 
@@ -20,7 +20,8 @@ class NetworkBounds:
     """For finite weights and a graph. Radii broadcast against the centres (boxes, dim)."""
 
     def __init__(self, network: Network) -> None:
-        self._network, (self._graph, self._weights) = network, logit_of(network)
+        self._network, self._weights = network, network.weights
+        self._graph = network.computation.graph_for("a proof")
         program = program_of(self._graph)
         self.runner, self.cost = Runner(program, self._weights), program.cost
 

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.operations import FUNCTIONS
-from tunnelmap.graph.operations.kinds import Floats
 from tunnelmap.graph.scalar import ONE, Scalar, dependent, ordered
 from tunnelmap.jit.lanes import aligned_zeros
 from tunnelmap.proofs.bounds.affine import FORM, KINDS, ROW, Source, Step, kernel

@@ -1,13 +1,12 @@
 """The goal `enclosure`: the regions around the anchors stay off the boundary."""
 
-from tunnelmap.models.network import domain_of
-from tunnelmap.proofs import sampling
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import barrier_budget, boxes_at, search_budget
-from tunnelmap.proofs.goals import Goal, Question
+from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.goals.goal import Goal, Question
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
-from tunnelmap.proofs.regions import Regions
-from tunnelmap.proofs.theorems.certificate import Certificate
+from tunnelmap.proofs.regions.raster import Raster
+from tunnelmap.proofs.regions.search import Regions
 
 _SAMPLES = 2**21
 
@@ -25,7 +24,7 @@ class Enclosure(Goal):
 
     def sampled(self, question: Question) -> Verdict:
         network = question.network
-        raster, boxes = sampling.Raster(network.logit, domain_of(network)), _SAMPLES >> network.dim
+        raster, boxes = Raster(network.logit, network.domain), _SAMPLES >> network.dim
         return _regions(question, raster, boxes, boxes // 16).verdict(question.is_inner, None)
 
     def without_critical_points(self, question: Question) -> Verdict:
@@ -35,12 +34,10 @@ class Enclosure(Goal):
         return Verdict(outcome=Outcome.TUNNEL, method=SAMPLED, barrier=(least, least))
 
 
-def _regions(
-    question: Question, bounds: NetworkBounds | sampling.Raster, boxes: int, for_barrier: int
-) -> Regions:
+def _regions(question: Question, bounds: NetworkBounds | Raster, boxes: int, for_barrier: int) -> Regions:
     return Regions(
         bounds=bounds,
-        domain=domain_of(question.network),
+        domain=question.network.domain,
         anchors=question.network.anchors,
         level=question.level,
         budget=boxes,

@@ -1,20 +1,26 @@
 """The goal `saddle`, which XOR calls for."""
 
 import math
+from typing import ClassVar
 
-from tunnelmap.models.domain import cube_grid
-from tunnelmap.proofs.critical import CriticalSearch
+from tunnelmap.networks.domain import cube_grid
+from tunnelmap.proofs.critical.search import CriticalSearch
 from tunnelmap.proofs.goals.stationary import Stationary
 from tunnelmap.proofs.outcome import Verdict
 
 _NEWTON_STARTS = 4
 
 
+def _logit_at_the_nearest(verdict: Verdict) -> float | None:
+    saddles = [point for point in verdict.evidence.critical_points or () if point.kind == "saddle"]
+    return min(saddles, key=lambda x: math.hypot(*x.position)).logit if saddles else None
+
+
 class Saddle(Stationary):
     kind = "saddle"
-    dim = 2
     reach = 0.25
     meaning = f"it has a saddle within {reach} of the origin"
+    columns: ClassVar = {"saddle_logit": _logit_at_the_nearest}
     # One point of each quadrant of XOR.
     probes = (((0.7, 0.0), True), ((-0.7, 0.0), True), ((0.0, 0.7), False), ((0.0, -0.7), False))
 
@@ -22,12 +28,6 @@ class Saddle(Stationary):
         """One saddle settles it."""
         search.guess(cube_grid(2, _NEWTON_STARTS))
         search.run(budget, until=self.kind, salvage=salvage)
-
-    def columns(self, verdict: Verdict) -> dict[str, float | None]:
-        saddles = [point for point in verdict.evidence.critical_points or () if point.kind == self.kind]
-        return {
-            "saddle_logit": min(saddles, key=lambda x: math.hypot(*x.position)).logit if saddles else None
-        }
 
 
 GOAL = Saddle()

@@ -4,15 +4,14 @@ from functools import partial
 
 import numpy as np
 
-from tunnelmap.models.domain import Domain
-from tunnelmap.models.network import domain_of
-from tunnelmap.proofs import sampling
+from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES, derivative_budget
-from tunnelmap.proofs.critical import CriticalSearch
-from tunnelmap.proofs.goals import Goal, Question
+from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.critical import sampled
+from tunnelmap.proofs.critical.search import CriticalSearch
+from tunnelmap.proofs.goals.goal import Goal, Question
 from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Evidence, Outcome, Verdict
-from tunnelmap.proofs.theorems.certificate import Certificate
 
 
 class Stationary(Goal):
@@ -49,7 +48,7 @@ class Stationary(Goal):
         if misfit := self._misfit(question):
             return misfit
         near = self._near(question)
-        found = sampling.critical_points(question.network.logit, near)
+        found = sampled.critical_points(question.network.logit, near)
         points = tuple(point for point in found if np.linalg.norm(point.position - near.centre) <= self.reach)
         return Verdict(
             outcome=Outcome.CLOSED if any(point.kind == self.kind for point in points) else Outcome.TUNNEL,
@@ -61,7 +60,7 @@ class Stationary(Goal):
         return self._misfit(question) or Verdict(outcome=Outcome.TUNNEL, method=SAMPLED)
 
     def _misfit(self, question: Question) -> Verdict | None:
-        centre = domain_of(question.network).centre
+        centre = question.network.domain.centre
         sides = [(question.is_inner(centre + probe), wanted) for probe, wanted in self.probes]
         if any(side is (not wanted) for side, wanted in sides):
             return Verdict(outcome=Outcome.UNFITTED, method="anchor")
@@ -70,5 +69,5 @@ class Stationary(Goal):
 
     def _near(self, question: Question) -> Domain:
         """A little wider than the disc, so that the disc alone decides."""
-        domain = domain_of(question.network)
+        domain = question.network.domain
         return Domain(domain.centre, np.minimum(domain.half, self.reach * 1.01))

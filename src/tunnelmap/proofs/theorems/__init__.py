@@ -1,1 +1,1 @@
-"""Conditions under which a network has no critical point."""
+"""The paper's other results, as functions of a network."""

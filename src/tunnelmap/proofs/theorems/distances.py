@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tunnelmap.checks import InputError, whole
-from tunnelmap.graph.activations import BUILT_IN
-from tunnelmap.models.flow import NeuralODE
-from tunnelmap.models.network import Floats, Network, domain_of, is_finite, resnet
+from tunnelmap.arguments import whole
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.graph.activations.built_in import BUILT_IN
+from tunnelmap.networks.flow import NeuralODE
+from tunnelmap.networks.network import Network, resnet
 from tunnelmap.proofs.theorems.mlp import MLP, tildes
 from tunnelmap.schema import MAX_DEPTH
 
@@ -92,7 +94,8 @@ def mlp_distance(network: Network) -> Distance:
         InputError: The network is not a ResNet of the paper's blocks with finite weights, tanh or the
             sigmoid, at least one block and 0 ≤ ε < 1.
     """
-    own, uniform = _constants(resnet(network, "mlp_distance"))
+    resnet(network, "mlp_distance")
+    own, uniform = _constants(network)
     eps, delta, depth = network.eps, abs(network.delta), network.depth
     if not (0 <= eps < 1 and depth):
         raise InputError(f"the distance to the MLP needs a block and 0 <= eps < 1, got {network!r}")
@@ -115,9 +118,9 @@ def mlp_distance(network: Network) -> Distance:
 
 def _constants(network: Network) -> tuple[_Constants, _Constants]:
     """For the theorems and for the corollaries. The output layer is affine, so its constant is ‖w_out‖₁."""
-    if not isinstance(network, Network) or not is_finite(network):
+    if not isinstance(network, Network) or not network.computation.is_finite:
         raise InputError("the bounds need a Network with finite weights")
-    if network.is_general:
+    if not network.computation.view:
         resnet(network, "a distance")
     bounded = [name for name, each in BUILT_IN.items() if each.bounded]
     if network.activation not in bounded:
@@ -128,7 +131,7 @@ def _constants(network: Network) -> tuple[_Constants, _Constants]:
     slope, (tilde, shift), domain = (
         max(map(abs, BUILT_IN[network.activation].slopes)),
         tildes(network),
-        domain_of(network),
+        network.domain,
     )
     reach = abs(network.w_in @ domain.centre + network.b_in) + abs(network.w_in) @ domain.half
     ends = 1.0 if network.input_layer else float(reach.max()), float(abs(network.w_out).sum())
@@ -150,6 +153,4 @@ def _product(*factors: float) -> float:
 
 def _grid(network: Network) -> Floats:
     axis = np.linspace(-1, 1, 2 ** (_POINTS_LOG2 // network.dim) + 1)
-    return domain_of(network).points(
-        np.stack(np.meshgrid(*[axis] * network.dim), -1).reshape(-1, network.dim)
-    )
+    return network.domain.points(np.stack(np.meshgrid(*[axis] * network.dim), -1).reshape(-1, network.dim))

@@ -10,10 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tunnelmap.checks import InputError, as_points, of_type, shown
-from tunnelmap.graph.activations import BUILT_IN, activation_named
-from tunnelmap.graph.imported import is_import_path
-from tunnelmap.models.network import Floats, Network, is_finite, layers_of, resnet
+from tunnelmap.arguments import as_points, of_type
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError, shown
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.activations.built_in import BUILT_IN
+from tunnelmap.networks.network import Network, resnet
+from tunnelmap.user_code import is_import_path
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -77,7 +80,7 @@ class MLP:
         Raises:
             InputError: The network is not a ResNet of the paper's blocks, or a weight is not finite.
         """
-        if not is_finite(resnet(network, "from_resnet")):
+        if not resnet(network, "from_resnet").is_finite:
             raise InputError("the network has diverged: a weight is not finite")
         tilde, shift = tildes(network)
         layers = [(network.w_in, network.b_in, network.input_layer)]
@@ -165,8 +168,9 @@ def unrolled(network: Network, points: ArrayLike) -> Floats:
     Raises:
         InputError: The network is not a ResNet of the paper's blocks, or `points` has the wrong shape.
     """
-    x = resnet(network, "unrolled")._points(points)
-    (_, first), *blocks = layers_of(network, x)
+    layers = resnet(network, "unrolled").layers
+    x = as_points(points, network.dim)
+    (_, first), *blocks = layers(x)
     value, (tilde, shift) = activation_named(network.activation).value, tildes(network)
     residuals = [w @ value(z) + b[:, None] for (z, _), w, b in zip(blocks, tilde, shift, strict=True)]
     terms = np.array([first, *(network.delta * each for each in residuals)]).transpose(2, 0, 1)

@@ -1,10 +1,9 @@
 """Differentiates a batch's loss. Some scalars then have a value for each point, and the rest one in all."""
 
-from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from tunnelmap.graph.derivatives import MASKING, masked, slopes
-from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dependent, dot, ordered
+from tunnelmap.graph.derivatives import Reverse
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar, dot
 
 REDUCTIONS = ("total", "first")
 
@@ -18,62 +17,51 @@ class PerPoint(dict[Scalar, bool]):
         return self[x]
 
 
-class Backward:
+class Backward(Reverse):
     """Reverse mode, with factors that are the same for all points kept out of the work on each.
 
     Batch norm ignores a shift of its input, so the adjoints of a `shifted` scalar sum to exactly zero. Using
     that removes rounding noise from gradients that vanish, which Adam would magnify into steps.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, layer_ends: Collection[Scalar]) -> None:
+        super().__init__(with_masks=True)
+        self._layer_ends = layer_ends
+        # The serials at which the pass goes back from one layer to the one before.
+        self.cuts: list[int] = []
         self.per_point = PerPoint()
         self._balanced: set[Scalar] = set()
         self._totals: dict[tuple[Scalar, Scalar], Scalar] = {}
         self._shifted: dict[Scalar, Scalar] = {}
 
-    def gradients(
-        self, result: Scalar, adjoint: Scalar, weights: Sequence[Scalar], marks: Collection[Scalar]
-    ) -> tuple[list[Scalar], list[int]]:
-        """The gradients from each point's adjoint of the result, and the serials at which marks pass."""
-        scalars = ordered([result])
-        moving, passed = dependent(scalars, weights), []
-        terms: dict[Scalar, list[tuple[Scalar, Scalar]]] = defaultdict(list)
+    def start(self, scalars: list[Scalar], adjoint: Scalar) -> None:
+        """The adjoint is each point's own."""
         for each in scalars:
             self.per_point[each]
-        self._add(terms, result, ONE, adjoint, True)
-        for each in reversed(scalars):
-            if each in marks:
-                # Summed before the cut, one number crosses it for each adjoint.
-                for pending in [x for x, own in terms.items() if self.per_point[x] and len(own) > 1]:
-                    terms[pending] = [(ONE, dot(terms[pending]))]
-                passed.append(Scalar("mark").serial)
-            own = dot(terms.pop(each, ())) if each.args else ZERO
-            if own is ZERO or each.op == "step":
-                continue
-            if each.op == "shifted":
-                self._balanced.add(own)
-            along = [ONE] if each.op in ("shifted", "total") else slopes(each)
-            for arg, slope in zip(each.args, along, strict=True):
-                if arg in moving and not (each.op == "select" and arg is each.args[0]):
-                    factors = self._masked(each, slope, own) if each.op in MASKING else (slope, own)
-                    self._add(terms, arg, *factors, self.per_point[each] or each.op == "total")
-        return [dot(terms[each]) for each in weights], passed
+        self._add(scalars[-1], ONE, adjoint, from_each_point=True)
 
-    def _masked(self, result: Scalar, slope: Scalar, own: Scalar) -> tuple[Scalar, Scalar]:
-        shared, rest = self._factored(own) if self.per_point[own] else (ONE, own)
-        return shared, masked(result, slope, rest)
+    def adjoint_of(self, each: Scalar) -> Scalar:
+        if each in self._layer_ends:
+            # Summed before the cut, one number crosses it for each adjoint.
+            for pending in [x for x, own in self.terms.items() if self.per_point[x] and len(own) > 1]:
+                self.terms[pending] = [(ONE, dot(self.terms[pending]))]
+            self.cuts.append(Scalar("mark").serial)
+        own = super().adjoint_of(each)
+        if each.op == "shifted" and own is not ZERO:
+            self._balanced.add(own)
+        return own
 
-    def _add(
-        self,
-        terms: dict[Scalar, list[tuple[Scalar, Scalar]]],
-        arg: Scalar,
-        slope: Scalar,
-        own: Scalar,
-        each: bool,
-    ) -> None:
-        """Adds slope × own to the argument's adjoint. It comes from `each` point, or once."""
-        (a, x), (b, y) = self._factored(slope), self._factored(own)
-        terms[arg].append((a * b, self._total(x, y) if each and not self.per_point[arg] else x * y))
+    def masked(self, result: Scalar, slope: Scalar, adjoint: Scalar) -> tuple[Scalar, Scalar]:
+        shared, rest = self._factored(adjoint) if self.per_point[adjoint] else (ONE, adjoint)
+        return shared, super().masked(result, slope, rest)[1]
+
+    def add(self, result: Scalar, arg: Scalar, slope: Scalar, adjoint: Scalar) -> None:
+        self._add(arg, slope, adjoint, from_each_point=self.per_point[result] or result.op == "total")
+
+    def _add(self, arg: Scalar, slope: Scalar, adjoint: Scalar, from_each_point: bool) -> None:
+        (a, x), (b, y) = self._factored(slope), self._factored(adjoint)
+        is_summed = from_each_point and not self.per_point[arg]
+        self.terms[arg].append((a * b, self._total(x, y) if is_summed else x * y))
 
     def _factored(self, x: Scalar) -> tuple[Scalar, Scalar]:
         """A factor for the whole batch, and the rest."""

@@ -73,7 +73,8 @@ class _KernelWriter:
     def _epochs_of_a_warp(self, *words: Lanes) -> None:
         (memory, table, rows, lanes, pitch, *epochs), code, at = words, self.code, self._at
         home, lanes = memory + 4 * pitch * code.warp(), lanes + 16 * code.warp()
-        memory = where(is_on_chip := pitch < at["slots"], code.shared_memory(), home)
+        is_on_chip = pitch < at["slots"]
+        memory = where(is_on_chip, code.shared_memory(), home)
         places = memory + 4 * at["slots"]
 
         def copy(source: Lanes, target: Lanes) -> None:

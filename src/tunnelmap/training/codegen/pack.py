@@ -60,7 +60,7 @@ class Pack:
     """`table` is the same for all lanes, and `state` (slots, networks) is what their first slots hold."""
 
     def __init__(self, ensemble: Ensemble, epochs: range) -> None:
-        cell, self._ensemble = ensemble.shape, ensemble
+        cell, self._ensemble = ensemble.cell, ensemble
         self.plan = plan = plan_of(cell)
         self.rule = Rule.of(cell)
         parts = [getattr(ensemble, name) for name in STATE]

@@ -6,25 +6,26 @@ from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
-from tunnelmap.data.settings import DataSettings
 from tunnelmap.graph.cuts import layer_ends
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import ZERO, Scalar, dot, leaves, ordered
+from tunnelmap.graph.scalar import ZERO, Scalar, leaves, ordered
 from tunnelmap.jit.cache import cached, source_digest
 from tunnelmap.models.settings import ModelSettings
+from tunnelmap.tasks.objective import Objective
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.codegen.backward import Backward, PerPoint
 from tunnelmap.training.codegen.passes import Body, Pass, Schedule
 from tunnelmap.training.settings import Cell, TrainSettings
 
-# Adding this makes `step` count a logit of exactly 0 as outer, and still a NaN as nothing.
-_HAIR = 1e-30
-_READ_BY_A_PLAN = tuple(Path(__file__).parents[2] / name for name in ("graph", "models", "training/codegen"))
+_READ_BY_A_PLAN = tuple(
+    Path(__file__).parents[2] / name for name in ("graph", "networks", "models", "tasks", "training/codegen")
+)
 
 
 class Plan(NamedTuple):
     """A step leaves each trained weight's gradient, and each other weight's next value, as its result.
 
-    Scoring leaves one more result after those: the points classified correctly, or minus the squared error.
+    Scoring leaves one more result after those, which is the sum of the task's score over the points.
     """
 
     bodies: tuple[Body, ...]
@@ -58,7 +59,7 @@ def _stored_plan(model: ModelSettings, protocol: str, dim: int, data: str) -> Pl
 def _traced_plan(cell: Cell) -> Plan:
     evaluation, training, size, trainable, _ = cell.traces
     scored = evaluation.graph if cell.train.protocol == "rollback" else None
-    return _plan(training.graph, training.updated, scored, size, trainable, cell.data.is_regression)
+    return _plan(training.graph, training.updated, scored, size, trainable, cell.task.objective)
 
 
 @functools.lru_cache(maxsize=64)
@@ -68,24 +69,22 @@ def _plan(
     scored: Graph | None,
     size: int,
     trainable: int,
-    is_regression: bool,
+    objective: Objective,
 ) -> Plan:
     *point, target = leaves("input", graph.dim + 1)
     weights, constants = leaves("weight", size + 2), dict[float, int]()
     logit, own, *updates = graph.scalars(point, weights)
-    result, ends = (own if is_regression else logit), _layer_ends([logit, own, *updates])
-    # The mean squared error, or binary cross-entropy, has this derivative.
-    error = 2 * (result - target) if is_regression else result.apply("sigmoid") - target
-    gradients, cuts = Backward().gradients(result, error / Scalar("count"), weights[:trainable], set(ends))
-    results = {k: x for k, x in enumerate(gradients) if x is not ZERO} | dict(
-        zip(updated, updates, strict=True)
-    )
-    step = Schedule(results, [*cuts, *(each.serial + 1 for each in ends)], len(point) + 1, constants)
+    output, ends = (own if objective.is_regression else logit), _layer_ends([logit, own, *updates])
+    adjoint = objective.loss.slope(output, target) / Scalar("count")
+    backward = Backward(set(ends))
+    gradients = backward.gradients(output, weights[:trainable], adjoint)
+    results = {k: x for k, x in enumerate(gradients) if x is not ZERO}
+    results |= zip(updated, updates, strict=True)
+    step = Schedule(results, [*backward.cuts, *(each.serial + 1 for each in ends)], len(point) + 1, constants)
     schedules = [step]
     if scored:
         logit, own = scored.scalars(point, weights)
-        right = dot([(target, (logit + _HAIR).apply("step")), (1 - target, (-logit).apply("step"))])
-        score = (-(own - target).apply("square") if is_regression else right).apply("total")
+        score = objective.score(own if objective.is_regression else logit, target).apply("total")
         cuts = [each.serial + 1 for each in _layer_ends([logit, own])]
         schedules.append(Schedule({size: score}, cuts, len(point) + 1, constants))
     return Plan(

@@ -15,7 +15,8 @@ from torch.overrides import TorchFunctionMode
 
 from tunnelmap.graph.tracing.state import set_mode, uncompiled, weights_of
 from tunnelmap.models.building import Built, build, seeded
-from tunnelmap.training.bounding import TINY, matrices_of
+from tunnelmap.tasks.objective import of_tensors
+from tunnelmap.training.bounding import matrices_of, shrinking
 from tunnelmap.training.ensemble import STATE, Ensemble
 from tunnelmap.training.losses import for_the_loss, loss_of
 from tunnelmap.training.optimisers import ADAM_BETAS, Rates, Rule, Step, Update, steps_in
@@ -35,7 +36,7 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
     """The ensemble's `STATE` after these epochs, as tensors on the device."""
     arrays = {name: getattr(ensemble, name) for name in (*STATE, "skipped")}
     state = SimpleNamespace(**{name: torch.tensor(each, device=device) for name, each in arrays.items()})
-    cell, models = ensemble.shape, _Models(ensemble, state)
+    cell, models = ensemble.cell, _Models(ensemble, state)
     rows, test_rows = (
         torch.from_numpy(part[ensemble.sources]).to(device)
         for part in np.split(ensemble.rows, [cell.data.train_size], axis=1)
@@ -76,7 +77,7 @@ class _Models:
     """Runs the ensemble's module on each network's weights: all at once where that is sure to be the same."""
 
     def __init__(self, ensemble: Ensemble, state: SimpleNamespace) -> None:
-        self._ensemble, self._state, cell = ensemble, state, ensemble.shape
+        self._ensemble, self._state, cell = ensemble, state, ensemble.cell
         traces = cell.traces if cell.model.blueprint else None
         self._is_pure = not traces or (traces.training.is_pure and traces.evaluation.is_pure)
         if not ensemble.own_modules:
@@ -90,13 +91,12 @@ class _Models:
 
         This updates running statistics.
         """
-        state, cell = self._state, self._ensemble.shape
-        loss = loss_of(cell)
+        state, cell = self._state, self._ensemble.cell
         gradient = torch.zeros_like(state.first_moments)
         has_none = torch.ones_like(gradient, dtype=torch.bool)
         with torch.enable_grad():
             for networks, outputs, tensors in self._run(batch[..., :-1], True, step):
-                losses = loss(outputs, batch[networks, :, -1], reduction="none")
+                losses = loss_of(cell, outputs, batch[networks, :, -1], reduction="none")
                 if losses.requires_grad:
                     losses.mean(dim=1).sum().backward()
                 for rows, each in tensors:
@@ -130,7 +130,7 @@ class _Models:
                     stacked = weights[own].T.reshape(len(ensemble), *built.numbering[name].shape).contiguous()
                     tensors[name] = stacked.clone().requires_grad_(own.start < built.trainable)
                 # A user's code may view a tensor in ways that another order in memory does not allow.
-                with nullcontext() if ensemble.shape.model.path else _PointsInnermost():
+                with nullcontext() if ensemble.cell.model.path else _PointsInnermost():
                     outputs = torch.vmap(partial(self._call, module))(tensors, points)
             else:
                 built.load(weights[:, index])
@@ -142,7 +142,7 @@ class _Models:
     def _call(self, module: nn.Module, tensors: dict[str, Tensor], points: Tensor) -> Tensor:
         with uncompiled():
             result = functional_call(module, tensors, points) if tensors else module(points)
-        return for_the_loss(self._ensemble.shape, result, len(points)).float()
+        return for_the_loss(self._ensemble.cell, result, len(points)).float()
 
 
 def _rows(built: Built) -> dict[str, slice]:
@@ -171,15 +171,12 @@ def _step_some(
 
 
 def _bound(state: SimpleNamespace, places: Tensor) -> None:
-    norms = torch.linalg.matrix_norm(state.weights[places].nan_to_num(), 2, dim=(1, 2), keepdim=True)
-    state.weights[places] *= (state.limit / norms.clamp_min(TINY)).clamp_max(1)
+    matrices = state.weights[places].movedim(-1, 1)
+    state.weights[places] *= shrinking(matrices, state.limit[0], torch)[:, None, None]
 
 
-def _keep_best(state: SimpleNamespace, cell: Cell, logits: Tensor, targets: Tensor) -> None:
-    if cell.data.is_regression:
-        score = -(logits - targets).square().sum(dim=1)
-    else:
-        score = torch.where(targets > 0.5, logits >= 0, logits < 0).sum(dim=1).float()
+def _keep_best(state: SimpleNamespace, cell: Cell, outputs: Tensor, targets: Tensor) -> None:
+    score = of_tensors(cell.task.objective.score, outputs, targets).sum(dim=1)
     # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
     score = score.nan_to_num(nan=torch.finfo(score.dtype).min)
     improved = score > state.best_score

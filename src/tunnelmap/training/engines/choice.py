@@ -6,7 +6,7 @@ import importlib
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
-from tunnelmap.checks import InputError
+from tunnelmap.errors import InputError
 from tunnelmap.training.settings import Cell
 
 if TYPE_CHECKING:
@@ -65,13 +65,13 @@ class Engine(NamedTuple):
 
 def _beyond_a_kernel(cell: Cell) -> str:
     model = cell.model
-    if not model.is_general and (weights := model.width * cell.layout.units) > MAX_MATRIX:
+    if model.is_of_the_paper and (weights := model.width * cell.layout.units) > MAX_MATRIX:
         return f"at most {MAX_MATRIX} weights in a block's matrix, got {weights}"
     if not model.blueprint:
         return ""
     from tunnelmap.training.codegen.plan import plan_of
 
-    name = model.name if model.is_general else model.activation
+    name = model.traced_name
     if obstacle := cell.traces.training.obstacle or model.blueprint.reason:
         return f"a model that traces, and {name} does not: {obstacle}"
     products = cell.traces.training.graph.products
@@ -137,7 +137,7 @@ def _snapshots(cell: Cell, track_every: int) -> int:
 
 def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
     """Roughly what one more network adds to a worker's memory."""
-    data = 24 * (cell.data.dim + 1) * (cell.data.train_size + cell.data.test_size) + 64 * cell.size
+    data = 24 * (cell.data.dim + 1) * (cell.data.train_size + cell.task.test_size) + 64 * cell.size
     data += _snapshots(cell, track_every) * (1000 + 16 * cell.size)
     if engine == "simd":
         return data
@@ -146,5 +146,5 @@ def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
         return data // 2 + 16 * cell.batch_size * (cell.units + 4 * cell.model.width + 4)
     units = cell.units + 2 * cell.model.width
     return data + 48 * units * (1 + bool(cell.model.inner_width)) * max(
-        cell.batch_size, cell.data.test_size // 4
+        cell.batch_size, cell.task.test_size // 4
     )

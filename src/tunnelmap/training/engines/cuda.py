@@ -25,13 +25,14 @@ _TRACING = threading.Lock()
 
 
 def train(ensemble: Ensemble, epochs: range, device: str) -> None:
-    cell, count = ensemble.shape, len(ensemble)
+    cell, count = ensemble.cell, len(ensemble)
     with _TRACING:
         pack = Pack(ensemble, epochs)
     size = pack.header.slots + (pack.header.points if pack.plan.scoring else pack.header.train_size)
     pitch, shared_bytes = (len(pack.state), 4 * size) if 4 * size <= _ON_CHIP_BYTES else (size, 0)
     slots = torch.zeros((count, pitch), dtype=torch.float32, device=device)
-    (state := slots[:, : len(pack.state)]).copy_(torch.from_numpy(pack.state.T))
+    state = slots[:, : len(pack.state)]
+    state.copy_(torch.from_numpy(pack.state.T))
     table, rows, lanes = (torch.from_numpy(x).to(device) for x in (pack.table, *pack.data(np.arange(count))))
     with _TRACING:
         kernel = loaded(pack.plan.bodies, pack.rule, cell.data.dim, slots.device)

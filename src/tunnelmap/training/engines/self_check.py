@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from tunnelmap.checks import first_line
-from tunnelmap.data.settings import DataSettings
+from tunnelmap.errors import first_line
+from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
@@ -22,9 +22,11 @@ _MOST_STRAYS = 12
 def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
     """Why the engine cannot be trusted with this shape on this device; empty if it can."""
     members, peer = _members(shape), ON_THE_CPU[engine]
-    load_engine(peer)(expected := Ensemble(members), range(_EPOCHS), "cpu")
+    expected = Ensemble(members)
+    load_engine(peer)(expected, range(_EPOCHS), "cpu")
     try:
-        load_engine(engine)(found := Ensemble(members), range(_EPOCHS), device)
+        found = Ensemble(members)
+        load_engine(engine)(found, range(_EPOCHS), device)
     except Exception as error:
         return f"it failed on this card ({first_line(error)})"
     if engine == peer and shape.model.path and not shape.traces.training.is_pure:

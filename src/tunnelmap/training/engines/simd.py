@@ -20,7 +20,7 @@ LANES = float32_lanes()
 def train(ensemble: Ensemble, epochs: range, device: str = "cpu", threads: int = 1) -> None:
     """The result does not depend on the number of `threads`. A sweep has a process for each core instead."""
     pack = Pack(ensemble, epochs)
-    kernel = _kernel(pack.plan.bodies, pack.rule, ensemble.shape.data.dim, LANES)
+    kernel = _kernel(pack.plan.bodies, pack.rule, ensemble.cell.data.dim, LANES)
     starts = range(0, len(ensemble), LANES)
 
     def advance(start: int) -> None:

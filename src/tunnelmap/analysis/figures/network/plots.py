@@ -1,0 +1,270 @@
+"""The figures that users ask for of one network."""
+
+import os
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+import numpy as np
+import pandas as pd
+from matplotlib.animation import PillowWriter
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
+
+from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.figures.fonts import with_fonts
+from tunnelmap.analysis.figures.network.history import draw_history
+from tunnelmap.analysis.figures.network.layers import COLUMNS, draw_layers
+from tunnelmap.analysis.figures.network.line import draw_fit, draw_panels
+from tunnelmap.analysis.figures.network.map import Window, draw_map, map_caption
+from tunnelmap.arguments import checked_path, number, numbers_in, of_type, whole
+from tunnelmap.errors import InputError, shown
+from tunnelmap.networks.layers import layers_of
+from tunnelmap.networks.meaning import at_level
+from tunnelmap.networks.network import Network
+from tunnelmap.networks.place import TrainingData
+from tunnelmap.proofs.intake import Model, as_network
+from tunnelmap.proofs.outcome import CriticalPoints
+from tunnelmap.proofs.queries import critical_points, verdict
+
+_MOST_BLOCKS = 23
+_MOST_FRAMES = 400
+# Below this, float64 has too few numbers for the pixels of a window.
+_THINNEST = 1e-12
+
+
+def plot(
+    subject: Model | pd.DataFrame,
+    *,
+    ax: Axes | None = None,
+    box: float | None = None,
+    level: float | None = None,
+    data: tuple[ArrayLike, ArrayLike] | None = None,
+    dim: int | None = None,
+    window: ArrayLike | None = None,
+) -> Figure:
+    """Draw a network with its verdict's evidence, or draw its history of training.
+
+    One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. A
+    history in an `ax` shows the verdicts without the losses. Above two dimensions, the figure shows the
+    slice through the anchor.
+
+    Args:
+        subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
+        ax: The axes to draw in. By default a new figure is made.
+        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        level: The region is where the model's own output is below this. By default it is where the logit is
+            below 0.
+        data: The points (N, dim) to show, and their N targets. A network from a study brings its training
+            data.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+        window: The part of the plane to show, as ((left, right), (bottom, top)). The picture is computed
+            for it, so a tunnel of any width can be seen. The verdict stays that of the whole domain.
+
+    Returns:
+        The new figure, or the one that holds `ax`. Its `get_label()`, or that of `ax`, is a caption.
+
+    Raises:
+        InputError: `verdict` refuses the model or an argument, or `data` or `window` has the wrong shape. A
+            frame is refused if it is no history, or comes with `box`, `data`, `window` or a `level` other
+            than 0.
+    """
+    of_type("ax", ax, Axes | None, "Matplotlib axes")
+    if isinstance(subject, pd.DataFrame):
+        if box is not None or level or data is not None or window is not None:
+            raise InputError("a history is drawn as it was recorded, without box, level, data or window")
+        return _plot_history(_checked_history(subject), ax)
+    network = _with_data(as_network(subject, dim, box=box), data)
+    shown_part = None if window is None else checked_window(window, network)
+    result, (network, level) = verdict(network, level=level), at_level(network, level)
+    points = drawable_points(network)
+    if network.dim == 1 and ax is None and network.computation.view:
+        figure = style.new_figure(12, 4.5)
+        draw_panels(figure, network, result, points, level)
+        figure.axes[0].set_title(f"Fit: {style.title(result)}")
+        return style.captioned(figure, map_caption(network, result, points))
+    axes = ax or style.new_figure(6.2, 6).subplots()
+    axes.set_title(style.title(result), fontsize=10)
+    if network.dim == 1:
+        draw_fit(axes, network, result, points, level)
+    else:
+        mesh = draw_map(axes, network, result, points, level, shown_part)
+    root = style.captioned(ax or cast(Figure, axes.figure), map_caption(network, result, points))
+    if ax is None and network.dim > 1:
+        root.colorbar(mesh, ax=axes, label=result.units, shrink=0.7)
+        style.legend_below(root, 4)
+    return with_fonts(root)
+
+
+def _plot_history(history: pd.DataFrame, ax: Axes | None) -> Figure:
+    caption = f"verdicts of a network ({history['network'].iloc[0].computation.caption}) in training."
+    if ax:
+        draw_history(None, ax, history)
+        return style.captioned(ax, f"The {caption}")
+    figure = style.new_figure(6.5, 5)
+    losses, verdicts = figure.subplots(2, sharex=True)
+    draw_history(losses, verdicts, history)
+    return style.captioned(figure, f"The losses and {caption}")
+
+
+def plot_layers(
+    network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None, ax: Axes | None = None
+) -> Figure:
+    """Draw how each layer deforms the plane, and where it folds it.
+
+    A module is cut into layers where the fewest numbers pass from one activation to the next.
+
+    Args:
+        network: A `Network` with two inputs, or such a PyTorch module or method of one that traces.
+        blocks: The numbers of the layers to draw, where block 0 is the input layer. By default all are
+            drawn, or 23 spread over a deeper network.
+        dim: The input dimension, for a module that does not tell it.
+        ax: The axes to draw in, where `blocks` has one number.
+
+    Returns:
+        A new figure, with a panel for the input and each of those layers, or the one that holds `ax`. Its
+        `get_label()`, or that of `ax`, is a caption.
+
+    Raises:
+        InputError: The model does not run, does not trace or is a neural ODE. It is also refused unless it
+            has two inputs, a width of at least 2, finite weights and every layer in `blocks`.
+    """
+    of_type("blocks", blocks, Iterable | None, "a list of numbers")
+    of_type("ax", ax, Axes | None, "Matplotlib axes")
+    network = as_network(network, dim)
+    layers = layers_of(network)
+    if network.dim != 2 or min(layers.widths, default=0) < 2 or not network.computation.is_finite:
+        raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
+    first, last = int(not network.input_layer), len(layers.widths) - 1
+    spread = np.unique(np.linspace(min(first, last), last, _MOST_BLOCKS).round()).tolist()
+    chosen = [whole("each of blocks", block, 0, last) for block in (spread if blocks is None else blocks)]
+    caption = (
+        f"How the layers of a network ({network.computation.caption}) move a grid over the domain. A black "
+        "line is where a layer folds the plane."
+    )
+    if ax:
+        if len(chosen) != 1:
+            raise InputError(f"ax has room for one layer, and blocks has {len(chosen)}")
+        draw_layers([ax], layers, chosen)
+        return style.captioned(ax, caption)
+    rows, columns = 1 + len(chosen) // COLUMNS, min(COLUMNS, len(chosen) + 1)
+    figure = style.new_figure(2.9 * columns, 2.9 * rows + 0.4)
+    axes = [figure.add_subplot(rows, columns, index + 1) for index in range(len(chosen) + 1)]
+    draw_layers(axes, layers, [None, *chosen])
+    style.legend_below(figure, COLUMNS, fontsize="medium", markerscale=2)
+    return style.captioned(figure, caption)
+
+
+def animate(
+    history: pd.DataFrame | Sequence[Model],
+    path: str | os.PathLike[str],
+    *,
+    fps: float = 5,
+    dim: int | None = None,
+) -> None:
+    """Save a GIF that shows how a network and its verdict change in training.
+
+    To film your own training loop, keep `Network.from_torch(module)` after each epoch.
+
+    Args:
+        history: A frame from `Study.history`, which is drawn with its curves, or a list of networks or
+            modules. Each row or entry makes one picture, and there may be up to 400.
+        path: The file to write. It must end in .gif, in a folder that exists.
+        fps: The number of pictures a second, from 0.1 to 100.
+        dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+
+    Raises:
+        InputError: The history is empty, too long or of another form, `path` or `fps` is not as above, or
+            `verdict` refuses one of the models.
+        OSError: The file cannot be written.
+    """
+    has_curves, target = (
+        not isinstance(history, list | tuple) or not history,
+        checked_path("path", path, "file"),
+    )
+    if not has_curves:
+        history = pd.DataFrame({"epoch": range(len(history)), "network": list(history)})
+    history = _checked_history(history)
+    if target.suffix.lower() != ".gif" or not target.parent.is_dir():
+        raise InputError(
+            f"the animation needs a path that ends in .gif, in a folder that exists, got {target}"
+        )
+    if len(history) > _MOST_FRAMES:
+        raise InputError(
+            f"an animation has at most {_MOST_FRAMES} frames, got {len(history)}; pass history[::10], say"
+        )
+    networks = [as_network(each, dim) for each in history["network"]]
+    with style.for_files():
+        _film(history, networks, has_curves, target, number("fps", fps, 0.1, 100))
+
+
+def _film(history: pd.DataFrame, networks: list[Network], has_curves: bool, target: Path, fps: float) -> None:
+    figure, cursors = Figure(figsize=(10 if has_curves else 5.4, 4.8)), []
+    if has_curves:
+        axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
+        draw_history(axes["l"], axes["v"], history)
+        cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
+    else:
+        axes = figure.subplot_mosaic("n")
+    writer = PillowWriter(fps=fps)  # type: ignore[arg-type]
+    writer.setup(figure, target, dpi=80)
+    for epoch, network in zip(history["epoch"], networks, strict=True):
+        result = verdict(network)
+        axes["n"].clear()
+        points = result.evidence.critical_points or CriticalPoints()
+        (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
+        axes["n"].set_title(
+            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result)}", fontsize=10
+        )
+        for cursor in cursors:
+            cursor.set_xdata([epoch, epoch])
+        with_fonts(figure)
+        writer.grab_frame()
+    writer.finish()
+
+
+def _checked_history(history: object) -> pd.DataFrame:
+    if not isinstance(history, pd.DataFrame) or not {"epoch", "network"} <= set(history) or history.empty:
+        raise InputError("a history must be rows of the frame that Study.history returns")
+    return history
+
+
+def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Network:
+    if data is None:
+        return network
+    try:
+        points, targets = (numbers_in(np.asarray(part) * 1.0) for part in data)
+    except (TypeError, ValueError):
+        raise InputError(f"data must be a pair of points and targets, got {shown(data)}") from None
+    if points is None or targets is None or points.shape != (targets.size, network.dim):
+        raise InputError(f"data must be points of shape (N, {network.dim}) and N targets")
+    return replace(network, data=TrainingData(points, targets.ravel()))
+
+
+def checked_window(window: ArrayLike, network: Network) -> Window:
+    if network.dim == 1:
+        raise InputError("window is for networks with at least two inputs")
+    ends = numbers_in(window)
+    if ends is None or ends.shape != (2, 2) or not (abs(ends) < 1e100).all():
+        raise InputError(f"window must be ((left, right), (bottom, top)), got {shown(window)}")
+    if (ends[:, 1] - ends[:, 0] <= _THINNEST * np.maximum(abs(ends).max(axis=1), 1e-50)).any():
+        raise InputError(
+            f"each side of window must rise by over {_THINNEST:g} of its ends' size, got {shown(window)}"
+        )
+    (left, right), (bottom, top) = ends.tolist()
+    return (left, right), (bottom, top)
+
+
+def drawable_points(network: Network) -> CriticalPoints:
+    """The critical points that a figure marks.
+
+    It marks none above two dimensions, where they lie off the slice, none where kinks leave them undefined,
+    and none of a flow, whose search takes a minute.
+    """
+    computation = network.computation
+    is_kinked = computation.graph is not None and not computation.graph.is_smooth
+    if network.dim > 2 or is_kinked or computation.needs_a_solver or not computation.is_finite:
+        return CriticalPoints()
+    return critical_points(network)

@@ -1,0 +1,1 @@
+"""The commands of `tunnelmap`, one to a file."""

@@ -1,1 +1,0 @@
-"""Data sets, each with its domain."""

@@ -1,0 +1,1 @@
+"""A network as it is judged: what it computes, and where."""

@@ -1,0 +1,348 @@
+"""A network as it is judged: what it computes, with its domain, its anchors and its goal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import Field, InitVar, dataclass, replace
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from tunnelmap.arguments import as_points, of_type
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.graph.graph import Graph
+from tunnelmap.networks.blocks import WEIGHTS, Blocks
+from tunnelmap.networks.computation import Computation
+from tunnelmap.networks.domain import Domain
+from tunnelmap.networks.formats import exchange
+from tunnelmap.networks.place import PLACE, TrainingData, checked_place
+
+if TYPE_CHECKING:
+    import torch
+
+# What a network without the paper's view answers for the fields that only describe those blocks.
+_WITHOUT_BLOCKS = {"block": "", "activation": "", "input_layer": True, "w_tilde": None, "b_tilde": None}
+
+
+@dataclass(frozen=True, eq=False, repr=False, init=False, kw_only=True)
+class Network:
+    """A network is a function with float64 weights, and the place where it is judged.
+
+    Get one from `Study.network`, `from_torch`, `from_onnx` or `from_dict`. `dataclasses.replace` makes a
+    changed copy.
+
+    A network of the paper's blocks also offers its weights under the paper's names, with batch norm folded
+    in. The input layer gives h = σ(w_in x + b_in), each block gives h = eps h + delta f(h), and the logit is
+    w_out · h + b_out. In block l, f(h) is σ(w[l] h + b[l]) if the blocks are outer, and w_tilde[l] σ(w[l] h
+    + b[l]) + b_tilde[l] if they are canonical. Any other network has no attributes for these weights.
+
+    Attributes:
+        eps: The weight ε of the skip channel.
+        delta: The weight δ of the residual channel.
+        w_in: The input layer's matrix, of shape (width, dim).
+        b_in: The input layer's bias, of shape (width,).
+        w: The blocks' matrices, of shape (depth, inner width, width). An outer block's inner width is the
+            width.
+        b: The blocks' biases, of shape (depth, inner width).
+        w_out: The output layer's weights, of shape (width,).
+        b_out: The output layer's bias.
+        box: The half-width of the domain, which is `centre` ± `box` · `scale`.
+        anchors: The points of the inner class whose regions are judged, one a row.
+        block: The form of f, "outer" or "canonical".
+        activation: The name of σ if it is built in, or else its import path.
+        input_layer: Whether σ follows the first affine map.
+        w_tilde: The second matrices of canonical blocks, of shape (depth, width, inner width), or None.
+        b_tilde: The second biases of canonical blocks, of shape (depth, width), or None.
+        goal: What counts as closed: an "enclosure" of each anchor, a "saddle" as on XOR, or a "minimum" as
+            on the parabola.
+        centre: The centre of the domain.
+        scale: The factor on `box` along each axis.
+        data: The training data that plots show, or None.
+
+    Raises:
+        InputError: A field has the wrong shape or an invalid value, or the network is too large.
+    """
+
+    eps: float
+    delta: float
+    w_in: Floats
+    b_in: Floats
+    w: Floats
+    b: Floats
+    w_out: Floats
+    b_out: float
+    box: float
+    anchors: Floats
+    block: str
+    activation: str
+    input_layer: bool
+    w_tilde: Floats | None
+    b_tilde: Floats | None
+    goal: str
+    centre: Floats
+    scale: Floats
+    data: TrainingData | None
+    if TYPE_CHECKING:
+        computation: Computation
+    else:
+        # `replace` passes it on, while `fields` and `asdict` leave it out.
+        computation: InitVar[Computation] = None
+
+    def __init__(self, *, computation: Computation | None = None, **fields: Any) -> None:
+        if unknown := sorted(fields.keys() - Network.__dataclass_fields__.keys()):
+            raise TypeError(f"a Network has no field {unknown[0]!r}")
+        view = {name: value for name, value in fields.items() if name not in PLACE}
+        if view or computation is None:
+            computation = self._computing(Blocks.checked(view))
+        data = of_type("data", fields.get("data"), TrainingData | None, "the data of another network")
+        vars(self).update(
+            computation.view, **checked_place(fields, computation.dim), data=data, computation=computation
+        )
+
+    @classmethod
+    def _unchecked(cls, computation: Computation, **place: Any) -> Self:
+        """For a place that is right by construction, with every array of its full shape."""
+        network = object.__new__(cls)
+        vars(network).update(computation.view, **place, data=None, computation=computation)
+        return network
+
+    @staticmethod
+    def _computing(blocks: Blocks) -> Computation:
+        """What a network of this class computes with the paper's weights."""
+        return blocks
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any], *, allow_import: bool = False) -> Network:
+        """Make a network from one object of the exchange format, as `to_dict` writes it.
+
+        Args:
+            record: The object, whose keys docs/results.md lists.
+            allow_import: Whether the activation may be an import path. Using such a network runs that code.
+
+        Returns:
+            The network that the object describes.
+
+        Raises:
+            InputError: The record is no dict, a key is missing, a value is unknown or has the wrong shape,
+                the network is too large, or the activation is an import path and `allow_import` is false.
+        """
+        of_type("allow_import", allow_import, int | np.bool_, "True or False")
+        return cls(**exchange.fields_of(record, allow_import))
+
+    @staticmethod
+    def from_torch(model: Callable[[Any], Any], *, dim: int | None = None) -> Network:
+        """Take a snapshot of a PyTorch model in evaluation mode. The model is left as it was.
+
+        Args:
+            model: A module, or a method of one, that maps points (N, dim) to one logit or two scores each.
+                A last sigmoid, softmax or log-softmax is taken off, so that `logit` is 0 at its threshold.
+            dim: The input dimension. It is needed only where the model runs on points of several.
+
+        Returns:
+            A network with the model's present weights, which later training does not change. If the model
+            does not trace, its verdicts are sampled.
+
+        Raises:
+            InputError: The model is no module or method of one, or does not run, or its output is
+                ambiguous, or its input dimension is ambiguous or not from 1 to 8.
+        """
+        from tunnelmap.networks.formats.snapshot import of_module
+
+        computation, template = of_module(model, dim)
+        if template is None:
+            return Network(computation=computation)
+        kind: type[Network] = type(template) if computation.view else Network
+        return kind(computation=computation, **{name: getattr(template, name) for name in PLACE})
+
+    @staticmethod
+    def from_onnx(path: str | os.PathLike[str], *, dim: int | None = None) -> Network:
+        """Read a network from an ONNX file. Its output is read as by `from_torch`.
+
+        Args:
+            path: A file of at most 64 MiB, with any weights that it keeps in other files. Its model has one
+                input of floats, which is one point or has the points along its first axis.
+            dim: The input dimension. It is needed only where the file leaves it open.
+
+        Returns:
+            The file's network. If the model does not trace, its verdicts are sampled.
+
+        Raises:
+            InputError: The file cannot be read or is no such model, its input dimension differs from `dim`,
+                or it leaves that dimension open and `dim` is not given.
+        """
+        from tunnelmap.networks.formats.onnx_file import of_file
+
+        return Network(computation=of_file(path, dim))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Write the network in the exchange format, which `from_dict` and `tunnelmap verdict` read.
+
+        Returns:
+            A dict that is ready for `json.dumps`. It leaves out the training data.
+
+        Raises:
+            InputError: The network is a neural ODE, or is not made of the paper's blocks.
+        """
+        if self.blocks is None:
+            raise InputError(f"the exchange format holds only networks of the paper's blocks, got {self!r}")
+        return exchange.record_of(vars(self))
+
+    @property
+    def dim(self) -> int:
+        """The input dimension is the number of coordinates of a point."""
+        return self.computation.dim
+
+    @property
+    def graph(self) -> Graph | None:
+        """The graph is all that the proofs know of a network. It is None for the `reason` given."""
+        return self.computation.graph
+
+    @property
+    def weights(self) -> Floats:
+        """The weights are the numbers that the graph reads, as one vector."""
+        return self.computation.weights
+
+    @property
+    def reason(self) -> str:
+        """The reason says why a network has no graph, and can only be sampled. It is empty if it has one."""
+        return self.computation.reason
+
+    @property
+    def domain(self) -> Domain:
+        """The domain is the box in which the network is judged."""
+        return Domain(self.centre, self.box * self.scale)
+
+    @property
+    def blocks(self) -> Blocks | None:
+        """The paper's view of a ResNet of its blocks, which its theorems need. Any other network has None."""
+        return self.computation if isinstance(self.computation, Blocks) else None
+
+    @property
+    def is_flow(self) -> bool:
+        """Whether this is a neural ODE."""
+        return bool(self.computation.view) and self.blocks is None
+
+    @property
+    def is_general(self) -> bool:
+        """Whether this is a network of another form than the paper's."""
+        return not self.computation.view
+
+    @property
+    def width(self) -> int:
+        """The width is the size of the state h, in a network of the paper's blocks."""
+        return len(self.w_in)
+
+    @property
+    def depth(self) -> int:
+        """The depth is the number of blocks, in a network of the paper's blocks."""
+        return len(self.w)
+
+    def logit(self, points: ArrayLike) -> Floats:
+        """Evaluate the network at the given points.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The logits, of shape (...). Negative means the inner class.
+
+        Raises:
+            InputError: The last axis of `points` does not have the length `dim`.
+        """
+        x = as_points(points, self.dim)
+        return self.computation.values(x.reshape(-1, self.dim)).reshape(x.shape[:-1])
+
+    def jacobians(self, points: ArrayLike) -> Floats:
+        """Compute each block's Jacobian εI + δW̃DW, where D holds the activation's slopes.
+
+        For a neural ODE, these are the Jacobians of the flow across each block.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The Jacobians, of shape (..., depth, width, width).
+
+        Raises:
+            InputError: `points` has the wrong shape, or the network is not made of the paper's blocks.
+        """
+        x = as_points(points, self.dim)
+        jacobians = self.computation.jacobians(x.reshape(-1, self.dim))
+        return jacobians.swapaxes(0, 1).reshape(*x.shape[:-1], self.depth, self.width, self.width)
+
+    def gradient(self, points: ArrayLike) -> Floats:
+        """Compute the logit's gradient with respect to the input.
+
+        For the paper's blocks, it is the product of Proposition 2.11.
+
+        Args:
+            points: Inputs of shape (..., dim).
+
+        Returns:
+            The gradients, of the same shape as `points`.
+
+        Raises:
+            InputError: `points` has the wrong shape, or the network is a model that did not trace.
+        """
+        x = as_points(points, self.dim)
+        return self.computation.gradients(x.reshape(-1, self.dim)).reshape(x.shape)
+
+    def to_torch(self) -> torch.nn.Module:
+        """Make an ordinary PyTorch module that computes the same function.
+
+        Returns:
+            A float64 module that maps points of shape (N, dim) to N logits.
+
+        Raises:
+            InputError: The network is a model that did not trace.
+        """
+        from tunnelmap.networks.formats.modules import GraphModule, ResNet
+
+        module = ResNet(self.blocks, self) if self.blocks else GraphModule(self.computation, self)
+        return module.eval()
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _WITHOUT_BLOCKS:
+            return _WITHOUT_BLOCKS[name]
+        if name in (*WEIGHTS, "width", "depth"):
+            raise AttributeError(f"{name} belongs to a network of the paper's blocks, and this is {self!r}")
+        raise AttributeError(f"a Network has no attribute {name!r}")
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.computation})"
+
+
+class _PresentFields:
+    """Lists the fields that a network has, or `dataclasses.replace` would read a view that it lacks."""
+
+    def __init__(self, fields: dict[str, Field[Any]]) -> None:
+        self._fields = fields
+
+    def __get__(self, network: Network | None, _: type) -> dict[str, Field[Any]]:
+        return {name: each for name, each in self._fields.items() if network is None or name in vars(network)}
+
+
+Network.__dataclass_fields__ = _PresentFields(Network.__dataclass_fields__)  # type: ignore[assignment]
+
+
+def confirmed(network: Network, points: Callable[[int], Floats] | None = None) -> Network:
+    """The network itself if the user's model agrees with its graph, and otherwise that model, to be sampled.
+
+    `points` gives about so many points at which to compare them. By default they are all over the domain.
+    """
+    computation = network.computation.confirmed(points or network.domain.probes)
+    return network if computation is network.computation else replace(network, computation=computation)
+
+
+def resnet(network: object, purpose: str) -> Blocks:
+    """The blocks of a ResNet, for what follows them one by one. Anything else is refused for that purpose."""
+    if not isinstance(network, Network):
+        raise InputError(f"{purpose} takes a Network, got {type(network).__name__}; see Network.from_dict")
+    if network.blocks:
+        return network.blocks
+    if network.computation.view:
+        raise InputError(f"{purpose} takes a ResNet, got a neural ODE; its to_resnet(steps) gives one")
+    raise InputError(f"{purpose} takes a network of the paper's outer or canonical blocks, got {network!r}")

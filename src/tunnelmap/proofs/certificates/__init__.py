@@ -1,0 +1,1 @@
+"""Conditions under which a network has no critical point."""

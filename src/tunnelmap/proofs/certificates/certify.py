@@ -1,0 +1,92 @@
+"""Tests networks against the conditions for having no critical point."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from tunnelmap.arrays import Floats
+from tunnelmap.graph.activations import activation_named
+from tunnelmap.graph.subnormals import exact_subnormals
+from tunnelmap.networks.domain import cube_grid
+from tunnelmap.networks.network import Network, resnet
+from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.certificates import waists
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, NOT_APPLICABLE, WAISTS, Certificate
+from tunnelmap.proofs.certificates.conditions import Certificates, evaluated, inapplicable
+from tunnelmap.proofs.certificates.corners import MAX_UNITS
+
+_GRID_BOXES_LOG2 = 6
+_ENTRIES_AT_ONCE = 2**19
+_cube_grid = functools.cache(cube_grid)
+
+
+@exact_subnormals()
+def certify(networks: Sequence[Network]) -> list[Certificates]:
+    """On each network's own domain. Networks of one shape are done together, which is many times faster."""
+    results: dict[int, Certificates] = {}
+    alike = defaultdict(list)
+    for index, network in enumerate(networks):
+        if not network.computation.view:
+            results[index] = inapplicable("it speaks of the paper's blocks alone") | {
+                WAISTS: _waists(network)
+            }
+        elif reason := _obstacle(network):
+            results[index] = inapplicable(reason)
+        else:
+            activation = activation_named(network.activation)
+            alike[network.w.shape, network.dim, network.block, activation, network.input_layer].append(index)
+    for ((depth, units, width), *_), indices in alike.items():
+        size = 1 + _ENTRIES_AT_ONCE // (1 + (depth * units * max(units, width) << min(units, MAX_UNITS)))
+        for start in range(0, len(indices), size):
+            chosen = indices[start : start + size]
+            least, greatest = np.stack([slope_bounds(networks[index]) for index in chosen], axis=1)
+            results.update(
+                zip(chosen, evaluated([networks[k] for k in chosen], least, greatest), strict=True)
+            )
+    return [results[index] for index in range(len(networks))]
+
+
+def proof_among(certificates: Certificates) -> Certificate | None:
+    """The theorems rest on a library's singular values, so only the corners and the waists count as proof."""
+    certificate = certificates.get(WAISTS) or certificates["corners"]
+    return certificate if certificate.status == CERTIFIED else None
+
+
+def slope_bounds(network: Network) -> Bounds:
+    """Each unit's least and greatest slope on the domain, as (1 + depth, units), the input layer first.
+
+    Entries beyond a layer's own units mean nothing.
+    """
+    graph = resnet(network, "slope_bounds").traced(with_slopes=True)
+    low, high = Runner(program_of(graph, with_forms=1), network.weights)(*_grid(network))
+    width, (depth, inner, _) = network.width, network.w.shape
+    found = np.zeros((2, 1 + depth, max(width, inner)))
+    for layers, side in zip(found, (low.min(axis=1), high.max(axis=1)), strict=True):
+        layers[0, :width], layers[1:, :inner] = side[1 : 1 + width], side[1 + width :].reshape(depth, inner)
+    return Bounds(*found.clip(*activation_named(network.activation).slopes))
+
+
+def _grid(network: Network) -> tuple[Floats, Floats]:
+    """The centres and the radii of boxes that cover the domain."""
+    domain, count = network.domain, 2 ** (_GRID_BOXES_LOG2 // network.dim)
+    return domain.points(_cube_grid(network.dim, count)), domain.radii(1 / count)
+
+
+def _waists(network: Network) -> Certificate:
+    graph = network.graph
+    if graph is None or not network.computation.is_finite:
+        return Certificate(status=NOT_APPLICABLE, reason=network.reason or "a weight is not finite")
+    return waists.certificate(graph, network.weights, *_grid(network))
+
+
+def _obstacle(network: Network) -> str:
+    """Why the conditions say nothing of a network that has the paper's weights. It is empty if they do."""
+    if network.blocks is None:
+        return "it is a neural ODE, for which Theorem 3.9 stands"
+    if network.width > network.dim:
+        return "the network is wider than its input"
+    if network.reason:
+        return "the activation has no bounds"
+    return "" if network.computation.is_finite else "a weight is not finite"

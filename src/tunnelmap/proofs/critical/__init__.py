@@ -1,0 +1,1 @@
+"""Finds the points at which a network's gradient is zero."""

@@ -1,0 +1,62 @@
+"""What every goal provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import ClassVar, NamedTuple
+
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.graph.activations.built_in import BUILT_IN
+from tunnelmap.networks.network import Network
+from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.outcome import Verdict
+
+
+class Question(NamedTuple):
+    """`is_inner` tells whether the logit at a point is below the level, and is None where that is unsure."""
+
+    network: Network
+    level: float
+    tolerance: float
+    is_inner: Callable[[Floats], bool | None]
+
+
+class Goal(ABC):
+    """A question that is asked of a network, with its geometry, its words and its columns.
+
+    Attributes:
+        meaning: The end of the sentence "A network is closed if".
+        dim: The one input dimension that it is for, if there is one.
+        is_regression: Whether it is about a model's own output, which is fitted to values, and not a logit.
+        has_anchors: Whether it is about the regions around the anchors, which figures then mark.
+        reach: The radius of the disc around the domain's centre that it is about, which figures mark too.
+        columns: What a study keeps of a verdict besides its outcome and barrier. Each is a function that
+            gives a number or None, under the name of its column.
+    """
+
+    meaning: str
+    dim: int | None = None
+    is_regression = False
+    has_anchors = False
+    needs_second_derivatives = False
+    reach = float("inf")
+    columns: ClassVar[dict[str, Callable[[Verdict], float | None]]] = {}
+
+    @abstractmethod
+    def proved(self, question: Question, bounds: NetworkBounds, certificate: Certificate | None) -> Verdict:
+        """From the network's graph. A certificate says that the network has no critical point."""
+
+    @abstractmethod
+    def sampled(self, question: Question) -> Verdict:
+        """From values of the logit alone."""
+
+    @abstractmethod
+    def without_critical_points(self, question: Question) -> Verdict:
+        """From a theorem that rules them out, and from `is_inner` alone."""
+
+
+def check_smooth(activation: str, purpose: str) -> None:
+    if activation in BUILT_IN and not BUILT_IN[activation].smooth:
+        smooth = ", ".join(name for name, each in BUILT_IN.items() if each.smooth)
+        raise InputError(f"{purpose} needs a smooth activation ({smooth}), got {activation}")

@@ -1,0 +1,1 @@
+"""Decides whether a region reaches the boundary, by splitting the domain into boxes."""

@@ -1,0 +1,1 @@
+"""What is learned and what is asked: the data, the loss and the goal."""
