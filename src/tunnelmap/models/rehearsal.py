@@ -4,7 +4,6 @@ The record is of operations and code, and not of their results, so it is the sam
 """
 
 import sys
-import sysconfig
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
@@ -16,6 +15,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
 from tunnelmap.graph.tracing.state import set_mode, uncompiled
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of
@@ -23,13 +23,12 @@ from tunnelmap.models.building import build, seeded
 from tunnelmap.models.settings import ModelSettings
 
 _POINTS = 11
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 def rehearsal(model: ModelSettings, dim: int, output: str) -> list[Any]:
-    """The operations of the forward and the backward pass, the user's code that ran, and the numbers it read.
+    """The operations of the forward and the backward pass, the user's code, and the values that it names.
 
-    The step is taken twice, since a first one may fill caches. A number that differs then is a counter.
+    The step is taken twice, since a first one may fill caches. A value that differs then is a counter.
     """
     (_, _, before), (operations, code, numbers) = (_step(model, dim, output) for _ in range(2))
     return [operations, sorted(code), sorted(numbers & before)]
@@ -40,12 +39,18 @@ def _step(model: ModelSettings, dim: int, output: str) -> tuple[list[str], set[s
     batch = batch_for(module, np.sin(np.arange(_POINTS * dim) + 1.0).reshape(_POINTS, dim))
     with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
         set_mode(module, True)
-        with _Operations() as operations, _code_run(model.path.partition(".")[0]) as (code, numbers):
+        package = model.path.partition(".")[0]
+        reach = Reach(module, package)
+        with _Operations() as operations, _code_run(package) as code:
             result = outputs_of(module(batch), _POINTS)[output]
             # A backward pass that fails does so again in training, which reports it.
             with suppress(RuntimeError):
                 result.sum().backward()
-    return operations.lines, code, numbers
+    return (
+        operations.lines,
+        code | reach.code,
+        {f"{place}={_rounded(x)}" for place, x in reach.values.items()},
+    )
 
 
 class _Operations(TorchDispatchMode):
@@ -77,44 +82,29 @@ class _Operations(TorchDispatchMode):
 
     def _named(self, value: object) -> str:
         if not isinstance(value, Tensor) or value.layout != torch.strided:
-            return f"{value:.6g}" if isinstance(value, float) else _plain(value)
+            return _rounded(value)
         if self._is_new(value):
             # Rounded, because processors differ in the last bits of a normal draw.
             return str([f"{x:.3g}" for x in value.detach().flatten().tolist()])
         return f"#{self._storages[value.untyped_storage()._cdata][0]}"
 
 
-def _plain(value: object) -> str:
-    if isinstance(value, tuple | list):
-        return str(list(map(_plain, value)))
-    return repr(value) if isinstance(value, int | float | str | torch.dtype | None) else type(value).__name__
+def _rounded(value: object) -> str:
+    return f"{value:.6g}" if isinstance(value, float) else plain(value)
 
 
 @contextmanager
-def _code_run(package: str) -> Iterator[tuple[set[str], set[str]]]:
-    """Collects the functions that run within it, of that package or of no library, and the numbers they name.
-
-    That covers a branch which the step did not take.
-    """
-    code, numbers = set[str](), set[str]()
+def _code_run(package: str) -> Iterator[set[str]]:
+    """Collects the user's functions that run within it, however they were reached."""
+    code = set[str]()
 
     def notice(frame: FrameType, event: str, _: object) -> None:
-        own, home = frame.f_code, str(frame.f_globals.get("__name__")).partition(".")[0]
-        is_library = own.co_filename.startswith((*_LIBRARIES, "<frozen", "<string>")) or home == "tunnelmap"
-        if event != "call" or (is_library and home != package):
-            return
-        constants = [_plain(each) for each in own.co_consts if not (isinstance(each, str) and " " in each)]
-        code.add(f"{own.co_code.hex()} {constants} {own.co_names}")
-        owner = frame.f_locals.get("self")
-        attributes = {key: x for kind in type(owner).__mro__[::-1] for key, x in vars(kind).items()}
-        for scope in (frame.f_globals, attributes, getattr(owner, "__dict__", {})):
-            numbers.update(f"{x}={scope[x]}" for x in own.co_names if isinstance(scope.get(x), int | float))
-        closure = {name: frame.f_locals.get(name) for name in own.co_freevars}
-        numbers.update(f"{name}={x}" for name, x in closure.items() if isinstance(x, int | float))
+        if event == "call" and is_users(frame.f_code, frame.f_globals.get("__name__"), package):
+            code.add(code_as_text(frame.f_code))
 
     before = sys.getprofile()
     sys.setprofile(notice)
     try:
-        yield code, numbers
+        yield code
     finally:
         sys.setprofile(before if callable(before) else None)

@@ -215,7 +215,7 @@ class Folder:
         """The user's function must still be the one that the stored networks were trained with."""
         stored = self.listed("activations").get(name) if is_import_path(name) else None
         if stored and not is_same(stored, fingerprint(name)):
-            raise InputError(self._change_of_activation(name))
+            raise InputError(self.change_of_activation(name))
 
     def listed(self, key: str) -> dict[str, Any]:
         if self._lists is None:
@@ -256,13 +256,13 @@ class Folder:
 
     def _change_of(self, model: ModelSettings) -> str:
         if not model.path:
-            return self._change_of_activation(model.activation)
+            return self.change_of_activation(model.activation)
         return (
             f"{model.path} has changed at ε = {model.eps:g} and δ = {model.delta:g} since {self.path} "
             "used it; restore it, or choose another out="
         )
 
-    def _change_of_activation(self, name: str) -> str:
+    def change_of_activation(self, name: str) -> str:
         return (
             f"the activation {name} has changed since {self.path} used it; "
             "restore it, or give the new one another name"

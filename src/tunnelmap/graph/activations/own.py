@@ -33,15 +33,15 @@ def own_activation(path: str) -> Activation:
 
 def fingerprint(path: str) -> list[float]:
     """Values and slopes by which a study notices that the function behind a path has changed."""
-    activation, near = own_activation(path), _DENSE_PROBES[abs(_DENSE_PROBES) < 20]
-    with np.errstate(all="ignore"):
-        # Each stands for a stretch, so that a change between the single probes shows too.
-        dense = [
-            np.array_split(np.nan_to_num(np.arctan(f(near))), 12)
-            for f in (activation.value, activation.slope)
-        ]
-    means = [part.mean() for each in dense for part in each]
-    return [float(x) for x in (*activation.value(_PROBES), *activation.slope(_PROBES), *means)]
+    activation, is_near = own_activation(path), abs(_DENSE_PROBES) < 20
+    forms = activation.value, activation.slope
+    numbers = [x for form in forms for x in form(_PROBES)]
+    for probes in (_DENSE_PROBES[is_near], _DENSE_PROBES[~is_near]):
+        with np.errstate(all="ignore"):
+            squashed = [np.nan_to_num(np.arctan(form(probes))) for form in forms]
+        # Each mean stands for a stretch, so that a change between the single probes shows too.
+        numbers += [stretch.mean() for each in squashed for stretch in np.array_split(each, 12)]
+    return list(map(float, numbers))
 
 
 def is_same(first: Sequence[float], second: Sequence[float]) -> bool:

@@ -12,7 +12,7 @@ from tunnelmap.graph.tracing.torch_calls import tensors_in
 _LEAVING = ("numpy", "tolist", "item", "apply_", "map_", "map2_", "data_ptr", "untyped_storage")
 _CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepcopy__")
 _COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
-_AROUND_AUTOGRAD = ("data", "register_hook")
+_AROUND_AUTOGRAD = ("data", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
 
 
 class Escapes(TorchFunctionMode):

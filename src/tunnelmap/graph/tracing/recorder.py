@@ -50,14 +50,21 @@ class Mode(NamedTuple):
 
 
 class Recorder(TorchDispatchMode):
-    """`obstacle` is the first thing that happened which no graph can express, wherever its result went."""
+    """`obstacle` is the first thing that happened which no graph can express, wherever its result went.
+
+    It has `met_an_unseen_batch` if an operand had a row for each point, and no operation here had made it.
+    """
+
+    supports_higher_order_operators = True
 
     def __init__(self, mode: Mode) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.obstacle, self.is_random, self.takes_statistics = "", False, False
-        self._mode, self._agreement = mode, Agreement()
+        self.mode, self._agreement = mode, Agreement()
         # Holding each storage keeps its address from being used again.
         self._storages: dict[int, tuple[torch.dtype, Array, Any]] = {}
+        self._made: dict[int, Any] = {}
+        self.met_an_unseen_batch = False
         self._draws, self._entries = itertools.count(), 0
 
     @classmethod
@@ -75,7 +82,7 @@ class Recorder(TorchDispatchMode):
         """Whether any of their values could be others in a use of the graph."""
         with torch._C.DisableTorchFunction():
             followed = list(filter(self.follows, tensors))
-            if self._mode.has_fixed_weights:
+            if self.mode.has_fixed_weights:
                 return formulas.has_trait(VARIES, map(self.read, followed))
         return bool(followed)
 
@@ -106,25 +113,37 @@ class Recorder(TorchDispatchMode):
     def check_gradients(self, tensors: Iterable[Tensor]) -> None:
         """A graph's gradient goes wherever its numbers came from, so PyTorch's must go there too."""
         cut = (self.read(each) for each in tensors if not each.requires_grad and self.follows(each))
-        if self._mode.training and formulas.has_trait(TRAINED, cut):
+        if self.mode.training and formulas.has_trait(TRAINED, cut):
             self.stop("it cuts off a gradient, as Tensor.detach does")
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
+            if isinstance(func, torch._ops.HigherOrderOperator):
+                self.stop(f"it uses torch.{func.name()}, which has no rule")
+                return func(*args, **kwargs or {})
             if torch._C._dispatch_has_kernel_for_dispatch_key(func.name(), _COMPOSITE):
                 # Such an operation is made of others. It arrives whole only in inference mode.
                 with self:
                     return func._op_dk(_COMPOSITE, *args, **kwargs or {})
-            return self._run(func, args, kwargs or {})
+            call = Call(func, args, kwargs or {})
+            self.met_an_unseen_batch |= call.name != "lift_fresh" and any(map(self._is_unseen, call.operands))
+            output = self._run(call, args, kwargs or {})
+            made = (each for each in tensors_in(output) if each.layout == torch.strided)
+            self._made.update((_key(each), each.untyped_storage()) for each in made)
+            return output
 
-    def _run(self, func: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-        call = Call(func, args, kwargs)
+    def _is_unseen(self, tensor: Tensor) -> bool:
+        is_batch = tensor.layout == torch.strided and self.mode.points in tensor.shape
+        return is_batch and not self.follows(tensor) and _key(tensor) not in self._made
+
+    def _run(self, call: Call, args: Any, kwargs: dict[str, Any]) -> Any:
+        func = call.func
         is_random = torch.Tag.nondeterministic_seeded in func.tags and "attention" not in call.name
         self.is_random |= is_random
         is_followed = is_random or any(map(self.follows, (*call.operands, *call.written)))
         if call.name in torch_rules.IGNORED or not is_followed:
             return func(*args, **kwargs)
-        if self._mode.training and not torch.is_grad_enabled():
+        if self.mode.training and not torch.is_grad_enabled():
             self.stop("it computes under torch.no_grad or in an autograd.Function of its own")
         if func.is_view or torch.Tag.inplace_view in func.tags or call.name in torch_rules.UNDECLARED_VIEWS:
             return func(*args, **kwargs)
@@ -140,12 +159,12 @@ class Recorder(TorchDispatchMode):
         if call.name in _PRODUCTS:
             *_, left, right = tensors_in(call.arguments)
             work = left.numel() * right.shape[-1]
-        self._entries += work // self._mode.points + 1
+        self._entries += work // self.mode.points + 1
         if self._entries > _MOST_ENTRIES:
             raise TooLargeError
 
     def _record(self, call: Call, operands: list[Array], results: list[Tensor], is_random: bool) -> None:
-        is_fixed = self._mode.has_fixed_weights and not is_random and not formulas.has_trait(VARIES, operands)
+        is_fixed = self.mode.has_fixed_weights and not is_random and not formulas.has_trait(VARIES, operands)
         reason = f"it uses aten.{call.name}, which has no rule"
         reason = f"it draws random numbers with aten.{call.name}" if is_random else reason
         try:
@@ -172,7 +191,7 @@ class Recorder(TorchDispatchMode):
 
     def _followed(self, call: Call, operands: list[Array], result: Tensor) -> Sequence[Array]:
         """The scalars of the first results."""
-        mode = self._mode
+        mode = self.mode
         if result.is_floating_point() and torch.finfo(result.dtype).eps > mode.precision:
             raise UntraceableError(f"it rounds to {result.dtype}, which has fewer bits than its input")
         if call.name in torch_rules.BATCH_NORMS and call.arguments.get("training"):
@@ -203,7 +222,7 @@ class Recorder(TorchDispatchMode):
         x, gain, bias, mean, variance = arrays
         *_, momentum, eps = call.arguments.values()
         self.takes_statistics = True
-        if not self._mode.training or len(x) != self._mode.points:
+        if not self.mode.training or len(x) != self.mode.points:
             return OTHER_POINT
         self.check_gradients(tensors_in(tensors[1:3]))
         shifted, shift, own_mean, own_variance = formulas.batch_statistics(x)
@@ -214,11 +233,11 @@ class Recorder(TorchDispatchMode):
         return formulas.batch_norm(shifted, gain, bias, own_mean, own_variance, eps)
 
     def _dropout_mask(self, shape: tuple[int, ...], kept: float) -> Array:
-        if shape[:1] != (self._mode.points,):
+        if shape[:1] != (self.mode.points,):
             raise UntraceableError
-        mask = np.full((self._mode.points, int(np.prod(shape[1:]))), OTHER_POINT)
+        mask = np.full((self.mode.points, int(np.prod(shape[1:]))), OTHER_POINT)
         draws = np.array([Scalar("noise", value=next(self._draws)) for _ in mask[0]])
-        mask[self._mode.followed] = formulas.greater(kept, draws)
+        mask[self.mode.followed] = formulas.greater(kept, draws)
         return mask.reshape(shape)
 
 

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from tunnelmap.errors import InputError
+from tunnelmap.graph.tracing.reach import Reach
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
@@ -54,22 +55,9 @@ def flattened(weights: dict[str, Tensor]) -> Any:
 
 def plain_state(module: nn.Module) -> dict[str, Any]:
     """What a model could count its steps with, or draw from, unseen by PyTorch."""
-    numbers = {
-        f"its attribute {f'{prefix}.{key}'.lstrip('.')}{place}": number
-        for prefix, part in module.named_modules()
-        for key, value in vars(part).items()
-        for place, number in _entries(value).items()
-        if isinstance(number, int | float) and number == number
-    }
     generators = {"Python's random state": random.getstate(), "NumPy's random state": _numpy_state()}
-    return numbers | generators
-
-
-def _entries(value: object) -> dict[str, Any]:
-    if isinstance(value, list | dict):
-        pairs = value.items() if isinstance(value, dict) else enumerate(value)
-        return {f"[{key!r}]": each for key, each in pairs}
-    return {"": value}
+    values = Reach(module).values
+    return {place: x for place, x in values.items() if isinstance(x, int | float) and x == x} | generators
 
 
 def _numpy_state() -> tuple[bytes, int]:
@@ -85,7 +73,8 @@ def uncompiled() -> AbstractContextManager[Any]:
 def set_mode(module: nn.Module, training: bool) -> None:
     """An exported program refuses to change its mode, and stays as it was exported."""
     with suppress(NotImplementedError):
-        module.train(training)
+        # A class may override either of the two.
+        (module.train if training else module.eval)()
         return
     module.training = training
     for child in module.children():

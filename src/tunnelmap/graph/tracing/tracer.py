@@ -56,11 +56,15 @@ def trace(
     """
     precision, is_fixed = torch.finfo(batch_for(module, []).dtype).eps, numbering is None
     numbering = numbered(weights_of(module)) if numbering is None else numbering
-    first = _traced(call, module, dim, numbering, Mode(*_BATCHES[0], training, is_fixed, precision))
+    recorders = [Recorder(Mode(*_BATCHES[0], training, is_fixed, precision))]
+    first = _traced(call, module, dim, numbering, recorders[0])
     if first.obstacle:
         return first
     # It must give the same graph, so its rules need no test.
-    second = _traced(call, module, dim, numbering, Mode(*_BATCHES[1], training, is_fixed, precision, False))
+    recorders.append(Recorder(Mode(*_BATCHES[1], training, is_fixed, precision, tests_rules=False)))
+    second = _traced(call, module, dim, numbering, recorders[1])
+    if all(each.met_an_unseen_batch for each in recorders):
+        return first._replace(obstacle="a part of it runs where it cannot be followed, as in another thread")
     if first != second:
         obstacle = "its result for a point depends on the batch, or changes from call to call"
         return first._replace(obstacle=second.obstacle or obstacle)
@@ -109,9 +113,13 @@ def _tensors_in(value: Any, name: str) -> Iterator[tuple[str, Tensor]]:
 
 
 def _traced(
-    call: Callable[[Tensor], Any], module: nn.Module, dim: int, numbering: Mapping[str, Any], mode: Mode
+    call: Callable[[Tensor], Any],
+    module: nn.Module,
+    dim: int,
+    numbering: Mapping[str, Any],
+    recorder: Recorder,
 ) -> Trace:
-    recorder, (points, followed, training, *_) = Recorder(mode), mode
+    points, followed, training, *_ = recorder.mode
     inputs = np.full((points, dim), OTHER_POINT)
     inputs[followed] = leaves("input", dim, VARIES)
     if sum(each.size for each in numbering.values()) > MAX_PRODUCTS:
@@ -147,8 +155,8 @@ def _traced(
         raise
     except (Exception, SystemExit) as error:
         raise InputError(wrong_call(dim, cause_of(error))) from None
-    for name in (name for name in changed if training or "random" in name):
-        recorder.stop(f"it changes {name} as it runs")
+    if telling := [name for name in changed if training or "random state" in name]:
+        recorder.stop(f"it changes {telling[0]} as it runs")
     if training and _has_backward_hooks(module):
         recorder.stop("it has a backward hook")
     graph = Graph.of(dim, [logit, own, *updates.values()])
@@ -205,4 +213,6 @@ def _updates(
 
 def _has_backward_hooks(module: nn.Module) -> bool:
     on_modules = (part._backward_hooks or part._backward_pre_hooks for part in module.modules())
-    return any(on_modules) or any(each._backward_hooks for each in module.parameters())
+    return any(on_modules) or any(
+        each._backward_hooks or each._post_accumulate_grad_hooks for each in module.parameters()
+    )

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
+from tunnelmap.store.edited_code import check_unedited
 from tunnelmap.store.folder import Folder, seeds_by_cell
 from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.origins import Starts, starting_weights
@@ -84,6 +85,7 @@ def plan(
     jobs = _rejudgings(settings, folder, stale)
     for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
         _check_fits(folder.as_stored(cell), folder, settings.box)
+    check_unedited(folder, cells.values(), records)
     starts = starting_weights(chain.from_iterable(by_shape.values()))
     for parts in by_shape.values():
         # Each worker's first trial is one pack, so that a result, or a fault, shows at once.

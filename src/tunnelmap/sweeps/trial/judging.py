@@ -19,9 +19,9 @@ from tunnelmap.proofs.outcome import DIVERGED
 from tunnelmap.store import shards
 from tunnelmap.store.shards import STAGES, Row
 from tunnelmap.sweeps.trial.training import Unjudged
-from tunnelmap.tasks.objective import of_arrays
 from tunnelmap.tasks.task import Task
 from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.metrics import metrics_of
 from tunnelmap.training.settings import Cell, Member
 
 # Networks are folded and certified this many at a time, which bounds the memory that they take.
@@ -35,7 +35,7 @@ def add_metrics(work: Unjudged) -> None:
         for state in (row, *(row["history"] or ())):
             if "train_loss" not in state:
                 points = work.points[seed] if seed in work.points else _points(cell.task, seed)
-                state.update(_metrics(state["weights"], cell, points.astype(float)))
+                state.update(metrics_of(state["weights"], cell, points.astype(float)))
 
 
 def add_verdicts(work: Unjudged) -> None:
@@ -47,17 +47,6 @@ def add_verdicts(work: Unjudged) -> None:
 def _points(task: Task, seed: int) -> NDArray[np.float32]:
     """Rows come in the order of their seeds, so one draw is enough to keep."""
     return np.concatenate(task.draw(seed))
-
-
-@np.errstate(all="ignore")
-def _metrics(weights: NDArray[np.float32], cell: Cell, data: NDArray[np.float64]) -> Row:
-    """The means of the task's metrics, which are NaN where an output is. A regression has no accuracy."""
-    task, first_test = cell.task, cell.data.train_size
-    standardised = task.frame()._replace(mean=0.0, spread=1.0)
-    outputs, targets = fold(weights, cell.model, standardised).logit(data[:, :-1]), data[:, -1]
-    values = {name: of_arrays(each, outputs, targets) for name, each in task.objective.metrics.items()}
-    means = {f"test_{name}": float(each[first_test:].mean()) for name, each in values.items()}
-    return {"train_loss": float(values["loss"][:first_test].mean()), "test_accuracy": np.nan} | means
 
 
 def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:

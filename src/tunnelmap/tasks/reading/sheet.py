@@ -98,7 +98,7 @@ def read_sheet(path: Path, label: str = "label", is_ragged: bool = False) -> She
     """Passes over blank rows, comments and titles. Rows that `is_ragged` may lack values at their end."""
     frame, names, separator = cells_in(path)
     if names is None:
-        frame = _without_comments(frame[(frame != "").any(axis=1)], separator)
+        frame = _without_comments(frame[(frame != "").any(axis=1)], separator, path)
     has_number = numbers_among(frame).any(axis=1)
     if not has_number.any():
         raise InputError(f"{path} holds no rows of numbers")
@@ -134,19 +134,37 @@ def read_sheet(path: Path, label: str = "label", is_ragged: bool = False) -> She
     return sheet
 
 
-def _without_comments(frame: pd.DataFrame, separator: str) -> pd.DataFrame:
+def _without_comments(frame: pd.DataFrame, separator: str, path: Path) -> pd.DataFrame:
     """NumPy writes its header as a comment, so those at the top that hold no number lose only their mark."""
     if frame.empty:
         return frame
     is_comment = frame[0].str.match(_COMMENT)
     if separator != r"\s+":
         is_comment &= (frame[0] != "#") | (lengths(frame) == 1)
+    _check_comments(frame, is_comment, path)
     kept = is_comment.cummin() & ~numbers_among(frame).any(axis=1)
     frame = frame.copy()
     for row in frame.index[kept]:
         first, *rest = frame.loc[row].tolist()
         frame.loc[row] = sorted([first.lstrip("# "), *rest], key=lambda cell: not cell)
     return frame[kept | ~is_comment]
+
+
+def _check_comments(frame: pd.DataFrame, is_comment: "pd.Series[bool]", path: Path) -> None:
+    """A line that starts with # may be a row if it is like the others, unless a space follows the mark."""
+    sizes, numbers = lengths(frame), numbers_among(frame)
+    rows = ~is_comment & numbers.any(axis=1)
+    if not rows.any():
+        return
+    is_numeric = numbers[rows].iloc[:, 1:].mean() > 0.5
+    is_alike = (sizes == sizes[rows].mode().iloc[-1]) & (numbers.iloc[:, 1:] == is_numeric).all(axis=1)
+    doubtful = frame[0][is_comment & is_alike & bool(is_numeric.any()) & ~frame[0].str.match(r"#+ |#$")]
+    if len(doubtful):
+        row, cell = next(iter(doubtful.items()))
+        raise InputError(
+            f"{path}, row {row}: {shown(cell)} could start a comment or a row of the table; "
+            "put a space after the # if it is a comment, and remove the # if it is not"
+        )
 
 
 def _is_numbered_header(cells: list[str], below: pd.DataFrame, label: str) -> bool:

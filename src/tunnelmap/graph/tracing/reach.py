@@ -1,0 +1,182 @@
+"""Finds the code that a user's module could run, and the plain values that this code could read.
+
+A trace sees one call. What a model does only later, after a warm-up say, shows here all the same.
+"""
+
+import functools
+import hashlib
+import inspect
+import random
+import sys
+import sysconfig
+from collections.abc import Iterator
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
+_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+# Larger collections are taken for data or for logs.
+_MOST_ENTRIES = 100_000
+
+
+def is_users(code: CodeType, home: object, package: str) -> bool:
+    """Whether code from the module `home` is of no library, or of the user's own installed `package`."""
+    top = str(home).partition(".")[0]
+    is_library = code.co_filename.startswith((*_LIBRARIES, "<frozen", "<string>")) or top == "tunnelmap"
+    return top == package != "tunnelmap" or not is_library
+
+
+def code_as_text(code: CodeType) -> str:
+    """It is the same wherever the code stands in its file, and whatever its docstring and messages say."""
+    constants = [plain(each) for each in code.co_consts if not (isinstance(each, str) and " " in each)]
+    return f"{code.co_code.hex()} {constants} {code.co_names}"
+
+
+def plain(value: object) -> str:
+    """Text for a value, without any address in memory."""
+    if isinstance(value, tuple | list):
+        return str(list(map(plain, value)))
+    return repr(value) if isinstance(value, int | float | str | torch.dtype | None) else type(value).__name__
+
+
+class Reach:
+    """What the module's `forward` and hooks name, and what that names in turn.
+
+    Attributes:
+        code: The text of each function of the user's that was found.
+        values: The numbers, words and kinds of layer, by where each was found. An array or the state of a
+            generator stands as a number that sums it up.
+    """
+
+    def __init__(self, module: nn.Module, package: str = "") -> None:
+        self.code, self.values = set[str](), dict[str, object]()
+        self._package, self._names = package, {"forward", "backward", "__call__"}
+        # Holding each object keeps its address from being used again.
+        self._seen: dict[int, object] = {}
+        self._holders: list[tuple[str, dict[str, Any]]] = []
+        for prefix, part in module.named_modules():
+            self._visit(f"its attribute {prefix}." if prefix else "its attribute ", part)
+        self._follow_names()
+
+    def _follow_names(self) -> None:
+        """An attribute counts once some function names it, and may lead to further functions."""
+        is_growing = True
+        while is_growing:
+            is_growing = False
+            for place, attributes in list(self._holders):
+                for name in sorted(self._names & attributes.keys()):
+                    self._visit(f"{place}{name}", attributes.pop(name))
+                    is_growing = True
+
+    def _visit(self, place: str, value: Any) -> None:
+        if isinstance(value, int | float | np.number | None):
+            self.values[place] = value.item() if isinstance(value, np.number) else value
+        elif isinstance(value, str):
+            # Any other text is taken for a message or a path.
+            self.values[place] = value if value.isidentifier() else ""
+        elif id(value) not in self._seen:
+            self._seen[id(value)] = value
+            self._look_into(place, value)
+
+    def _look_into(self, place: str, value: Any) -> None:
+        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+            self.values[f"the random state of {place}"] = _state_of(value)
+        elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
+            self.values[place] = _hashed(_coarsely(value))
+        elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ENTRIES:
+            for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+                self._visit(f"{place}[{plain(key)}]", each)
+        elif isinstance(value, nn.Module):
+            self._look_into_layer(place.removesuffix(" ").rstrip("."), value)
+        elif isinstance(value, FunctionType):
+            self._look_into_function(value)
+        elif isinstance(value, functools.partial):
+            self._visit(place, (value.func, value.args, value.keywords))
+        elif inspect.ismethod(value):
+            self._visit(place, (value.__func__, value.__self__))
+        elif isinstance(value, staticmethod | classmethod):
+            self._visit(place, value.__func__)
+        elif isinstance(value, property):
+            self._visit(place, value.fget)
+        elif inspect.isbuiltin(value):
+            self.values[place] = value.__name__
+        elif not isinstance(value, ModuleType) or self._is_own_module(value):
+            self._hold(place, value)
+
+    def _look_into_layer(self, place: str, layer: nn.Module) -> None:
+        """Library code is not read, so all the settings of a library's layer count."""
+        self._hold(place, layer)
+        self._visit(f"the hooks of {place}", [list(getattr(layer, name).values()) for name in _HOOKS])
+        if not self._own_classes(type(layer)):
+            self.values[f"the kind of {place}"] = type(layer).__name__
+            for name in sorted(vars(layer).keys() - _OF_EVERY_MODULE):
+                self._visit(f"{place}.{name}", vars(layer)[name])
+
+    def _look_into_function(self, function: FunctionType) -> None:
+        if not is_users(function.__code__, function.__module__, self._package):
+            if hasattr(function, "__wrapped__"):
+                self._visit(function.__name__, function.__wrapped__)
+            self.code.add(function.__qualname__)
+            return
+        codes = list(_nested(function.__code__))
+        self.code.update(map(code_as_text, codes))
+        names = {name for code in codes for name in code.co_names}
+        # A word in the code may be a name for `getattr`.
+        self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
+        for name in sorted(names & function.__globals__.keys()):
+            self._visit(f"the variable {name}", function.__globals__[name])
+        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+            if name != "__class__" and cell != type(cell)():
+                self._visit(f"the variable {name} of {function.__name__}", cell.cell_contents)
+        self._visit(f"the defaults of {function.__name__}", (function.__defaults__, function.__kwdefaults__))
+
+    def _hold(self, place: str, value: Any) -> None:
+        """Keeps an object's attributes, with those of its classes that are the user's, until one is named."""
+        classes = self._own_classes(value if isinstance(value, type) else type(value))
+        # A method that is overridden may still be reached through `super`.
+        found = [dict(vars(each)) for each in reversed(classes)]
+        if not isinstance(value, type | torch.Tensor):
+            own = getattr(value, "__dict__", {})
+            found.append({name: x for name, x in own.items() if name not in _OF_EVERY_MODULE})
+        separator = " " if place == "its attribute" else "."
+        self._holders += [(f"{place}{separator}", attributes) for attributes in found]
+
+    def _own_classes(self, kind: type) -> list[type]:
+        return [each for each in kind.__mro__ if self._is_own_module(sys.modules.get(each.__module__))]
+
+    def _is_own_module(self, module: ModuleType | None) -> bool:
+        if module is None or module.__name__ == "__main__":
+            return True
+        top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
+        return top != "tunnelmap" and (top == self._package or bool(file and not file.startswith(_LIBRARIES)))
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _state_of(generator: Any) -> int:
+    if isinstance(generator, random.SystemRandom):
+        return 0
+    if isinstance(generator, np.random.Generator):
+        return _hashed(generator.bit_generator.state)
+    return _hashed(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
+
+
+@np.errstate(all="ignore")
+def _coarsely(array: Any) -> bytes:
+    """To about three digits, because processors differ in the last bits of a normal draw."""
+    mantissas, exponents = np.frexp(array.astype(float))
+    return bytes(np.ldexp(np.round(mantissas * 1024), exponents).tobytes())
+
+
+def _hashed(content: object) -> int:
+    return int.from_bytes(hashlib.sha256(repr(content).encode()).digest()[:8])

@@ -1,0 +1,69 @@
+"""Tests a sweep's code on stored networks, for the edits that no digest or fingerprint can show."""
+
+from collections.abc import Callable, Collection, Hashable, Iterator
+
+import numpy as np
+import pandas as pd
+
+from tunnelmap.errors import InputError
+from tunnelmap.store import shards
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import cell_of, class_key
+from tunnelmap.store.study import stored_rows
+from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.metrics import metrics_of
+from tunnelmap.training.settings import Cell, Member
+from tunnelmap.user_code import is_import_path
+
+_MOST_NETWORKS = 32
+
+
+def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
+    """Refuses code that would not have given the networks which the study holds under its name."""
+    _check_starts(folder, cells, records)
+    _check_activations(folder, cells, records)
+
+
+def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
+    """A class's digest has the start of seed 0 alone, which an edit to its constructor may spare."""
+
+    def class_of(cell: Cell) -> Hashable:
+        model = cell.model
+        if not model.graph or cell.train.origin:
+            return None
+        return class_key(model), cell.data.dim, model.init_scale, model.init_scope
+
+    present = {class_of(cell): cell for cell in cells}
+    for key, row in _some_rows(folder, records, class_of, present.keys() - {None}):
+        cell = present[key]
+        start = starting_weights_of(Member(cell, row["seed"]))
+        if not np.allclose(start, row["initial_weights"], rtol=1e-4, atol=1e-6, equal_nan=True):
+            raise InputError(
+                f"{cell.model.path} has changed since {folder.path} used it, as it starts from other weights "
+                f"for seed {row['seed']}; restore it, or choose another out="
+            )
+
+
+def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
+    """The fingerprint of an activation is lost with the manifest, and then only the stored losses tell."""
+    names = {cell.model.activation for cell in cells if is_import_path(cell.model.activation)}
+    unknown = names - folder.listed("activations").keys()
+    for name, row in _some_rows(folder, records, lambda cell: cell.model.activation, unknown):
+        cell = folder.cell(row["cell"])
+        points = np.concatenate(cell.task.draw(row["seed"])).astype(float)
+        loss = metrics_of(np.array(row["weights"], np.float32), cell, points)["train_loss"]
+        if row["train_loss"] is not None and not np.isclose(loss, row["train_loss"], 1e-5, equal_nan=True):
+            raise InputError(folder.change_of_activation(str(name)))
+
+
+def _some_rows(
+    folder: Folder, records: pd.DataFrame, group_of: Callable[[Cell], Hashable], groups: Collection[Hashable]
+) -> Iterator[tuple[Hashable, shards.Row]]:
+    """For each of these groups of cells, some stored rows of different seeds."""
+    if not groups:
+        return
+    of_key = {key: group_of(cell_of(key)) for key in records["cell"].unique()}
+    for group in groups:
+        own = records[records["cell"].isin([key for key, each in of_key.items() if each == group])]
+        chosen = own.drop_duplicates("seed").head(_MOST_NETWORKS)
+        yield from ((group, row) for row in stored_rows(folder, chosen))

@@ -1,0 +1,19 @@
+"""The means of a task's metrics for one network's weights, as a study's tables have them."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tunnelmap.models.folding import fold
+from tunnelmap.tasks.objective import of_arrays
+from tunnelmap.training.settings import Cell
+
+
+@np.errstate(all="ignore")
+def metrics_of(weights: NDArray[np.float32], cell: Cell, data: NDArray[np.float64]) -> dict[str, float]:
+    """On a seed's training and then test points. They are NaN where an output is, or the task lacks one."""
+    task, first_test = cell.task, cell.data.train_size
+    standardised = task.frame()._replace(mean=0.0, spread=1.0)
+    outputs, targets = fold(weights, cell.model, standardised).logit(data[:, :-1]), data[:, -1]
+    values = {name: of_arrays(each, outputs, targets) for name, each in task.objective.metrics.items()}
+    means = {f"test_{name}": float(each[first_test:].mean()) for name, each in values.items()}
+    return {"train_loss": float(values["loss"][:first_test].mean()), "test_accuracy": np.nan} | means
