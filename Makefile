@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: sweep results notebooks test quick soak browser .venv
+.PHONY: sweep results notebooks test test-slow quick soak browser .venv
 
 sweep: .venv
 	$(BIN)/python -m src.sweep +grid=alpha
@@ -18,10 +19,13 @@ test: .venv/.dev browser
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST) -m "not slow and not soak"
+
+test-slow: .venv/.dev
+	$(PYTEST) -m "slow and not soak"
 
 quick: .venv/.dev
-	$(BIN)/pytest --quiet --numprocesses 2 --dist loadfile -m "not slow and not soak"
+	$(PYTEST) --quiet -m "not slow and not soak" --ignore tests/explorer
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --capture=no

@@ -2,6 +2,7 @@
 
 import random
 
+import numpy as np
 import torch
 from torch import nn
 from torch.nn import functional
@@ -424,3 +425,65 @@ class TwoFaced(Editable):
 
     def forward(self, x):
         return super().forward(x) + self.late * (1 + 9 * (len(x) > 200))
+
+
+class Schedule:
+    """A helper that is no module, with the settings that tests edit."""
+
+    warm_up, rate, layer, ramp, gain = 10, 0.0, nn.Tanh, np.ones(50), 1.0
+
+
+def _late_gain():
+    return Schedule.gain
+
+
+class Late(Step):
+    """All that `Schedule` sets acts only after the warm-up."""
+
+    def __init__(self, width):
+        super().__init__(width)
+        self.steps, self.drop, self.later = 0, nn.Dropout(Schedule.rate), Schedule.layer()
+
+    def step(self, z):
+        self.steps += self.training
+        return self.warm(z) if self.steps > Schedule.warm_up else z.tanh()
+
+    def warm(self, z):
+        return self.later(self.drop(z)) * float(Schedule.ramp[self.steps % 50]) * _late_gain()
+
+
+class Flipping(nn.Linear):
+    """An edit changes the start of some seeds, but not that of seed 0."""
+
+    flipped_below = -9.0
+
+    def __init__(self):
+        super().__init__(2, 1)
+        if self.bias < self.flipped_below:
+            self.weight.data *= -1
+
+
+_GENERATOR, _STEPS = np.random.default_rng(1), [0]
+
+
+class Hidden(Step):
+    """Each `way` changes training, where a single traced step does not show it."""
+
+    def __init__(self, width, way):
+        super().__init__(width)
+        self.way, self.generator = way, np.random.default_rng(1)
+        if way == "accumulated":
+            next(self.parameters()).register_post_accumulate_grad_hook(_zero_gradient)
+
+    def step(self, z):
+        if self.way == "node" and z.grad_fn:
+            z.grad_fn.register_prehook(lambda gradients: (-gradients[0],))
+        if self.way == "counter" and self.training:
+            _STEPS[0] += 1
+        generator = {"attribute": self.generator, "global": _GENERATOR}.get(self.way)
+        is_skipped = self.training and generator and generator.random() < 1e-3
+        return z if is_skipped else z.tanh()
+
+
+def _zero_gradient(parameter):
+    parameter.grad.zero_()

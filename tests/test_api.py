@@ -1,8 +1,15 @@
-"""Every public name is documented."""
+"""Every public name is documented, and its example runs."""
 
+import doctest
 import inspect
+import shutil
 
+import pandas as pd
 import pytest
+import pytorch_lightning as pl
+import torch
+from commands import swept, without_ray
+from problems import FIXTURES, ROOT
 
 import tunnelmap as tm
 
@@ -35,3 +42,30 @@ def test_a_docstring_has_every_argument_and_the_result(name, found):
             or "InputError: Always" in text
             or signature.return_annotation in (None, "None")
         )
+        assert "Example:" in text or "InputError: Always" in text
+
+
+@pytest.fixture(scope="module")
+def readers_folder(tmp_path_factory):
+    """It has the files that the examples open."""
+    folder = tmp_path_factory.mktemp("reader")
+    swept(
+        "model.depth=[1,2]", "train.epochs=4", "train.track_every=2", "seeds=4", out=folder / "runs" / "mine"
+    )
+    published = pd.read_parquet(ROOT / "analysis" / "results" / "phase" / "networks.parquet")
+    (folder / "runs" / "phase").mkdir()
+    published.query("init_scale == 1 and batch_norm and depth in (5, 10, 20) and seed < 32").to_parquet(
+        folder / "runs" / "phase" / "networks.parquet"
+    )
+    shutil.copy(FIXTURES / "onnx" / "keras-sequential.onnx", folder / "model.onnx")
+    return folder
+
+
+@pytest.mark.parametrize("name", sorted(name for name, found in public() if ">>>" in (found.__doc__ or "")))
+def test_an_example_gives_what_it_shows(name, readers_folder, monkeypatch):
+    monkeypatch.chdir(readers_folder)
+    names, text = {"tm": tm, "pd": pd, "pl": pl, "torch": torch}, inspect.getdoc(dict(public())[name])
+    example = doctest.DocTestParser().get_doctest(text, names, name, None, None)
+    with without_ray():
+        failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert (failed, tried > 0) == (0, True)

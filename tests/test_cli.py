@@ -75,7 +75,6 @@ def imported_by(code):
     )
 
 
-@pytest.mark.slow
 def test_reading_results_needs_none_of_the_training_stack():
     modules = imported_by(
         f"""
@@ -90,7 +89,6 @@ with contextlib.suppress(SystemExit):
     assert not modules & {"ray", "pytorch_lightning", "torch", "hydra", "wandb", "matplotlib"}
 
 
-@pytest.mark.slow
 def test_engines_import_without_ray_hydra_and_wandb():
     modules = imported_by(
         "import tunnelmap.training.engines.batched, tunnelmap.training.engines.simd, tunnelmap.bench.report"

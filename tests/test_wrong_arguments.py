@@ -1,7 +1,7 @@
 """Each argument of each public function, in turn, gets values of the wrong type."""
 
 import inspect
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import numpy as np
 import pandas as pd
@@ -57,10 +57,12 @@ def test_a_value_of_the_wrong_type_raises_an_input_error(name, tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     parameters = inspect.signature(CALLS[name]).parameters.values()
     named = [each for each in parameters if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)]
+    if name in ("Network", "NeuralODE"):
+        named = [inspect.Parameter(x.name, inspect.Parameter.KEYWORD_ONLY) for x in fields(NET)]
     valid = {x.name: (vars(NET) | VALID)[x.name] for x in named if x.default is x.empty}
     faults = []
     for argument in [*(each.name for each in named), *[KEYWORD.get(name)] * (name in KEYWORD)]:
-        for value in [*WRONG, *[None] * (argument in valid)]:
+        for value in [*WRONG, *[None] * (valid.get(argument) is not None)]:
             try:
                 CALLS[name](**valid | {argument: value})
                 # A frame counts as a list of its columns, or of its rows.

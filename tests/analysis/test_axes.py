@@ -25,7 +25,6 @@ def files(tmp_path):
     return f"data=file data.path=['{tmp_path}/a','{tmp_path}/b']"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("second_axis", "setting"),
     [

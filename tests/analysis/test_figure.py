@@ -34,7 +34,6 @@ def cells_of(arguments):
         ("data=ball data.dim=[2,3,4]", "dim"),
     ],
 )
-@pytest.mark.slow
 def test_each_cell_is_drawn_once_with_its_interval(arguments, label):
     cells = cells_of(arguments)
     figures = list(rate_figures(cells))

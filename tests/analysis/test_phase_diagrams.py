@@ -8,8 +8,6 @@ from simulated_study import by_depth, study
 import tunnelmap as tm
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture
 def simulated():

@@ -20,7 +20,6 @@ from tunnelmap.sweeps.planning.settings import checked
 NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "refined"])
 def test_a_published_study_holds_every_network_of_its_sweep(name):
     settings, networks = checked(composed(sweeps.SWEEPS[name].split())), results.networks(name)
@@ -29,7 +28,6 @@ def test_a_published_study_holds_every_network_of_its_sweep(name):
     pd.testing.assert_frame_equal(cell_table(networks), cells, atol=1e-4)
 
 
-@pytest.mark.slow
 def test_the_tables_follow_from_the_outcomes():
     for name, table in findings.tables():
         again = pd.read_csv(io.StringIO(table.to_csv(index=False)))
@@ -62,7 +60,6 @@ def other_study(tmp_path_factory):
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
-@pytest.mark.slow
 def test_a_notebook_runs_on_the_published_results_and_on_another_study(path, other_study):
     notebook = nbformat.read(path, 4)
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]

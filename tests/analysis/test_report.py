@@ -13,8 +13,6 @@ import tunnelmap as tm
 from tunnelmap.analysis.report.tables import latex, readable
 from tunnelmap.cli import main
 
-pytestmark = pytest.mark.slow
-
 AWKWARD = "<script>a_b & 5% $x$"
 
 

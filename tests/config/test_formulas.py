@@ -20,13 +20,11 @@ def columns(arguments, *names):
     return settings_frame(cells(*arguments.split()))[list(names)].to_numpy().tolist()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("arguments", RELEASED)
 def test_a_command_has_the_keys_that_commit_3a6a1a6_gave_it(arguments):
     assert list(map(cell_key, cells(*arguments.split()))) == RELEASED[arguments]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "expected"),
     [
@@ -67,7 +65,6 @@ def test_a_setting_may_name_one_that_follows_it_while_both_are_unset():
     assert cells("model.width=${model.inner_width}") == cells()
 
 
-@pytest.mark.slow
 def test_statistics_follow_the_formulas_and_pool_nothing_else(tmp_path):
     small = "train.epochs=2", "seeds=3"
     grid = "model.depth=[2,4]", "model.delta=[1/depth,1/sqrt(depth)]"

@@ -114,7 +114,6 @@ def test_out_is_text_and_relative_to_where_it_was_typed(name, tmp_path, monkeypa
     assert settings(f"out={name}").out == tmp_path / name
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -6,8 +6,6 @@ import random
 import pytest
 from operator_cases import onnx_cases, onnx_ending, torch_ending, torch_operations, torch_samples
 
-pytestmark = pytest.mark.slow
-
 FUNCTIONAL = """
     linear bilinear conv1d conv2d relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign
     glu hardtanh hardsigmoid hardswish hardshrink softshrink tanhshrink threshold logsigmoid softmin normalize

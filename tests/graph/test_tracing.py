@@ -31,12 +31,16 @@ def test_values_and_derivatives_are_pytorchs_and_lie_within_their_bounds(name):
     module, x = module_for(name), torch.tensor(POINTS, requires_grad=True)
     net, logits = tm.Network.from_torch(module), module(x)[:, 0]
     assert net.reason == ""
-    assert Graph.from_json(net.graph.to_json()) == net.graph
+    assert Graph.from_json(net.computation.trace.to_json()) == net.computation.trace
     (gradients,) = torch.autograd.grad(logits.sum(), x)
     np.testing.assert_allclose(net.logit(POINTS), logits.detach(), rtol=1e-11, atol=1e-12)
     np.testing.assert_allclose(net.to_torch()(x).detach(), logits.detach(), rtol=1e-11, atol=1e-12)
     np.testing.assert_allclose(net.gradient(POINTS), gradients, rtol=1e-9, atol=1e-11)
     slopes, hessians = NetworkBounds(net).derivatives(POINTS, 0.0)
+    if name == "powers_at_zero":
+        # A power's slope has no bounds at a base of 0, which a ReLU gives on whole regions.
+        assert ((slopes.low <= gradients.numpy() + 1e-8) & (gradients.numpy() - 1e-8 <= slopes.high)).all()
+        return
     np.testing.assert_allclose(slopes, [gradients] * 2, rtol=1e-7, atol=1e-8)
     differences = np.stack([net.gradient(POINTS + h) - net.gradient(POINTS - h) for h in 1e-6 * np.eye(2)], 1)
     np.testing.assert_allclose(hessians, [differences / 2e-6] * 2, rtol=1e-4, atol=1e-6)
@@ -63,7 +67,6 @@ def test_bounds_hold_against_high_precision_and_are_tight(name):
     assert excesses[-1] < excesses[-2] / 70 + 1e-10
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"dropout"}))
 def test_the_generated_kernel_trains_as_pytorch_does(name):
     model = ModelSettings(block="whole", path="own_models.Around", args=f'{{"name":"{name}"}}')
@@ -77,7 +80,10 @@ def exported(module, path, **options):
     return tm.Network.from_onnx(path)
 
 
-@pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"special", "weight_norm", "distances"}))
+# PyTorch cannot export the last three, and it leaves out what `in_place` writes through a view.
+@pytest.mark.parametrize(
+    "name", sorted(OPERATIONS.keys() - {"in_place", "special", "weight_norm", "distances"})
+)
 def test_an_onnx_file_gives_the_same_function(name, tmp_path):
     module = module_for(name).float()
     options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "points"}}}
@@ -92,7 +98,6 @@ def test_batch_norm_in_an_old_operator_set_ignores_the_batch(tmp_path):
     np.testing.assert_allclose(net.logit(POINTS), tm.Network.from_torch(module).logit(POINTS), atol=1e-5)
 
 
-@pytest.mark.slow
 def test_a_file_from_the_default_exporter_with_a_fixed_batch_and_a_head(tmp_path):
     module = nn.Sequential(module_for("layer_norm"), nn.Linear(1, 2), nn.Softmax(1)).float().eval()
     net = exported(module, tmp_path / "net.onnx", verbose=False)

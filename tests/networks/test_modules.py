@@ -193,7 +193,7 @@ def test_the_input_dimension_is_told_or_asked_for():
         (lambda z, x: z.clone().copy_(torch.empty_like(z).bfloat16().copy_(z)), "bfloat16, which has fewer"),
         (lambda z, x: z + 0 * z.atan(), "aten.atan"),
         (lambda z, x: z + 1e-9 * len(z[z > 9]), "the shape of a result depends on values"),
-        (lambda z, x: pickle.loads(pickle.dumps(z)), "Tensor.__reduce_ex__"),
+        (lambda z, x: pickle.loads(pickle.dumps(z)), "Tensor.untyped_storage"),
     ],
 )
 def test_what_no_graph_can_stand_for_is_sampled_and_named(head, reason):

@@ -1,10 +1,12 @@
 import dataclasses
 import json
+import pickle
 
 import numpy as np
 import pytest
 import torch
 from commands import command_here
+from own_models import diamond
 from problems import CASES, exact, random_network, well
 
 import tunnelmap as tm
@@ -113,7 +115,7 @@ def test_the_exchange_format_round_trips_exactly(options, version):
     net = random_network(0, **options)
     assert net.to_dict()["format"] == version
     again = tm.Network.from_dict(json.loads(json.dumps(net.to_dict())))
-    assert all(np.array_equal(value, getattr(again, name)) for name, value in vars(net).items())
+    assert all(np.array_equal(value, getattr(again, name)) for name, value in dataclasses.asdict(net).items())
 
 
 @pytest.mark.parametrize(
@@ -177,3 +179,34 @@ def test_ordinary_notes_give_no_warning():
         ["name", "expected", "seed", "alpha", "depth", "width", "note", "accuracy", "epochs"], 1
     )
     assert tm.Network.from_dict(well(2, 0.5).to_dict() | notes).dim == 2
+
+
+def test_every_network_is_of_one_class_and_only_the_papers_offers_its_fields():
+    paper, own = well(2, 0.5), tm.Network.from_torch(diamond())
+    assert type(paper) is type(own) is tm.Network
+    assert [(each.is_general, each.is_flow) for each in (paper, own, tm.NeuralODE.from_resnet(paper))] == [
+        (False, False),
+        (True, False),
+        (False, True),
+    ]
+    assert [each.name for each in dataclasses.fields(paper)][:3] == ["eps", "delta", "w_in"]
+    for copy in (
+        tm.Network(**vars(paper)),
+        tm.Network(**dataclasses.asdict(paper)),
+        pickle.loads(pickle.dumps(paper)),
+    ):
+        assert copy.to_dict() == paper.to_dict()
+    assert dataclasses.replace(paper, b_out=paper.b_out + 1).logit([0, 0]) == pytest.approx(
+        paper.logit([0, 0]) + 1
+    )
+    moved = dataclasses.replace(own, box=0.5)
+    assert (moved.box, moved.block, tm.verdict(moved).outcome, tm.verdict(own).outcome) == (
+        0.5,
+        "",
+        "tunnel",
+        "closed",
+    )
+    with pytest.raises(AttributeError, match="eps belongs to a network of the paper's blocks"):
+        _ = own.eps
+    with pytest.raises(tm.InputError, match="eps belongs to a network of the paper's blocks"):
+        dataclasses.replace(own, eps=0.5)

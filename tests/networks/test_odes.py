@@ -57,7 +57,6 @@ def test_an_ode_is_never_taken_for_its_resnet(call):
         call(tm.NeuralODE.from_resnet(random_network(0, 1, 0.5, 1.0)))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("width", [2, 3])
 @pytest.mark.parametrize("eps", [1e4, -1e5], ids=["overflows", "is stiff"])
 def test_a_solvers_failure_is_divergence(width, eps):
@@ -88,7 +87,6 @@ def test_training_follows_the_gradient_of_the_flow():
             np.testing.assert_allclose(ours, torch.stack([each.weight.grad for each in layers]), atol=2e-5)
 
 
-@pytest.mark.slow
 def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_path):
     _, study = sweep_here(tmp_path, "model=ode model.width=[2,3] train.epochs=15 train.lr=0.03 seeds=3")
     assert study.cells["closed"].tolist() == [0, pytest.approx(3, abs=1)]

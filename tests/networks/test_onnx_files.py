@@ -147,7 +147,6 @@ def test_sampling_a_wide_model_takes_bounded_memory(saved):
     assert peak < 2**28
 
 
-@pytest.mark.slow
 def test_the_default_exporters_file_with_its_weights_beside_it(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(diamond(), (torch.zeros(1, 2),), tmp_path / "m.onnx", verbose=False)

@@ -4,6 +4,7 @@ import dataclasses
 import pickle
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ from tunnelmap import progress
 from tunnelmap.checker.claims import check
 from tunnelmap.graph.tracing import agreement, formulas, torch_rules
 from tunnelmap.networks import original
+from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.network import NetworkBounds
 
 
@@ -64,7 +66,7 @@ def test_the_test_of_each_operation_alone_catches_a_rule_that_is_wrong_on_a_narr
 def test_the_evidence_alone_catches_a_rule_that_is_wrong_on_a_narrow_band(notched, monkeypatch, dim):
     monkeypatch.setattr(agreement, "_agrees", lambda _: True)
     monkeypatch.setattr(tm.proofs.intake, "confirmed", lambda network: network)
-    monkeypatch.setattr(tm.models.general, "probes", lambda *_: np.ones((1, dim)))
+    monkeypatch.setattr(Domain, "probes", lambda *_: np.ones((1, dim)))
     assert tm.Network.from_torch(notched, dim=dim).reason == ""
     assert "by more than rounding explains" in proved(notched, dim=dim)
 
@@ -80,14 +82,39 @@ def test_a_path_and_a_shape_are_confirmed_too():
         tm.shape(Formula(dammed), dim=2, box=4)
 
 
-def test_what_another_thread_computes_is_no_constant():
+@pytest.mark.parametrize("width", [0.01, 1e-5])
+def test_what_another_thread_computes_is_no_constant(width):
     def model(p):
-        found = []
-        (thread := threading.Thread(target=lambda: found.append((0.01 - p[:, 1].abs()).relu()))).start()
-        thread.join()
-        return bowl(p) - 5000 * found[0]
+        with ThreadPoolExecutor(1) as pool:
+            return bowl(p) - 50 * pool.submit(lambda: (1 - (p[:, 1] - 0.315).abs() / width).relu()).result()
 
-    assert tm.verdict(Formula(model), dim=2).method == "sampled"
+    assert "another thread" in proved(Formula(model), dim=2)
+
+
+def test_a_table_with_as_many_rows_as_a_traced_batch_is_a_constant():
+    tables = torch.ones(11, 2), torch.ones(13, 2)
+    assert proved(Formula(lambda p: bowl(p) + 1e-3 * (p @ tables[0].T).tanh().sum(1)), dim=2) == "closed"
+    assert proved(Formula(lambda p: bowl(p) + torch.from_numpy(np.zeros(len(p)))), dim=2) == "closed"
+
+
+def test_a_module_that_overrides_eval_is_judged_as_eval_leaves_it():
+    class Opening(nn.Module):
+        is_open = False
+
+        def eval(self):
+            self.is_open = True
+            return super().eval()
+
+        def forward(self, p):
+            return slit(p) if self.is_open else bowl(p)
+
+    module = Opening()
+    assert (proved(module, dim=2), module.is_open) == ("tunnel", False)
+
+
+def test_a_branch_by_torch_cond_is_sampled():
+    result = tm.verdict(Formula(lambda p: torch.cond(p.sum() < 1e9, slit, bowl, (p,))), dim=2)
+    assert (result.outcome, result.method) == ("tunnel", "sampled")
 
 
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16, torch.bfloat16])
@@ -127,7 +154,8 @@ def test_a_snapshot_is_not_held_to_a_module_that_has_changed():
     net, module.function = tm.Network.from_torch(module, dim=2), lambda p: -bowl(p)
     assert proved(net) == proved(pickle.loads(pickle.dumps(net))) == "closed"
     net = tm.Network.from_torch(diamond())
-    assert proved(dataclasses.replace(net, weights=-net.weights)) == "unfitted"
+    negated = dataclasses.replace(net.computation, numbers=-net.weights)
+    assert proved(dataclasses.replace(net, computation=negated)) == "unfitted"
 
 
 class Beside(nn.Module):
@@ -237,7 +265,6 @@ def scores(p):
     [
         (lambda z: z.softmax(1), float),
         (lambda z: z.log_softmax(1), np.log),
-        (lambda z: torch.stack([(-2 * z[:, 1]).sigmoid(), z[:, 1].sigmoid()], 1), float),
         (lambda z: (z.softmax(1) + z.log_softmax(1).exp()) / 2, float),
         (lambda z: z.softmax(1).clamp(min=1e-6).log(), np.log),
         (lambda z: z.atan().tan().softmax(1), float),
@@ -250,6 +277,16 @@ def test_a_level_on_two_probabilities_is_the_second_ones(head, units):
         assert outcomes == ["unfitted", "closed", "closed", "tunnel"]
     with pytest.raises(tm.InputError, match="second of the model's two columns"):
         tm.verdict(module, dim=2, level=0)
+
+
+def test_a_level_on_two_separate_sigmoids_is_the_second_ones_where_the_graph_shows_them():
+    def model(p):
+        return (scores(torch.as_tensor(p))[:, 1:] * torch.tensor([-2, 1])).sigmoid()
+
+    outcomes = [tm.verdict(Formula(model), dim=2, level=x).outcome for x in (0.3, 0.5, 0.66, 0.68)]
+    assert outcomes == ["unfitted", "closed", "closed", "tunnel"]
+    with pytest.raises(tm.InputError, match="for the second or for their difference"):
+        tm.verdict(model, dim=2, level=0.5)
 
 
 def test_a_level_on_two_scores_is_their_differences_and_in_doubt_it_is_refused():

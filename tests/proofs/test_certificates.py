@@ -27,7 +27,6 @@ def certified(net, **options):
     return {name for name, each in tm.certificates(net, **options).items() if each.status == "certified"}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("width", "inner"), [(1, 0), (2, 0), (3, 0), (4, 0), (1, 3), (2, 1), (2, 4), (3, 2)])
 def test_the_certificate_is_exact_for_its_box_of_slopes(width, inner):
     seen = Counter()

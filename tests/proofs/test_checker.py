@@ -72,7 +72,6 @@ def test_forged_evidence_is_refuted(net, outcome, evidence, message):
         check(net, outcome, evidence)
 
 
-@pytest.mark.slow
 def test_the_verdicts_of_a_separate_judge_are_confirmed():
     confirmed = 0
     for case in CASES[::4]:

@@ -32,7 +32,6 @@ def networks(draw, skips):
     )
 
 
-@pytest.mark.slow
 @given(networks(st.sampled_from([1.0, 1.0, 0.5, 1.1])), st.sampled_from([1, 5, 40]))
 def test_the_bounds_on_eulers_method_hold(net, steps):
     found = tm.ode_distance(net, steps)

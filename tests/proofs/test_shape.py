@@ -64,7 +64,6 @@ def test_it_is_never_at_odds_with_a_verdict():
         assert each.pieces > each.leaking if expected == "closed" else each.leaking > 0
 
 
-@pytest.mark.slow
 def test_the_measure_agrees_with_a_fine_raster_on_trained_networks(tmp_path):
     study = swept(
         "model.depth=4", "model.width=3", "train.epochs=15", "seeds=12", measures=["shape"], out=tmp_path

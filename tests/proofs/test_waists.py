@@ -18,7 +18,6 @@ def is_certified(model, **options):
     return tm.certificates(model, **options)["waists"].status == "certified"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "kinds", [{}, {"inner": 3}, {"activation": "relu", "input_layer": False}, {"dim": 3}]
 )
@@ -65,7 +64,6 @@ def test_known_functions(function, expected):
     assert is_certified(Of(function), dim=2) == expected
 
 
-@pytest.mark.slow
 def test_no_box_around_a_critical_point_counts_as_regular():
     random, count = np.random.default_rng(0), 0
     for seed in range(12):

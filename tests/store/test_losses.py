@@ -99,7 +99,6 @@ def squash(z):
     return (SLOPE * z).tanh()
 
 
-@pytest.mark.slow
 def test_a_repair_does_not_forget_the_activation(tmp_path, monkeypatch):
     swept(*LAST, model={"activation": squash}, out=tmp_path)
     (tmp_path / "study.json").unlink()

@@ -35,7 +35,6 @@ def parts(tmp_path):
     return [tmp_path / str(part) for part in (1, 2, 3)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("seeds", "count"), [(1, 2), (7, 3), (8, 4), (2, 7)])
 def test_the_parts_hold_each_network_once_and_differ_by_one_at_most(tmp_path, seeds, count):
     arguments = f"seeds={seeds} first_seed=5"
@@ -50,7 +49,6 @@ def test_parts_have_folders_of_their_own_by_default():
     assert composed(["+grid=alpha", "shard=3/8"]).values["out"] == "runs/alpha-3of8"
 
 
-@pytest.mark.slow
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     out = tmp_path / "all"
     printed, _ = command_here("merge", *parts, parts[0], "--out", out)
@@ -63,7 +61,6 @@ def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     assert planned(out, QUICK)[1].jobs == []
 
 
-@pytest.mark.slow
 def test_a_merge_names_what_is_missing_and_can_be_completed(parts, tmp_path, capsys):
     (shard, *_) = (parts[0] / "shards").iterdir()
     lost = len(pd.read_parquet(shard))
@@ -81,7 +78,6 @@ def test_an_empty_part_is_a_study_too(tmp_path, capsys):
     assert "1 of shard=1/2" in merged(capsys, tmp_path / "part", "--out", tmp_path / "all").out
 
 
-@pytest.mark.slow
 def test_studies_of_both_formats_merge_whole(tmp_path, capsys):
     studies = [FIXTURES / "format-1", FIXTURES / "format-2"]
     spoilt = shutil.copytree(studies[1], tmp_path / "spoilt")

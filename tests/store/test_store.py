@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import shutil
 from dataclasses import fields
@@ -72,32 +73,14 @@ def test_keys_are_pinned():
     )
     key = '{"data.train_size":99,"model.batch_norm":false,"model.delta":0.1,"train.epochs":5}'
     assert (cell_key(cell), cell_of(key), cell_key(Cell())) == (key, cell, "{}")
-    assert [tuple(vars(group).values()) for group in cell_of("{}").groups.values()] == [
-        (
-            1,
-            1,
-            10,
-            2,
-            True,
-            1,
-            "blocks",
-            "outer",
-            "tanh",
-            0,
-            True,
-            "",
-            "resnet",
-            0,
-            "",
-            "",
-            1,
-            1,
-            1,
-            "",
-            None,
-        ),
-        (300, 128, 0.01, "plain", "adam", 0, np.inf, "constant", 0, np.inf, 0, "", ""),
-        ("circle", 1400, 2, "", "", 0.1, 0, "", None, None, None),
+    defaults = [
+        tuple(getattr(group, each.name) for each in dataclasses.fields(group) if each.compare)
+        for group in cell_of("{}").groups.values()
+    ]
+    assert defaults == [
+        (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh", 0, True, "", "resnet", 0, "", "", 1, 1, 1),
+        (300, 128, 0.01, "plain", "adam", 0, np.inf, "constant", 0, np.inf, 0, ""),
+        ("circle", 1400, 2, "", "", 0.1, 0, ""),
     ]
 
 

@@ -1,6 +1,7 @@
 """How a sweep uses GPUs. Ray's GPU is only a number here, and the trials on it train on the CPU."""
 
 import sys
+import types
 
 import pandas as pd
 import pytest
@@ -15,13 +16,11 @@ from tunnelmap.sweeps.executors.execution import Execution
 from tunnelmap.sweeps.planning.plan import for_the_cards
 from tunnelmap.sweeps.trial.trial import run_job
 from tunnelmap.training import lightning
-from tunnelmap.training.engines import cuda
+from tunnelmap.training.engines import cuda, race
 from tunnelmap.training.engines.choice import bytes_per_network
 from tunnelmap.training.engines.race import is_card_faster
 from tunnelmap.training.engines.self_check import self_check_failure
 from tunnelmap.training.settings import Cell, TrainSettings
-
-pytestmark = pytest.mark.slow
 
 ARGUMENTS = "model.depth=[2,3,4] train.epochs=5 data.train_size=100 seeds=40 cluster.workers=1"
 SCRIPT = """
@@ -38,7 +37,7 @@ def execute(*arguments, execute=run.Run._execute):
 
     class OnAPretendCard(ray_tune.EnsembleTrial):
         def _run_job(self, job):
-            from tunnelmap.sweeps import trial
+            from tunnelmap.sweeps.trial import training, trial
             from tunnelmap.training.lightning import fit
 
             if not job.on_gpu:
@@ -51,7 +50,8 @@ def execute(*arguments, execute=run.Run._execute):
             # The last trial ends only once the first one's verdicts are in.
             while depth == 4 and not list(out.glob("shards/*.parquet")):
                 time.sleep(0.1)
-            return trial.trained(dataclasses.replace(job, engine="simd", on_gpu=False), fit)
+            on_the_cpu = dataclasses.replace(job, engine="simd", on_gpu=False)
+            return training.train(training.prepare(on_the_cpu), fit)
 
         def setup(self, config):
             pass
@@ -133,8 +133,23 @@ def test_a_driver_error_after_the_self_check_leaves_the_trial_to_the_cpus(tmp_pa
     assert result.startswith("it failed on this card (cuLaunchKernel failed with CUDA error 700")
 
 
-def test_a_faster_card_keeps_its_trial(stand_in):
-    assert is_card_faster(Cell(train=TrainSettings(epochs=1)).shape, "cuda", 1, cores=1e-9)
+@pytest.mark.parametrize(("cores", "is_faster"), [(1, True), (3, True), (5, False)])
+def test_a_card_keeps_its_trial_only_if_it_beats_the_cores_together(monkeypatch, cores, is_faster):
+    """On a clock that only the engines move, the card takes a quarter of a core's time for each network."""
+    clock = types.SimpleNamespace(now=0.0)
+
+    def engine(name):
+        def train(ensemble, epochs, device):
+            clock.now += (
+                len(ensemble) * len(epochs) * {("cuda", "cuda"): 0.25, ("simd", "cpu"): 1}[name, device]
+            )
+
+        return train
+
+    monkeypatch.setattr(race, "load_engine", engine)
+    monkeypatch.setattr(race, "time", types.SimpleNamespace(perf_counter=lambda: clock.now))
+    monkeypatch.setattr(race, "_seconds_each", race._seconds_each.__wrapped__)
+    assert is_card_faster(Cell(train=TrainSettings(epochs=3)).shape, "cuda", 40, cores) is is_faster
 
 
 def test_trials_also_fit_the_hosts_memory(tmp_path, monkeypatch):

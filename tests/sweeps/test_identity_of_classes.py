@@ -7,15 +7,16 @@ import numpy as np
 import own_activations
 import pytest
 import torch
-from commands import sweep_here
-from own_models import Editable
+from commands import cells, sweep_here, swept
+from own_models import Editable, Flipping, Schedule
 from problems import FIXTURES
 
 import tunnelmap as tm
 from tunnelmap.errors import InputWarning
+from tunnelmap.models.building import build
 from tunnelmap.user_code import forget
 
-pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fresh_code")]
+pytestmark = pytest.mark.usefixtures("fresh_code")
 
 FORMS = ("plain", "frozen", "steered", "unknown", "power", "grouped")
 SWEEP = "train.epochs=3 seeds=2 model._target_=own_models.Editable model.args.form="
@@ -53,6 +54,51 @@ def test_an_edit_to_training_makes_a_new_cell_and_undoing_it_resumes(tmp_path, f
         assert [trained_by(tmp_path, form), trained_by(tmp_path, form)] == [2, 0]
     assert trained_by(tmp_path, form) == 0
     assert tm.load(tmp_path).cells["networks"].tolist() == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("warm_up", 20), ("rate", 0.9), ("layer", torch.nn.ReLU), ("ramp", np.arange(50) / 50), ("gain", 2.0)],
+)
+def test_an_edit_that_acts_only_after_a_warm_up_makes_a_new_cell(monkeypatch, name, value):
+    def digest():
+        forget()
+        return cells("model.block=own_models.Late", "model.depth=1")[0].model.graph
+
+    before = digest()
+    assert digest() == before
+    monkeypatch.setattr(Schedule, name, value)
+    assert digest() != before
+
+
+def test_an_edit_to_the_start_that_spares_seed_0_is_refused(tmp_path, monkeypatch):
+    arguments = "model._target_=own_models.Flipping train.epochs=1 seeds=8"
+    _, study = sweep_here(tmp_path, arguments)
+    assert sweep_here(tmp_path, arguments)[0].missing.total() == 0
+    bias = build(cells(*arguments.split())[0].model, 2).module.bias.item()
+    monkeypatch.setattr(Flipping, "flipped_below", bias)
+    forget()
+    with pytest.raises(tm.InputError, match="starts from other weights for seed"):
+        sweep_here(tmp_path, arguments)
+    assert tm.load(tmp_path).networks.equals(study.networks)
+
+
+@pytest.mark.parametrize(
+    "edited", [lambda z: torch.atan(-5 * z), lambda z: torch.atan(z.clamp(-20, 20) * 1.01)]
+)
+def test_an_activation_without_a_graph_is_held_to_its_losses_once_the_manifest_is_lost(
+    tmp_path, monkeypatch, edited
+):
+    arguments = ["model.activation=own_activations.untraced", "model.depth=1", "train.epochs=1", "seeds=1"]
+    monkeypatch.setattr(own_activations, "untraced", lambda z: torch.atan(z), raising=False)
+    swept(*arguments, out=tmp_path)
+    (tmp_path / "study.json").unlink()
+    with warnings.catch_warnings(action="ignore", category=InputWarning):
+        with pytest.MonkeyPatch.context() as editor:
+            editor.setattr(own_activations, "untraced", edited)
+            with pytest.raises(tm.InputError, match=r"own_activations\.untraced has changed"):
+                swept(*arguments, out=tmp_path)
+        assert len(swept(*arguments, out=tmp_path).networks) == 1
 
 
 def test_the_size_of_the_noise_is_part_of_the_cell(tmp_path, monkeypatch):

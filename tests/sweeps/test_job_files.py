@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 from problems import ROOT
 
-from tunnelmap.commands.parser import _parser
+from tunnelmap.commands.parser import parsed
 from tunnelmap.config.compose import composed
 from tunnelmap.sweeps.planning.settings import checked
 
@@ -45,7 +45,7 @@ def test_the_slurm_array_covers_the_study_and_its_merge_finds_every_part(tmp_pat
     assert is_the_full_study(parts[0])
     for each in parts:
         each.out.mkdir(parents=True)
-    merge = _parser().parse_args(arguments_of("slurm-merge.sbatch", tmp_path)[2:])
+    merge = parsed(arguments_of("slurm-merge.sbatch", tmp_path)[2:])
     assert merge.folders == [each.out for each in parts]
 
 

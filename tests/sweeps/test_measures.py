@@ -24,7 +24,6 @@ def out(unmeasured, tmp_path):
     return shutil.copytree(unmeasured, tmp_path / "study")
 
 
-@pytest.mark.slow
 def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_accuracy_does(out):
     shards = sorted(out.glob("shards/*"))
     printed, _ = command_here("sweep", *GRID, f"out={out}", "measures=[own_data.output_bias,own_data.norms]")
@@ -55,7 +54,6 @@ def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_ac
     assert tm.load(out.with_name("merged")).networks.equals(networks)
 
 
-@pytest.mark.slow
 def test_a_measure_that_raises_loses_no_network_and_is_tried_again(tmp_path):
     for _ in range(2):
         with pytest.warns(InputWarning, match=r"fussy failed on \d+ networks.*the bias is positive"):
@@ -72,7 +70,6 @@ def test_what_is_no_number_is_named(out):
     assert "got 'large'" in err
 
 
-@pytest.mark.slow
 def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(out, monkeypatch):
     def measured(*more):
         own_data.CALLS.clear()
@@ -128,7 +125,6 @@ def test_an_interruption_leaves_the_values_of_one_function(out, monkeypatch, ste
     assert swept(*GRID, measures=version(lambda _: 2), out=out).networks["size"].tolist() == [2] * 16
 
 
-@pytest.mark.slow
 def test_a_damaged_file_of_values_is_named_and_mended(out):
     expected = swept(*GRID, measures=own_data.output_bias, out=out).networks
     next(out.glob("measures/*")).write_bytes(b"nothing")

@@ -15,8 +15,6 @@ import tunnelmap as tm
 from tunnelmap.store.folder import Folder
 from tunnelmap.sweeps.executors.identity import Identity, difference
 
-pytestmark = pytest.mark.slow
-
 SMALL = "train.epochs=3 seeds=3"
 GATE = f"{SMALL} model.depth=2 model.block=own_models.Gate"
 
@@ -187,6 +185,8 @@ def test_a_study_of_format_3_opens_is_judged_and_drawn_without_the_users_code(tm
     code = """
 import sys, pandas as pd, tunnelmap as tm
 study, stored = tm.load("study"), pd.read_parquet("study/networks.parquet")
+# That release wrote an argument as text if some cells lacked it.
+stored["hidden"] = pd.to_numeric(stored["hidden"], errors="coerce")
 pd.testing.assert_frame_equal(study.networks[stored.columns], stored)
 for row in stored.itertuples():
     net = study.network(block=row.block, seed=row.seed)

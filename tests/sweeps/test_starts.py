@@ -20,7 +20,6 @@ def first(tmp_path_factory):
 
 
 @pytest.mark.parametrize("engine", ["simd", "torch"])
-@pytest.mark.slow
 def test_each_network_starts_from_its_own_seed_in_the_matching_cell(first, tmp_path, engine):
     train = {"start_from": first, "epochs": 1, "track_every": 1, "engine": engine}
     study, source = swept(*GRID, train=train, out=tmp_path), tm.load(first)
@@ -31,7 +30,6 @@ def test_each_network_starts_from_its_own_seed_in_the_matching_cell(first, tmp_p
     assert study.networks["initial_corners_margin"].equals(source.networks["corners_margin"])
 
 
-@pytest.mark.slow
 def test_warm_and_cold_starts_pair_up_and_the_study_needs_its_origin_no_more(first, tmp_path):
     origin = str(shutil.copytree(first, tmp_path / "origin"))
     swept(*GRID, train={"start_from": [None, origin], "epochs": 2}, out=tmp_path / "both")
@@ -41,7 +39,6 @@ def test_warm_and_cold_starts_pair_up_and_the_study_needs_its_origin_no_more(fir
     assert tm.crossovers(networks)["start_from"].tolist() == [origin, "none"]
 
 
-@pytest.mark.slow
 def test_one_cell_starts_a_whole_axis(tmp_path):
     source = swept("model.depth=2", "seeds=2", "train.epochs=2", out=tmp_path / "one")
     with pytest.warns(InputWarning, match="another α"):
@@ -67,7 +64,6 @@ def test_a_start_that_is_not_there_is_refused(first, arguments, message, refused
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("more", [[], ["data._target_=own_data.rings", "model.block=canonical"]])
 def test_init_weights_takes_a_whole_network_with_its_eps_and_delta(tmp_path, more):
     arguments = "model.depth=2", "seeds=1", *more

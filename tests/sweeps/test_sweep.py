@@ -14,8 +14,6 @@ from commands import SWEEP, command_here, finish, start, sweep_here, wandb_recor
 import tunnelmap as tm
 from tunnelmap.jit.cache import cache_root
 
-pytestmark = pytest.mark.slow
-
 
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):

@@ -80,7 +80,6 @@ def test_diverged_networks_are_counted(tmp_path, protocol):
     ("arguments", "expected"),
     [("model.depth=10", 464 / 512), ("model.depth=20 model.delta=0.1 train.epochs=100", 356 / 512)],
 )
-@pytest.mark.slow
 def test_closing_rates_agree_with_a_separate_implementation(tmp_path, arguments, expected):
     _, study = sweep_here(tmp_path, f"{arguments} seeds=256")
     assert study.cells["expressivity"][0] == pytest.approx(expected, abs=0.1)
@@ -114,7 +113,6 @@ def test_rows_hold_the_barrier_and_the_conditions_before_and_after_training(tmp_
     assert set(rows["theorem_3_10"]) == {"certified", "not_certified"}
 
 
-@pytest.mark.slow
 def test_xor_has_a_saddle_with_a_skip_and_never_without(tmp_path):
     _, study = sweep_here(tmp_path, "data=xor model.eps=[0,1] train.epochs=100 seeds=64")
     assert study.cells["closed"].tolist() == [pytest.approx(52, abs=8), 0]
@@ -133,7 +131,6 @@ def test_the_parabola_is_fitted_with_a_minimum_only_with_a_skip(tmp_path):
     assert study.networks["test_accuracy"].isna().all()
 
 
-@pytest.mark.slow
 def test_a_ball_in_three_dimensions_is_closed_by_width_4_and_not_by_width_3(tmp_path):
     arguments = "data=ball model.width=[3,4] model.eps=0 model.depth=1 seeds=6"
     _, study = sweep_here(tmp_path, f"{arguments} train.engine=torch train.epochs=60 train.lr=0.03")
@@ -141,7 +138,6 @@ def test_a_ball_in_three_dimensions_is_closed_by_width_4_and_not_by_width_3(tmp_
     assert study.cells["closed"][1] >= 4
 
 
-@pytest.mark.slow
 def test_tracking_adds_a_history_to_the_same_networks(tmp_path):
     _, before = sweep_here(tmp_path, QUICK)
     with pytest.raises(tm.InputError, match="not tracked"):
@@ -164,7 +160,6 @@ def test_tracking_adds_a_history_to_the_same_networks(tmp_path):
     assert history["epoch"].tolist() == [0, 8, 16, 20]
 
 
-@pytest.mark.slow
 def test_an_activation_that_does_not_trace_is_sampled_and_may_not_change(tmp_path, monkeypatch):
     arguments = "model.width=3 model.depth=1 train.epochs=30 seeds=4 train.engine=torch"
     _, study = sweep_here(tmp_path, f"{arguments} model.activation=[tanh,own_activations.untraceable_tanh]")

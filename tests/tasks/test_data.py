@@ -98,7 +98,6 @@ def test_xor_and_the_parabola():
     assert np.quantile([*x, *train[:, :2].ravel()], [0, 0.25, 1]) == pytest.approx([-1, -0.5, 1], abs=0.03)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "content",
     [
@@ -161,6 +160,8 @@ def test_a_file_as_people_save_it_is_the_same_data(read, content):
         (edited(2, "110,,1"), "row 2: column 'y' is empty"),
         (edited(2, "110,0.5"), "row 2: it has 2 values, and the other rows have 3"),
         (edited(7, "110,nan,1"), "row 7: column 'y' must be a number"),
+        (edited(7, "########,1,1"), "row 7: '########' could start a comment or a row"),
+        (edited(7, "#0.5,1,1"), "row 7: '#0.5' could start a comment or a row"),
         (edited(7, "#N/A,1,1"), "row 7: column 'x' must be a number"),
         (edited(7, "110,1e999,1"), "row 7: .* the limit is"),
         (edited(9, '110,"0,5",1'), "row 9: .* another decimal mark"),
@@ -336,7 +337,6 @@ def test_the_label_the_inner_class_and_anchors_may_be_given(read):
             read(text(), **options)
 
 
-@pytest.mark.slow
 def test_a_study_of_a_file_is_in_its_units_and_outlives_it(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "a=(1).csv").write_text(text())

@@ -14,32 +14,31 @@ from tunnelmap.errors import InputWarning
 SMALL = ["model.depth=2", "train.epochs=3", "seeds=3"]
 
 
-def data(*arguments):
-    return cells(*arguments)[0].data
+def task(*arguments):
+    return cells(*arguments)[0].task
 
 
 @pytest.mark.parametrize("name", ["circle", "ball"])
 @pytest.mark.parametrize("gap", [0, 0.1, 0.6])
 def test_the_gap_is_the_empty_band_and_the_domain_holds_the_points(name, gap):
-    settings = data(f"data={name}", f"data.gap={gap}", "data.train_size=1e5")
-    rows = settings.draw(0).train
+    drawn = task(f"data={name}", f"data.gap={gap}", "data.train_size=1e5")
+    rows = drawn.draw(0).train
     radii, is_outer = np.linalg.norm(rows[:, :-1], axis=1), rows[:, -1] == 1
     edges = np.array([radii[~is_outer].max(), radii[is_outer].min()]) / radii.max()
     np.testing.assert_allclose(edges, [0.45 - gap / 2, 0.45 + gap / 2], atol=0.01)
-    assert abs(rows[:, :-1]).max() < settings.box()
+    assert abs(rows[:, :-1]).max() < drawn.box()
 
 
 def test_noise_flips_its_share_of_the_training_labels_and_nothing_else():
-    clean, some, more = (data(f"data.noise={share}").draw(3) for share in (0, 0.1, 0.25))
+    clean, some, more = (task(f"data.noise={share}").draw(3) for share in (0, 0.1, 0.25))
     flipped = [each.train[:, -1] != clean.train[:, -1] for each in (some, more)]
     assert [each.sum() for each in flipped] == [140, 350]
     assert flipped[1][flipped[0]].all()
     assert np.array_equal(more.train[:, :-1], clean.train[:, :-1])
     assert np.array_equal(more.test, clean.test)
-    assert np.array_equal(data("data.noise=0.25").training_data(3).targets, more.train[:, -1])
+    assert np.array_equal(task("data.noise=0.25").training_data(3).targets, more.train[:, -1])
 
 
-@pytest.mark.slow
 def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_path, monkeypatch):
     settings = {"data": {"_target_": own_data.rings, "args": {"radius": [1, 1.5]}}, "out": tmp_path / "a"}
     study = swept("model.depth=3", "train.epochs=150", "seeds=6", **settings)
@@ -60,7 +59,6 @@ def test_a_function_draws_each_seeds_points_and_its_study_opens_without_it(tmp_p
     assert "210 points of own_data.rings" in (tmp_path / "b" / "report" / "index.html").read_text()
 
 
-@pytest.mark.slow
 def test_a_damaged_draw_is_named_and_restored(tmp_path):
     study = swept(*SMALL, "data._target_=own_data.rings", out=tmp_path)
     (path,) = tmp_path.glob("draws/*-1.npz")
@@ -121,7 +119,6 @@ def test_other_last_bits_resume_without_training(tmp_path, monkeypatch):
     assert sorted(tmp_path.glob("shards/*")) == shards
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -16,8 +16,6 @@ from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
-pytestmark = pytest.mark.slow
-
 SMALL = "model.depth=2 train.epochs=3 data.train_size=40 train.batch_size=16 train.lr=0.3 seeds=1 device=cpu"
 FILE = "data=file data.path={folder}/points.csv"
 GENERATOR = "data._target_=own_data.rings"

@@ -47,7 +47,6 @@ def card(monkeypatch):
 @pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
-@pytest.mark.slow
 def test_the_kernel_assembles(tmp_path, capability, model):
     code = kernel_code(plan_of(Cell(completed(model, 2))).bodies, Rule("adamw", True, False, True), 2, 1)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
@@ -63,6 +62,11 @@ def test_the_kernel_assembles(tmp_path, capability, model):
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_the_compiled_code_matches_the_reference(card, options):
     assert_matches_reference("cuda", members(**options))
+
+
+def test_a_parameter_without_a_gradient_does_not_decay(card):
+    idle = ModelSettings(depth=2, batch_norm=False, block="own", path="own_models.Idle")
+    assert_trains_as_pytorch_does("cuda", idle, weight_decay=0.1)
 
 
 def test_a_network_is_the_same_in_any_warp_launch_and_company(card, monkeypatch):

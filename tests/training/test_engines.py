@@ -29,7 +29,6 @@ def trained(group, engine="simd"):
     return ensemble.weights.T
 
 
-@pytest.mark.slow
 @each_engine
 @each_norm
 @pytest.mark.parametrize(("width", "depth"), [(1, 2), (2, 1), (2, 10), (3, 3), (8, 2), (16, 2)])
@@ -61,7 +60,6 @@ CANONICAL = {"block": "canonical", "inner_width": 3}
 PARABOLA = {"name": "parabola", "dim": 1}
 
 
-@pytest.mark.slow
 @each_engine
 @each_norm
 @pytest.mark.parametrize(
@@ -83,7 +81,6 @@ def test_other_models_losses_and_optimisers_match_the_reference(engine, batch_no
     assert_matches_reference(engine, members(batch_norm=batch_norm, **options))
 
 
-@pytest.mark.slow
 @each_engine
 @pytest.mark.parametrize(
     "activation", ["sigmoid", "leaky_relu", "abs", "gelu", "silu", "elu", "sin", "own_activations.swish"]
@@ -115,13 +112,15 @@ def test_the_torch_engine_keeps_to_the_ensembles_device():
 
 @pytest.mark.parametrize("factor", [1.01, -1])
 def test_a_wrong_torch_gradient_is_caught(monkeypatch, factor):
-    right = batched._Models.gradient
-    monkeypatch.setattr(batched._Models, "gradient", lambda *args: factor * right(*args))
+    def wrong(*arguments, right=batched._Models.gradient):
+        gradient, has_none = right(*arguments)
+        return factor * gradient, has_none
+
+    monkeypatch.setattr(batched._Models, "gradient", wrong)
     with pytest.raises(AssertionError, match="differ"):
         assert_matches_reference("torch", members())
 
 
-@pytest.mark.slow
 def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradient_is_caught(tmp_path):
     """The right kernel is compiled for the plainest processor, which so gets its test too."""
     package = shutil.copytree(ROOT / "src" / "tunnelmap", tmp_path / "tunnelmap")

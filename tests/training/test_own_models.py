@@ -33,7 +33,6 @@ def whole(name, **args):
     return ModelSettings(block="whole", batch_norm=False, path=f"own_models.{name}", args=json.dumps(args))
 
 
-@pytest.mark.slow
 @each_engine
 @pytest.mark.parametrize(
     "model",
@@ -78,6 +77,13 @@ def test_a_parameter_without_a_gradient_is_passed_over_as_by_pytorch(engine, nam
         (block("Copying"), "torch.tensor"),
         (block("Reversing"), "autograd.Function"),
         (block("WarmingUp"), "its attribute blocks.0.calls"),
+        (
+            block("Hidden", args='{"way": "attribute"}'),
+            "the random state of its attribute blocks.0.generator",
+        ),
+        (block("Hidden", args='{"way": "accumulated"}'), "backward hook"),
+        (block("Hidden", args='{"way": "node"}'), "Tensor.grad_fn"),
+        (block("Hidden", args='{"way": "counter"}'), "the variable _STEPS[0]"),
         (whole("UnknownNet"), "aten.atan"),
         (whole("UnknownNet", scores=2), "aten.atan"),
     ],
@@ -88,9 +94,10 @@ def test_what_the_generator_cannot_take_is_named_and_trains_on_torch(model, reas
     assert_trains_as_pytorch_does("torch", model)
 
 
-@pytest.mark.slow
 def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
     assert "Python's random state" in ENGINES["simd"].lack(Cell(completed(block("Skipping"), 2)))
+    drawing = block("Hidden", args='{"way": "global"}')
+    assert "random state of the variable _GENERATOR" in ENGINES["simd"].lack(Cell(completed(drawing, 2)))
     assert "operations" in ENGINES["simd"].lack(Cell(completed(whole("Net", hidden=64), 2)))
 
 
@@ -124,7 +131,6 @@ def test_a_seed_gives_every_block_the_same_outer_layers_and_scales_only_matrices
     assert not torch.equal(module(block("Gate"), seed=4).blocks[1].gate.bias, scaled.bias)
 
 
-@pytest.mark.slow
 def test_the_kernel_does_not_grow_with_depth_and_serves_any_ratio():
     def bodies(model):
         return set(plan_of(Cell(completed(model, 2))).bodies)

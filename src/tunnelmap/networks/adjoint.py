@@ -55,6 +55,14 @@ def adjoint_gradients(
         InputError: `field`, `state` or the result of `cost` is not as above, or the times are equal or are
             not numbers within ±1e30.
         RuntimeError: The solver failed, as when its step size underflows.
+
+    Example:
+        >>> class Decay(torch.nn.Module):
+        ...     def forward(self, t, z):
+        ...         return -z
+        >>> found = tm.adjoint_gradients(Decay(), torch.sum, torch.ones(1), start=0, end=1)
+        >>> round(found.state.item(), 3)
+        0.368
     """
     import torch
     from torchdiffeq import odeint_adjoint

@@ -99,6 +99,10 @@ class NeuralODE(Network):
 
         Raises:
             InputError: The network is not a `Network` of the paper's blocks, or is a neural ODE already.
+
+        Example:
+            >>> tm.NeuralODE.from_resnet(tm.witness(alpha=1, depth=2)).duration
+            2.0
         """
         resnet(network, "from_resnet")
         return cls(**vars(network))
@@ -115,6 +119,10 @@ class NeuralODE(Network):
         Raises:
             InputError: `steps` is not a positive whole number, or the ResNet would have over 1000 blocks,
                 or over 4096 units in all.
+
+        Example:
+            >>> tm.NeuralODE.from_resnet(tm.witness(alpha=1, depth=2)).to_resnet(steps=4).depth
+            8
         """
         steps = whole("steps", steps, 1, MAX_DEPTH // max(1, self.depth))
         fields: dict[str, Any] = vars(self) | {"delta": self.delta / steps}
@@ -134,6 +142,9 @@ class NeuralODE(Network):
 
         Returns:
             A float64 module in evaluation mode, which maps points of shape (N, dim) to N logits.
+
+        Example:
+            >>> module = tm.NeuralODE.from_resnet(tm.witness(alpha=1, depth=2)).to_torch()
         """
         from tunnelmap.networks import solver
 

@@ -62,7 +62,7 @@ def _in_own_units(model: Traced, place: Network, level: float, name: str) -> Tra
     kind = _KNOWN.get(model.head.kind)
     if kind and model.trace and not model.has_two_columns:
         graph = _with_second_column(model.trace)
-        model = replace(model, trace=graph, has_two_columns=graph is not model.trace)
+        model = replace(model, trace=graph, has_two_columns=len(graph.outputs) > LAST_COLUMN)
     if model.has_two_columns and (doubt := fitting_doubt(model, place)):
         kind = doubts.are_complements(*_columns(model, place))
         if not kind:

@@ -95,6 +95,10 @@ class Network:
         if unknown := sorted(fields.keys() - Network.__dataclass_fields__.keys()):
             raise TypeError(f"a Network has no field {unknown[0]!r}")
         view = {name: value for name, value in fields.items() if name not in PLACE}
+        if view and computation and not computation.view:
+            raise InputError(
+                f"{min(view)} belongs to a network of the paper's blocks, not to {computation.caption}"
+            )
         if view or computation is None:
             computation = self._computing(Blocks.checked(view))
         data = of_type("data", fields.get("data"), TrainingData | None, "the data of another network")
@@ -128,6 +132,11 @@ class Network:
         Raises:
             InputError: The record is no dict, a key is missing, a value is unknown or has the wrong shape,
                 the network is too large, or the activation is an import path and `allow_import` is false.
+
+        Example:
+            >>> record = tm.witness(alpha=1, depth=2).to_dict()
+            >>> tm.Network.from_dict(record | {"box": 3}).box
+            3.0
         """
         of_type("allow_import", allow_import, int | np.bool_, "True or False")
         return cls(**exchange.fields_of(record, allow_import))
@@ -148,6 +157,10 @@ class Network:
         Raises:
             InputError: The model is no module or method of one, or does not run, or its output is
                 ambiguous, or its input dimension is ambiguous or not from 1 to 8.
+
+        Example:
+            >>> tm.Network.from_torch(torch.nn.Linear(3, 1))
+            Network(Linear, dim=3)
         """
         from tunnelmap.networks.formats.snapshot import of_module
 
@@ -172,6 +185,10 @@ class Network:
         Raises:
             InputError: The file cannot be read or is no such model, its input dimension differs from `dim`,
                 or it leaves that dimension open and `dim` is not given.
+
+        Example:
+            >>> tm.Network.from_onnx("model.onnx")
+            Network(model.onnx, dim=2)
         """
         from tunnelmap.networks.formats.onnx_file import of_file
 
@@ -185,6 +202,10 @@ class Network:
 
         Raises:
             InputError: The network is a neural ODE, or is not made of the paper's blocks.
+
+        Example:
+            >>> tm.witness(alpha=1, depth=2).to_dict()["block"]
+            'outer'
         """
         if self.blocks is None:
             raise InputError(f"the exchange format holds only networks of the paper's blocks, got {self!r}")
@@ -251,6 +272,10 @@ class Network:
 
         Raises:
             InputError: The last axis of `points` does not have the length `dim`.
+
+        Example:
+            >>> tm.witness(alpha=1, depth=2).logit([[0, 0], [2, 0]]) < 0
+            array([ True, False])
         """
         x = as_points(points, self.dim)
         return self.computation.values(x.reshape(-1, self.dim)).reshape(x.shape[:-1])
@@ -268,6 +293,10 @@ class Network:
 
         Raises:
             InputError: `points` has the wrong shape, or the network is not made of the paper's blocks.
+
+        Example:
+            >>> tm.witness(alpha=1, depth=5).jacobians([0, 0]).shape
+            (5, 2, 2)
         """
         x = as_points(points, self.dim)
         jacobians = self.computation.jacobians(x.reshape(-1, self.dim))
@@ -286,6 +315,10 @@ class Network:
 
         Raises:
             InputError: `points` has the wrong shape, or the network is a model that did not trace.
+
+        Example:
+            >>> tm.witness(alpha=1, depth=2).gradient([[0, 0], [2, 0], [0, 2]]).shape
+            (3, 2)
         """
         x = as_points(points, self.dim)
         return self.computation.gradients(x.reshape(-1, self.dim)).reshape(x.shape)
@@ -298,6 +331,10 @@ class Network:
 
         Raises:
             InputError: The network is a model that did not trace.
+
+        Example:
+            >>> tm.witness(alpha=1, depth=2).to_torch()(torch.zeros(4, 2)).shape
+            torch.Size([4])
         """
         from tunnelmap.networks.formats.modules import GraphModule, ResNet
 

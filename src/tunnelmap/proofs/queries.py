@@ -56,6 +56,10 @@ def verdict(
             anchor that is not inside the domain, or a built-in activation with a kink where a saddle or
             minimum is sought.
         RuntimeError: A certificate and the search contradict each other, which means a bug in tunnelmap.
+
+    Example:
+        >>> print(tm.verdict(torch.nn.Linear(2, 1), level=100).outcome)
+        tunnel
     """
     tolerance = number("tolerance", tolerance, 1e-12, 1e12)
     known = as_network(network, dim, box=box, anchors=anchors)
@@ -86,6 +90,11 @@ def certificates(
     Raises:
         InputError: The model does not run, its input dimension or its output is ambiguous, or `box` or
             `dim` is invalid.
+
+    Example:
+        >>> net = tm.witness(alpha=1, depth=2)
+        >>> tm.certificates(net)["corners"].status
+        'not_certified'
     """
     return certify([as_network(network, dim, box=box)])[0]
 
@@ -108,6 +117,11 @@ def critical_points(network: Model, *, box: float | None = None, dim: int | None
         InputError: The model does not run, its input dimension or its output is ambiguous, `box` or `dim`
             is invalid, or a weight is not finite. It is also raised for a built-in activation with a kink,
             unless the network is certified to have no critical point.
+
+    Example:
+        >>> net = tm.witness(alpha=1, depth=2)
+        >>> "minimum" in [point.kind for point in tm.critical_points(net)]
+        True
     """
     network = as_network(network, dim, box=box)
     if not network.computation.is_finite:

@@ -86,6 +86,11 @@ def shape(
 
     Raises:
         InputError: The model has not two inputs, has diverged, has no bounds, or may jump at the level.
+
+    Example:
+        >>> net = tm.witness(alpha=1, depth=2)
+        >>> tm.shape(net).leaking
+        0
     """
     network, level = at_level(as_network(network, dim, box=box), level)
     if network.dim != 2 or not network.computation.is_finite:

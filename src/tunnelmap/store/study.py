@@ -72,6 +72,10 @@ class Study:
 
         Raises:
             InputError: No row has these values, or several have. The message lists the values to choose from.
+
+        Example:
+            >>> tm.load("runs/mine").network(depth=2, seed=3)
+            Network(depth=2, width=2, eps=1, delta=1)
         """
         place = self._place(columns)
         name, row = (each[place] for each in self._homes)
@@ -93,6 +97,10 @@ class Study:
 
         Raises:
             InputError: The columns do not pick one row, or its sweep had no `train.track_every`.
+
+        Example:
+            >>> tm.load("runs/mine").history(depth=2, seed=3)["epoch"].tolist()
+            [0, 2, 4]
         """
         return history_of(self._folder, *stored_rows(self._folder, self._table.iloc[[self._place(columns)]]))
 
@@ -143,6 +151,10 @@ def load(path: str | os.PathLike[str]) -> Study:
 
     Raises:
         InputError: The folder is no study, is from a newer release, or has a damaged file.
+
+    Example:
+        >>> tm.load("runs/mine").cells["depth"].tolist()
+        [1, 2]
     """
     return Study(path)
 

@@ -27,8 +27,6 @@ def sweep(*overrides: str, **settings: Any) -> Study | None:
     It runs on this machine's cores without Ray and logs nothing to W&B, unless the settings say otherwise.
     The same call again resumes the study, so an interruption loses only the trials that were running.
 
-        study = tm.sweep("+grid=alpha", seeds=64, model={"depth": [5, 10], "block": Gate}, out="runs/mine")
-
     Args:
         *overrides: Arguments of the command, such as "+grid=alpha" or "model.delta=1/sqrt(depth)".
         **settings: The same settings as nested mappings, which go after the overrides. A list, range or
@@ -42,6 +40,11 @@ def sweep(*overrides: str, **settings: Any) -> Study | None:
         InputError: A setting is unknown or cannot be used, or a file of yours has changed since it was
             imported. Nothing has been trained or written.
         RuntimeError: Some trials kept failing, or a file could not be written. The rest is stored.
+
+    Example:
+        >>> small = {"model": {"depth": [1, 2]}, "train": {"epochs": 4, "track_every": 2}}
+        >>> study = tm.sweep(seeds=4, out="runs/mine", **small)
+        2 cells ...
     """
     forget()
     config = composed(overrides, settings, defaults=_DEFAULTS)

@@ -84,6 +84,11 @@ class DataModule(pl.LightningDataModule):
 
     Raises:
         InputError: A setting is unknown or cannot be used.
+
+    Example:
+        >>> points, targets = next(iter(tm.DataModule(seed=3, data="xor").train_dataloader()))
+        >>> points.shape
+        torch.Size([128, 2])
     """
 
     def __init__(self, seed: int = 0, **settings: Any) -> None:
@@ -111,10 +116,6 @@ class NetworkModule(pl.LightningModule):
     It logs `train_loss`, and `val_` or `test_` with `loss` and `accuracy`. The `Trainer` decides how long
     it trains, and a schedule spans that time. `model` is the plain PyTorch module.
 
-        module = tm.NetworkModule(seed=3, model={"alpha": 0.1})
-        pl.Trainer(max_epochs=300).fit(module, tm.DataModule(seed=3))
-        tm.verdict(module)
-
     Args:
         seed: It fixes the starting weights.
         **settings: Those of `model`, `train`, `data` and `verdict`, as `tm.sweep` takes them, but without an
@@ -123,6 +124,11 @@ class NetworkModule(pl.LightningModule):
     Raises:
         InputError: A setting is unknown or cannot be used. `fit` raises it if the `Trainer` or the
             `DataModule` disagrees with the settings.
+
+    Example:
+        >>> module = tm.NetworkModule(seed=3, model={"alpha": 0.01, "depth": 2})
+        >>> pl.Trainer(max_epochs=1, barebones=True).fit(module, tm.DataModule(seed=3))
+        >>> result = tm.verdict(module)
     """
 
     def __init__(self, seed: int = 0, **settings: Any) -> None:
@@ -147,6 +153,10 @@ class NetworkModule(pl.LightningModule):
 
         Returns:
             The network as it is now, in evaluation mode and in the data's own coordinates.
+
+        Example:
+            >>> tm.NetworkModule(seed=3, model={"depth": 2}).network()
+            Network(depth=2, width=2, eps=1, delta=1)
         """
         cell = self._cell
         network = fold(self._built.vector().astype(np.float32), cell.model, cell.task.frame(self._box))
@@ -223,6 +233,9 @@ class VerdictCallback(pl.Callback):
 
     Raises:
         InputError: `every` is no positive whole number, or, when the fit starts, the module cannot be judged.
+
+    Example:
+        >>> trainer = pl.Trainer(max_epochs=300, callbacks=[tm.VerdictCallback(every=10)])
     """
 
     def __init__(self, every: int = 1, **options: Any) -> None:

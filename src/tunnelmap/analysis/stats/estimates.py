@@ -72,6 +72,10 @@ def rates(
 
     Raises:
         InputError: A column is unknown, a value is infinite, or the frame is empty or has a network twice.
+
+    Example:
+        >>> tm.rates(tm.load("runs/mine").networks, by="depth")["networks"].tolist()
+        [4, 4]
     """
     by = _columns(networks, by, axes_of(networks))
     table, groups = grouped(networks, by)
@@ -119,6 +123,10 @@ def compare(
 
     Raises:
         InputError: A column or value is unknown, or no two networks differ in this setting alone.
+
+    Example:
+        >>> tm.compare(tm.load("runs/mine").networks, "depth", 1, 2)["pairs"].tolist()
+        [4]
     """
     require(networks, setting)
     if networks[setting].nunique(dropna=False) < 2:

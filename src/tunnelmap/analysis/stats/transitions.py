@@ -68,6 +68,10 @@ def crossovers(networks: pd.DataFrame, level: float = 0.5) -> pd.DataFrame:
 
     Raises:
         InputError: The frame has under two values of α between 0 and inf, or the level is out of range.
+
+    Example:
+        >>> networks = pd.read_parquet("runs/phase/networks.parquet")
+        >>> table = tm.crossovers(networks)[["depth", "lower", "lower_low", "lower_high"]]
     """
     level = number("level", level, 0.01, 0.99)
     curves = _Curves(networks)
@@ -95,6 +99,10 @@ def scaling(networks: pd.DataFrame) -> pd.DataFrame:
 
     Raises:
         InputError: The frame has under two depths, or under two values of α between 0 and inf.
+
+    Example:
+        >>> networks = pd.read_parquet("runs/phase/networks.parquet")
+        >>> laws = tm.scaling(networks)
     """
     require(networks, "depth")
     if networks["depth"].nunique() < 2:

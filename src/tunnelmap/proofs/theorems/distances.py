@@ -58,6 +58,12 @@ def ode_distance(network: Network, steps: int = 1) -> Distance:
         InputError: The network is not a `Network` of the paper's blocks with finite weights, tanh or the
             sigmoid, at least one block and δ > 0. It is also raised unless `steps` is a positive whole
             number that makes at most 1000 blocks, of at most 4096 units in all.
+
+    Example:
+        >>> net = tm.witness(alpha=1, depth=2)
+        >>> distance = tm.ode_distance(net, steps=8)
+        >>> distance.measured <= distance.theorem
+        True
     """
     own, uniform = _constants(network)
     if not (network.delta > 0 and network.depth):
@@ -93,6 +99,11 @@ def mlp_distance(network: Network) -> Distance:
     Raises:
         InputError: The network is not a ResNet of the paper's blocks with finite weights, tanh or the
             sigmoid, at least one block and 0 ≤ ε < 1.
+
+    Example:
+        >>> distance = tm.mlp_distance(tm.witness(alpha=2, depth=2))
+        >>> distance.measured <= distance.theorem
+        True
     """
     resnet(network, "mlp_distance")
     own, uniform = _constants(network)

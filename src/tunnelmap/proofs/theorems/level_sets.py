@@ -77,6 +77,10 @@ def level_sets(
         InputError: Either model does not run, does not trace, is a neural ODE or has a weight that is not
             finite. It is also raised if their input dimensions differ, if `box` or `dim` is invalid, or if
             there is no certified reference.
+
+    Example:
+        >>> tm.level_sets(torch.nn.Linear(2, 1)).holds
+        True
     """
     network = as_network(network, dim, box=box)
     reference = (

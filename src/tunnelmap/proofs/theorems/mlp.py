@@ -79,6 +79,9 @@ class MLP:
 
         Raises:
             InputError: The network is not a ResNet of the paper's blocks, or a weight is not finite.
+
+        Example:
+            >>> mlp = tm.MLP.from_resnet(tm.witness(alpha=1, depth=2))
         """
         if not resnet(network, "from_resnet").is_finite:
             raise InputError("the network has diverged: a weight is not finite")
@@ -104,6 +107,10 @@ class MLP:
 
         Raises:
             InputError: The last axis of `points` has another length, or the activation cannot be loaded.
+
+        Example:
+            >>> tm.MLP(weights=([[1, 2]],), biases=([3],), activated=(False,)).logit([[1, 1]])
+            array([6.])
         """
         h, value = as_points(points, self.widths[0]), activation_named(self.activation).value
         for w, b, is_activated in zip(self.weights, self.biases, self.activated, strict=True):
@@ -121,6 +128,12 @@ class MLP:
 
         Raises:
             InputError: A joined matrix is zero, so the function is constant and has no such form.
+
+        Example:
+            >>> weights = [[1, 1], [2, 2]], [[1, 1]]
+            >>> mlp = tm.MLP(weights=weights, biases=([0, 0], [0]), activated=(True, False))
+            >>> mlp.normal_form().widths
+            [2, 1, 2, 1]
         """
         layers: list[tuple[Floats, Floats, bool]] = []
         w, b = np.eye(self.widths[0]), np.zeros(self.widths[0])
@@ -167,6 +180,11 @@ def unrolled(network: Network, points: ArrayLike) -> Floats:
 
     Raises:
         InputError: The network is not a ResNet of the paper's blocks, or `points` has the wrong shape.
+
+    Example:
+        >>> net = tm.witness(alpha=1, depth=2)
+        >>> tm.unrolled(net, [0, 0]).shape
+        (3, 2)
     """
     layers = resnet(network, "unrolled").layers
     x = as_points(points, network.dim)

@@ -42,6 +42,10 @@ def witness(alpha: float, depth: int) -> Network:
 
     Raises:
         InputError: An argument is out of its range.
+
+    Example:
+        >>> print(tm.verdict(tm.witness(alpha=1, depth=2)).outcome)
+        closed
     """
     eps, delta = channel_weights(None, None, number("alpha", alpha, 1e-3, 1e3))
     depth = whole("depth", depth, 1, 40)

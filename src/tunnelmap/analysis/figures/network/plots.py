@@ -70,6 +70,9 @@ def plot(
         InputError: `verdict` refuses the model or an argument, or `data` or `window` has the wrong shape. A
             frame is refused if it is no history, or comes with `box`, `data`, `window` or a `level` other
             than 0.
+
+    Example:
+        >>> tm.plot(tm.witness(alpha=1, depth=2)).savefig("network.png")
     """
     of_type("ax", ax, Axes | None, "Matplotlib axes")
     if isinstance(subject, pd.DataFrame):
@@ -130,6 +133,9 @@ def plot_layers(
     Raises:
         InputError: The model does not run, does not trace or is a neural ODE. It is also refused unless it
             has two inputs, a width of at least 2, finite weights and every layer in `blocks`.
+
+    Example:
+        >>> tm.plot_layers(tm.witness(alpha=1, depth=2), blocks=[1, 2]).savefig("layers.png")
     """
     of_type("blocks", blocks, Iterable | None, "a list of numbers")
     of_type("ax", ax, Axes | None, "Matplotlib axes")
@@ -179,6 +185,9 @@ def animate(
         InputError: The history is empty, too long or of another form, `path` or `fps` is not as above, or
             `verdict` refuses one of the models.
         OSError: The file cannot be written.
+
+    Example:
+        >>> tm.animate(tm.load("runs/mine").history(depth=2, seed=3), "training.gif")
     """
     has_curves, target = (
         not isinstance(history, list | tuple) or not history,

@@ -48,6 +48,10 @@ def plot_phases(
 
     Raises:
         InputError: `x` or `y` does not vary, the metric is unknown, or there would be over 24 panels.
+
+    Example:
+        >>> networks = pd.read_parquet("runs/phase/networks.parquet")
+        >>> tm.plot_phases(networks, y="depth").savefig("phases.png")
     """
     require(networks)
     of_type("x", x, str, "the name of a setting")
@@ -91,6 +95,10 @@ def plot_scaling(networks: pd.DataFrame, *, ax: Axes | None = None) -> Figure:
 
     Raises:
         InputError: α or the depth does not vary, or there would be over 8 rows.
+
+    Example:
+        >>> networks = pd.read_parquet("runs/phase/networks.parquet")
+        >>> tm.plot_scaling(networks).savefig("scaling.png")
     """
     of_type("ax", ax, Axes | None, "Matplotlib axes")
     _check_room(len(scaling(networks)), 1 if ax else MAX_FAMILIES, _family_settings(networks))
