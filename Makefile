@@ -14,18 +14,18 @@ results: .venv
 notebooks: .venv/.dev
 	PATH=$(CURDIR)/$(BIN):$$PATH jupyter-execute --inplace analysis/*.ipynb
 
-test: .venv/.dev browser
+test: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(PYTEST) -m "not slow and not soak"
 
-test-slow: .venv/.dev
+test-slow: .venv/.dev browser
 	$(PYTEST) -m "slow and not soak"
 
 quick: .venv/.dev
-	$(PYTEST) --quiet -m "not slow and not soak" --ignore tests/explorer
+	$(PYTEST) --quiet -m "not slow and not soak"
 
 soak: .venv/.dev
 	$(BIN)/pytest -m soak --capture=no

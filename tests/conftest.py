@@ -34,6 +34,12 @@ def closed_figures():
 
 
 @pytest.fixture
+def undrawn(monkeypatch):
+    """Sweeps draw no figures, which would take most of the time of a test that is about something else."""
+    monkeypatch.setattr("tunnelmap.sweeps.publish._figures", lambda study: {})
+
+
+@pytest.fixture
 def refused(capsys, tmp_path, monkeypatch):
     """Runs a command that must be refused in one line, and returns the line."""
     monkeypatch.chdir(tmp_path)

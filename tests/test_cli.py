@@ -89,6 +89,7 @@ with contextlib.suppress(SystemExit):
     assert not modules & {"ray", "pytorch_lightning", "torch", "hydra", "wandb", "matplotlib"}
 
 
+@pytest.mark.slow
 def test_engines_import_without_ray_hydra_and_wandb():
     modules = imported_by(
         "import tunnelmap.training.engines.batched, tunnelmap.training.engines.simd, tunnelmap.bench.report"

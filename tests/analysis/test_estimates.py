@@ -16,6 +16,7 @@ def covers(table, name, truth):
     return (table[f"{name}_low"] <= truth) & (truth <= table[f"{name}_high"])
 
 
+@pytest.mark.slow
 def test_crossover_intervals_cover_the_truth_and_no_more():
     assert chance([0.07, 3]) == pytest.approx(0.5)
     found = pd.concat(tm.crossovers(study(number, curve())) for number in range(200))
@@ -26,6 +27,7 @@ def test_crossover_intervals_cover_the_truth_and_no_more():
         assert width == pytest.approx(2 * 1.96 * np.log(found[side]).std(), rel=0.2)
 
 
+@pytest.mark.slow
 def test_a_pooled_interval_covers_only_because_whole_seeds_are_resampled():
     cells = pd.DataFrame({"depth": range(1, 11), "rate": 0.4})
     studies = [study(number, cells, seeds=64) for number in range(200)]
@@ -36,6 +38,7 @@ def test_a_pooled_interval_covers_only_because_whole_seeds_are_resampled():
     assert covers(unshared, "expressivity", 0.4).sum() < 160
 
 
+@pytest.mark.slow
 def test_paired_intervals_cover_the_truth_and_gain_from_the_pairing():
     cells = pd.DataFrame({"protocol": ["plain", "rollback"], "rate": [0.6, 0.45]})
     found = pd.concat(
@@ -47,6 +50,7 @@ def test_paired_intervals_cover_the_truth_and_gain_from_the_pairing():
     assert (found["difference_high"] - found["difference_low"]).median() < 0.7 * unpaired
 
 
+@pytest.mark.slow
 def test_exponent_intervals_cover_the_truth():
     found = pd.concat(tm.scaling(study(number, by_depth(0.8))) for number in range(200))
     assert 180 <= covers(found, "exponent", 0.8).sum() < 200

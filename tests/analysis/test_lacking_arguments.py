@@ -86,12 +86,14 @@ def test_the_figure_of_rates_has_every_cell(study, chosen):
     assert np.isfinite(points).all(axis=1).sum() == len(cells)
 
 
+@pytest.mark.slow
 def test_the_report_has_every_cell(out):
     command_here("report", out)
     table = (out / "report" / "cells.tex").read_text()
     assert [table.count(f"& {value} &") for value in ("10", "none")] == [4, 4]
 
 
+@pytest.mark.slow
 def test_the_explorer_reaches_every_cell(out, tmp_path):
     get = Explorer(Library(out, tmp_path)).app.test_client().get
 
@@ -112,6 +114,7 @@ def test_the_explorer_reaches_every_cell(out, tmp_path):
     assert len(names["chosen"]) == 8
 
 
+@pytest.mark.slow
 def test_a_block_with_an_argument_is_compared_and_logged_beside_one_without(tmp_path):
     small = ["model.alpha=[0.5,1]", "model.depth=1", "model.batch_norm=false", "train.epochs=1", "seeds=2"]
     swept(*small, out=tmp_path)

@@ -17,6 +17,8 @@ from tunnelmap.config.compose import composed
 from tunnelmap.store.tables import cell_table
 from tunnelmap.sweeps.planning.settings import checked
 
+pytestmark = pytest.mark.slow
+
 NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 
 

@@ -13,6 +13,8 @@ import tunnelmap as tm
 from tunnelmap.analysis.report.tables import latex, readable
 from tunnelmap.cli import main
 
+pytestmark = pytest.mark.slow
+
 AWKWARD = "<script>a_b & 5% $x$"
 
 

@@ -18,6 +18,8 @@ import tunnelmap as tm
 from tunnelmap.analysis.figures.style import png
 from tunnelmap.errors import InputWarning
 
+pytestmark = pytest.mark.slow
+
 GRID = ["model.alpha=[0.1,1]", "model.depth=2", "train.epochs=2", "seeds=2", "executor=local"]
 RC = """savefig.format: pdf
 savefig.bbox: tight

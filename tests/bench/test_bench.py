@@ -19,6 +19,8 @@ from tunnelmap.training.engines.choice import load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.settings import Cell, Member
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_benchmark_runs(monkeypatch):
     def run(command, **options):

@@ -65,6 +65,7 @@ def test_a_setting_may_name_one_that_follows_it_while_both_are_unset():
     assert cells("model.width=${model.inner_width}") == cells()
 
 
+@pytest.mark.slow
 def test_statistics_follow_the_formulas_and_pool_nothing_else(tmp_path):
     small = "train.epochs=2", "seeds=3"
     grid = "model.depth=[2,4]", "model.delta=[1/depth,1/sqrt(depth)]"

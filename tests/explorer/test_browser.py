@@ -11,6 +11,8 @@ import pytest
 from commands import finish, start, sweep_here
 from playwright.sync_api import expect, sync_playwright
 
+pytestmark = pytest.mark.slow
+
 GRID = "model.alpha=[0.1,1] model.depth=[2,3] train.epochs=40 train.lr=0.03 train.track_every=20"
 # The browser can look up no name, and so reaches nothing but the explorer.
 OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disable-quic", "--no-proxy-server"]

@@ -16,6 +16,8 @@ from tunnelmap.explorer import server, zoom
 from tunnelmap.explorer.library import Library
 from tunnelmap.store.folder import Folder
 
+pytestmark = pytest.mark.slow
+
 GRID = "model.alpha=[0.1,1,inf] model.depth=[2,3] model.batch_norm=[true,false] train.epochs=40 train.lr=0.03"
 CELL = "at.alpha=1.0&at.depth=3&at.batch_norm=True"
 NAME = "<img src=x onerror=alert(1)>'\"&.csv"

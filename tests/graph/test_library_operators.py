@@ -50,6 +50,7 @@ def torch_endings(names, count):
     return endings
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, pytest.param(None, marks=pytest.mark.soak)])
 def test_every_listed_operation_of_pytorch_is_traced_rightly(count):
     endings = torch_endings(LISTED_BY_TORCH, count)
@@ -57,6 +58,7 @@ def test_every_listed_operation_of_pytorch_is_traced_rightly(count):
     assert {name: each for name, each in endings.items() if each.keys() != {"right"}} == {}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [60, pytest.param(None, marks=pytest.mark.soak)])
 def test_no_other_operation_of_pytorch_is_traced_wrongly(count):
     # These need a GPU, minutes, or the very memory that their samples come in.

@@ -67,6 +67,7 @@ def test_bounds_hold_against_high_precision_and_are_tight(name):
     assert excesses[-1] < excesses[-2] / 70 + 1e-10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sorted(OPERATIONS.keys() - {"dropout"}))
 def test_the_generated_kernel_trains_as_pytorch_does(name):
     model = ModelSettings(block="whole", path="own_models.Around", args=f'{{"name":"{name}"}}')

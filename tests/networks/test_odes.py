@@ -87,6 +87,7 @@ def test_training_follows_the_gradient_of_the_flow():
             np.testing.assert_allclose(ours, torch.stack([each.weight.grad for each in layers]), atol=2e-5)
 
 
+@pytest.mark.slow
 def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_path):
     _, study = sweep_here(tmp_path, "model=ode model.width=[2,3] train.epochs=15 train.lr=0.03 seeds=3")
     assert study.cells["closed"].tolist() == [0, pytest.approx(3, abs=1)]

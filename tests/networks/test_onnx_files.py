@@ -57,6 +57,7 @@ def test_an_input_of_another_shape(saved, shape):
     assert proved(saved([(first, "x", "f"), *LAYERS], shape=shape, opset=10)) == "closed"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("opset", [9, 14])
 def test_layers_as_convolutions_with_a_softmax_over_images(saved, opset):
     """The form that MATLAB gives to fully connected layers. The second probability is 0.27 at the origin."""

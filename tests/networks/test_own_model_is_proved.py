@@ -58,13 +58,13 @@ def notched(monkeypatch):
 def test_the_test_of_each_operation_alone_catches_a_rule_that_is_wrong_on_a_narrow_band(notched, monkeypatch):
     monkeypatch.setattr(original.Original, "objection", lambda *_, **__: "")
     assert proved(notched, dim=2) == "the rule for aten.abs does not give PyTorch's values"
-    monkeypatch.setattr(agreement, "_agrees", lambda _: True)
+    monkeypatch.setattr(agreement.Agreement, "holds", lambda *_: True)
     assert proved(notched, dim=2) == "closed"
 
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_the_evidence_alone_catches_a_rule_that_is_wrong_on_a_narrow_band(notched, monkeypatch, dim):
-    monkeypatch.setattr(agreement, "_agrees", lambda _: True)
+    monkeypatch.setattr(agreement.Agreement, "holds", lambda *_: True)
     monkeypatch.setattr(tm.proofs.intake, "confirmed", lambda network: network)
     monkeypatch.setattr(Domain, "probes", lambda *_: np.ones((1, dim)))
     assert tm.Network.from_torch(notched, dim=dim).reason == ""

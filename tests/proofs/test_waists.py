@@ -18,6 +18,7 @@ def is_certified(model, **options):
     return tm.certificates(model, **options)["waists"].status == "certified"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "kinds", [{}, {"inner": 3}, {"activation": "relu", "input_layer": False}, {"dim": 3}]
 )

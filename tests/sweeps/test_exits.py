@@ -66,6 +66,7 @@ def test_the_exit_by_which_ray_stops_a_worker_passes():
         exec("raise SystemExit(1)", {"__name__": "ray._private.worker"})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("executor", ["local", "ray"])
 def test_an_exit_in_a_model_that_a_worker_trains_is_an_error(home, executor):
     command = [sys.executable, "-c", WITH_WORKERS, *SMALL, *LEAVING, f"executor={executor}"]
@@ -73,6 +74,7 @@ def test_an_exit_in_a_model_that_a_worker_trains_is_an_error(home, executor):
     assert err.splitlines()[-1] == f"error: your code called sys.exit() in {home / 'leaving.py'}, line 11"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="needs the kernel's help")
 @pytest.mark.parametrize("executor", ["local", "ray"])
 def test_a_worker_that_holds_the_gil_ends_with_its_driver(home, executor):

@@ -20,6 +20,8 @@ from tunnelmap.errors import FaultError, InputWarning
 from tunnelmap.store.shards import file_name
 from tunnelmap.sweeps.executors import ray_session
 
+pytestmark = pytest.mark.slow
+
 QUICK = "model.depth=3 train.epochs=5 data.train_size=100 seeds=40 cluster.workers=2 wandb.mode=disabled"
 
 

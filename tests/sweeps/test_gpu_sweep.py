@@ -64,6 +64,7 @@ os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
 sys.exit(main(["sweep", *sys.argv[2:], "wandb.mode=disabled", f"out={out}"]))"""
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(bool(machine.cards()), reason="pretends to have a GPU")
 def test_verdicts_run_beside_the_training_and_a_distrusted_card_leaves_its_work_to_the_cpus(tmp_path):
     out, err = finish(start([sys.executable, "-c", SCRIPT, tmp_path / "gpu", *ARGUMENTS.split()]))

@@ -15,6 +15,8 @@ from problems import ROOT
 import tunnelmap as tm
 from tunnelmap import machine
 
+pytestmark = pytest.mark.slow
+
 # However little there is to do, workers do it.
 WITH_WORKERS = """
 import os, sys, tunnelmap as tm

@@ -24,6 +24,7 @@ def out(unmeasured, tmp_path):
     return shutil.copytree(unmeasured, tmp_path / "study")
 
 
+@pytest.mark.slow
 def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_accuracy_does(out):
     shards = sorted(out.glob("shards/*"))
     printed, _ = command_here("sweep", *GRID, f"out={out}", "measures=[own_data.output_bias,own_data.norms]")
@@ -54,6 +55,7 @@ def test_a_new_measure_is_computed_from_the_stored_weights_and_works_wherever_ac
     assert tm.load(out.with_name("merged")).networks.equals(networks)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_measure_that_raises_loses_no_network_and_is_tried_again(tmp_path):
     for _ in range(2):
         with pytest.warns(InputWarning, match=r"fussy failed on \d+ networks.*the bias is positive"):
@@ -64,12 +66,14 @@ def test_a_measure_that_raises_loses_no_network_and_is_tried_again(tmp_path):
     assert tm.rates(networks, "fussy", by=[])["networks"].item() == networks["fussy"].count()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_what_is_no_number_is_named(out):
     _, err = command_here("sweep", *GRID, f"out={out}", "measures=own_data.wordy", "wandb.mode=disabled")
     assert "warning: the measure own_data.wordy failed on 16 networks" in err
     assert "got 'large'" in err
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(out, monkeypatch):
     def measured(*more):
         own_data.CALLS.clear()
@@ -94,6 +98,7 @@ def version(value_of):
     return size
 
 
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("broken", [lambda net: net.bxo, lambda net: 2 / (net.depth - 3)])
 def test_old_values_stay_until_the_new_ones_have_succeeded(out, broken):
     swept(*GRID, measures=version(lambda _: 1), out=out)
@@ -103,6 +108,7 @@ def test_old_values_stay_until_the_new_ones_have_succeeded(out, broken):
     assert not list(out.glob("measures/.pending/*"))
 
 
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize(("step", "left"), [("Measuring._store", {1}), ("Path.replace", {2})])
 def test_an_interruption_leaves_the_values_of_one_function(out, monkeypatch, step, left):
     swept(*GRID, measures=version(lambda _: 1), out=out)
@@ -125,6 +131,7 @@ def test_an_interruption_leaves_the_values_of_one_function(out, monkeypatch, ste
     assert swept(*GRID, measures=version(lambda _: 2), out=out).networks["size"].tolist() == [2] * 16
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_damaged_file_of_values_is_named_and_mended(out):
     expected = swept(*GRID, measures=own_data.output_bias, out=out).networks
     next(out.glob("measures/*")).write_bytes(b"nothing")

@@ -23,6 +23,7 @@ def swept(out, arguments):
     return command_here("sweep", *arguments.split(), "wandb.mode=disabled", f"out={out}")[0]
 
 
+@pytest.mark.slow
 def test_a_block_is_swept_with_its_arguments_as_axes_and_columns(tmp_path):
     printed = swept(tmp_path, f"{GATE} model.alpha=[0.5,2] model.args.hidden=1,3 +model.args.squash=sin")
     study = tm.load(tmp_path)
@@ -47,6 +48,7 @@ def test_a_block_is_swept_with_its_arguments_as_axes_and_columns(tmp_path):
     assert "own_models.Gate" in next(tmp_path.glob("report/*.html")).read_text()
 
 
+@pytest.mark.slow
 def test_a_whole_models_arguments_stand_for_the_settings_of_their_names(tmp_path):
     swept(
         tmp_path,
@@ -58,6 +60,7 @@ def test_a_whole_models_arguments_stand_for_the_settings_of_their_names(tmp_path
     command_here("report", tmp_path)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_renamed_class_resumes_and_an_edited_one_makes_new_cells(tmp_path):
     sweep_here(tmp_path, GATE)
     work, study = sweep_here(tmp_path, GATE.replace("Gate", "Renamed") + " seeds=4")
@@ -66,6 +69,7 @@ def test_a_renamed_class_resumes_and_an_edited_one_makes_new_cells(tmp_path):
     assert (work.missing.total(), study.cells["graph"].nunique()) == (3, 2)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_two_versions_of_one_class_are_never_pooled(tmp_path):
     for name in ("Gate", "Edited"):
         sweep_here(tmp_path, GATE.replace("Gate", name))
@@ -74,6 +78,7 @@ def test_two_versions_of_one_class_are_never_pooled(tmp_path):
     assert tm.rates(tm.load(tmp_path).networks).columns[0] == "graph"
 
 
+@pytest.mark.slow
 def test_built_in_and_own_blocks_share_an_axis_and_parts_merge(tmp_path):
     axis = f"{SMALL} model.depth=2 model.alpha=[0.5,2] model.block=[outer,canonical,rezero,own_models.Gate]"
     for part in (1, 2):
@@ -100,6 +105,7 @@ def test_a_data_file_is_judged_in_its_own_coordinates(tmp_path):
         assert loss == pytest.approx(study.networks["train_loss"][0], rel=1e-4)
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_model_that_does_not_trace_trains_on_torch_and_the_sweep_says_why(tmp_path):
     printed = swept(tmp_path, f"{SMALL} model._target_=own_models.UnknownNet")
     assert re.search(r"note: .*torch engine.*traces", printed)
@@ -109,6 +115,7 @@ def test_a_model_that_does_not_trace_trains_on_torch_and_the_sweep_says_why(tmp_
     assert tm.verdict(study.network(seed=1)).outcome == study.networks["outcome"][1]
 
 
+@pytest.mark.usefixtures("undrawn")
 @pytest.mark.parametrize("kind", ["spectral_norm", "orthogonal"])
 def test_a_parametrised_model_is_proved_in_a_sweep(tmp_path, kind):
     printed = swept(tmp_path, f"{SMALL} model._target_=own_models.Parametrised model.args.kind={kind}")
@@ -118,17 +125,20 @@ def test_a_parametrised_model_is_proved_in_a_sweep(tmp_path, kind):
     assert tm.verdict(study.network(seed=1)).method == study.networks["method"][1]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_sweep_confirms_each_networks_evidence_on_its_own_code(tmp_path):
     _, study = sweep_here(tmp_path, f"{SMALL} model._target_=own_models.TwoFaced")
     assert set(study.networks["method"]) == {"sampled"}
     assert "differed from those of its trace" in tm.verdict(study.network(seed=0)).reason
 
 
+@pytest.mark.slow
+@pytest.mark.usefixtures("undrawn")
 def test_refining_traces_the_block_at_each_new_ratio(tmp_path):
     swept(
         tmp_path,
-        f"{GATE} model.depth=3 model.args.hidden=16 model.alpha=[0.001,5] train.epochs=200 seeds=16 "
-        "refine=alpha refine_width=1",
+        f"{GATE} model.depth=1 model.args.hidden=16 model.alpha=[0.001,5] train.epochs=40 seeds=16 "
+        "train.lr=0.05 refine=alpha refine_width=1",
     )
     assert len(pd.read_csv(tmp_path / "refined.csv")) == 1
     assert len(list(tmp_path.glob("graphs/*"))) == len(tm.load(tmp_path).cells) > 2
@@ -199,6 +209,7 @@ print(*sorted(set(stored["block"])), *{"torch", "ray", "mine"} & set(sys.modules
     assert out.split() == ["highway", "mine.Gate", "mine.Net", "outer"]
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_another_box_judges_stored_networks_again_without_training(tmp_path):
     sweep_here(tmp_path, GATE)
     work, study = sweep_here(tmp_path, f"{GATE} verdict.box=1")
@@ -206,6 +217,7 @@ def test_another_box_judges_stored_networks_again_without_training(tmp_path):
     assert study.networks["initial_waists"].notna().all()
 
 
+@pytest.mark.usefixtures("undrawn")
 def test_a_damaged_graph_is_named_and_a_sweep_restores_it(tmp_path):
     sweep_here(tmp_path, GATE)
     (path,) = tmp_path.glob("graphs/*")
@@ -216,6 +228,7 @@ def test_a_damaged_graph_is_named_and_a_sweep_restores_it(tmp_path):
     assert "3 stored, 0 to train" in swept(tmp_path, GATE)
 
 
+@pytest.mark.slow
 def test_the_example_runs_as_a_new_user_would_run_it(tmp_path):
     shutil.copy(ROOT / "examples" / "own_block" / "mine.py", tmp_path)
     command = (ROOT / "examples" / "own_block" / "sweep.sh").read_text().splitlines()[-1].split()

@@ -23,6 +23,7 @@ def runs():
     return [refined(number, 0.05) for number in range(100)]
 
 
+@pytest.mark.slow
 def test_refined_intervals_have_the_width_and_cover_the_truth(runs):
     found = [each for crossovers, _ in runs for each in crossovers]
     assert len(found) == 200
@@ -62,6 +63,7 @@ def test_without_a_crossover_nothing_is_added():
     assert (found, oracle.networks) == ([], 32 * len(ALPHAS))
 
 
+@pytest.mark.slow
 def test_a_sweep_refines_and_resumes(tmp_path):
     arguments = "model.alpha=[0.03,0.1,0.3,1] model.eps=0.99 model.depth=5 train.epochs=100 train.lr=0.02"
     arguments += " seeds=32 refine=alpha refine_width=0.3 wandb.mode=disabled"

@@ -76,6 +76,7 @@ def test_diverged_networks_are_counted(tmp_path, protocol):
     assert tm.verdict(study.network(eps=20, seed=0)).outcome == "diverged"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "expected"),
     [("model.depth=10", 464 / 512), ("model.depth=20 model.delta=0.1 train.epochs=100", 356 / 512)],

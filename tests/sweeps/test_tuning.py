@@ -13,6 +13,7 @@ SEARCH = "search.train.lr=loguniform(1e-6,0.1) search.train.schedule=choice(cons
 DRAWN = "data._target_=own_data.rings"
 
 
+@pytest.mark.slow
 def test_it_finds_a_rate_that_closes_reports_fresh_seeds_and_resumes(tmp_path):
     def tuned(out, trials):
         printed, _ = finish(start([*TUNE, *f"{CELLS} {SEARCH} seeds=12 trials={trials} out={out}".split()]))

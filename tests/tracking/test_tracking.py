@@ -21,6 +21,8 @@ from tunnelmap.errors import InputError
 from tunnelmap.tracking import tracker
 from tunnelmap.tracking.tracker import Tracker
 
+pytestmark = pytest.mark.slow
+
 QUICK = "model.alpha=[0.1,10] model.depth=3 train.epochs=5 data.train_size=100 seeds=4"
 
 

@@ -97,6 +97,7 @@ def test_every_setting_of_a_cell_is_tried():
     assert set(filter(is_of_a_cell, SETTINGS)) == tried | NOT_FOR_TRAINING
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ENGINES)
 def test_an_engine_refuses_a_setting_or_trains_otherwise(engine, folder, monkeypatch):
     Card(monkeypatch)

@@ -44,6 +44,7 @@ def card(monkeypatch):
     return Card(monkeypatch)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])

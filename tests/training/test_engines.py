@@ -60,6 +60,7 @@ CANONICAL = {"block": "canonical", "inner_width": 3}
 PARABOLA = {"name": "parabola", "dim": 1}
 
 
+@pytest.mark.slow
 @each_engine
 @each_norm
 @pytest.mark.parametrize(
@@ -121,6 +122,7 @@ def test_a_wrong_torch_gradient_is_caught(monkeypatch, factor):
         assert_matches_reference("torch", members())
 
 
+@pytest.mark.slow
 def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradient_is_caught(tmp_path):
     """The right kernel is compiled for the plainest processor, which so gets its test too."""
     package = shutil.copytree(ROOT / "src" / "tunnelmap", tmp_path / "tunnelmap")

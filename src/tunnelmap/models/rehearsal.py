@@ -99,7 +99,7 @@ def _code_run(package: str) -> Iterator[set[str]]:
     code = set[str]()
 
     def notice(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and is_users(frame.f_code, frame.f_globals.get("__name__"), package):
+        if event == "call" and is_users(frame.f_code.co_filename, frame.f_globals.get("__name__"), package):
             code.add(code_as_text(frame.f_code))
 
     before = sys.getprofile()

@@ -16,6 +16,7 @@ from tunnelmap.graph.tracing.formulas import Array, constants
 # ONNX keeps its attributes in float32.
 _TOLERANCE = 1e-6
 _NUDGES = 4
+_MOST_KNOWN = 512
 _NUMBERS_AT_ONCE = 2**17
 _FEWEST_TRIALS, _MOST_SINGLE_TRIALS = 4, 48
 
@@ -41,7 +42,7 @@ class Step(NamedTuple):
 
 
 class Agreement:
-    """Remembers the steps that it has tested, since a deep network repeats them."""
+    """Remembers the steps that it has tested, since layers and traces repeat them."""
 
     def __init__(self) -> None:
         self._known: dict[Hashable, bool] = {}
@@ -50,6 +51,8 @@ class Agreement:
         patterns = tuple((each.shape, *map(_pattern, each.flat)) for each in step.operands)
         key = step.key, tuple(step.kinds), patterns
         if key not in self._known:
+            if len(self._known) >= _MOST_KNOWN:
+                self._known.clear()
             self._known[key] = _agrees(step)
         return self._known[key]
 

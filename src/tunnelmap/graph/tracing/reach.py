@@ -10,6 +10,7 @@ import random
 import sys
 import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,18 +18,23 @@ import numpy as np
 import torch
 from torch import nn
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
+_STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen", "<string>")
+# These are libraries even where they are installed from a checkout.
+_NEVER_THE_USERS = ("tunnelmap", "torch", "numpy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
 
 
-def is_users(code: CodeType, home: object, package: str) -> bool:
-    """Whether code from the module `home` is of no library, or of the user's own installed `package`."""
-    top = str(home).partition(".")[0]
-    is_library = code.co_filename.startswith((*_LIBRARIES, "<frozen", "<string>")) or top == "tunnelmap"
-    return top == package != "tunnelmap" or not is_library
+@functools.lru_cache(maxsize=4096)
+def is_users(file: str, module: object, package: str) -> bool:
+    """Whether the module in this file is of no library, or else of the user's own installed `package`."""
+    top = str(module).partition(".")[0]
+    is_installed = file.startswith(_STANDARD_LIBRARY) or bool(
+        {"site-packages", "dist-packages"} & {*Path(file).parts}
+    )
+    return top not in _NEVER_THE_USERS and (top == package or not is_installed)
 
 
 def code_as_text(code: CodeType) -> str:
@@ -86,7 +92,7 @@ class Reach:
     def _look_into(self, place: str, value: Any) -> None:
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
             self.values[f"the random state of {place}"] = _state_of(value)
-        elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
+        elif type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
             self.values[place] = _hashed(_coarsely(value))
         elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ENTRIES:
             for key, each in value.items() if isinstance(value, dict) else enumerate(value):
@@ -118,7 +124,7 @@ class Reach:
                 self._visit(f"{place}.{name}", vars(layer)[name])
 
     def _look_into_function(self, function: FunctionType) -> None:
-        if not is_users(function.__code__, function.__module__, self._package):
+        if not is_users(function.__code__.co_filename, function.__module__, self._package):
             if hasattr(function, "__wrapped__"):
                 self._visit(function.__name__, function.__wrapped__)
             self.code.add(function.__qualname__)
@@ -152,8 +158,8 @@ class Reach:
     def _is_own_module(self, module: ModuleType | None) -> bool:
         if module is None or module.__name__ == "__main__":
             return True
-        top, file = module.__name__.partition(".")[0], getattr(module, "__file__", None)
-        return top != "tunnelmap" and (top == self._package or bool(file and not file.startswith(_LIBRARIES)))
+        file = getattr(module, "__file__", None)
+        return file is not None and is_users(file, module.__name__, self._package)
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

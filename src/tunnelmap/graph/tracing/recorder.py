@@ -21,6 +21,7 @@ from tunnelmap.graph.tracing.torch_calls import Call, tensors_in
 
 _PRODUCTS = ("mm", "bmm", "mv", "addmm", "addmv", "baddbmm")
 _MOST_ENTRIES = 2 * MAX_PRODUCTS
+_AGREEMENT = Agreement()
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -60,7 +61,7 @@ class Recorder(TorchDispatchMode):
     def __init__(self, mode: Mode) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.obstacle, self.is_random, self.takes_statistics = "", False, False
-        self.mode, self._agreement = mode, Agreement()
+        self.mode = mode
         # Holding each storage keeps its address from being used again.
         self._storages: dict[int, tuple[torch.dtype, Array, Any]] = {}
         self._made: dict[int, Any] = {}
@@ -208,7 +209,7 @@ class Recorder(TorchDispatchMode):
         step = call.step(operands, result, in_float32=mode.training)
         try:
             found = step.follow(operands)
-            is_right = not mode.tests_rules or self._agreement.holds(step)
+            is_right = not mode.tests_rules or _AGREEMENT.holds(step)
         except Exception:
             raise UntraceableError(f"its arguments to aten.{call.name} have no rule") from None
         if not is_right:

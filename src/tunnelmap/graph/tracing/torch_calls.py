@@ -53,7 +53,14 @@ class Call:
         plain = tree_map_only(Tensor, lambda each: numbers.get(id(each)), self.arguments)
         is_elementwise = torch.Tag.pointwise in self.func.tags
         kinds = [_kind(each) for each in self.operands]
-        return Step((self.func, repr(plain)), operands, kinds, follow, self._computed, is_elementwise)
+        return Step(
+            (self.func, rule, repr(options), repr(plain)),
+            operands,
+            kinds,
+            follow,
+            self._computed,
+            is_elementwise,
+        )
 
     def _rule(self, result: Tensor) -> Callable[..., Array] | None:
         """None for an operation that only moves entries."""
