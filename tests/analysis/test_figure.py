@@ -17,6 +17,7 @@ def cells_of(arguments):
     return cells.join(with_rates(pd.DataFrame(counts, columns=OUTCOMES).assign(sampled=0, certified=0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "label"),
     [

@@ -57,6 +57,7 @@ def test_an_ode_is_never_taken_for_its_resnet(call):
         call(tm.NeuralODE.from_resnet(random_network(0, 1, 0.5, 1.0)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [2, 3])
 @pytest.mark.parametrize("eps", [1e4, -1e5], ids=["overflows", "is stiff"])
 def test_a_solvers_failure_is_divergence(width, eps):

@@ -31,6 +31,7 @@ def out(whole, tmp_path):
     return shutil.copytree(whole, tmp_path / "study")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [None, "", '"box": 1.2', '"formulas": {'])
 def test_the_sweep_that_the_message_names_repairs_the_manifest(out, whole, end):
     text = (path := out / "study.json").read_text()

@@ -49,6 +49,7 @@ def test_parts_have_folders_of_their_own_by_default():
     assert composed(["+grid=alpha", "shard=3/8"]).values["out"] == "runs/alpha-3of8"
 
 
+@pytest.mark.slow
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     out = tmp_path / "all"
     printed, _ = command_here("merge", *parts, parts[0], "--out", out)

@@ -105,6 +105,7 @@ def stand_in(monkeypatch):
     return card
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("device", "engine"), [("cuda", "cuda"), ("auto", "simd")])
 def test_a_card_trains_shapes_at_once_unless_it_may_choose_and_is_slower(tmp_path, stand_in, device, engine):
     arguments = "model.depth=[1,2,3] train.epochs=2 data.train_size=100 seeds=4"

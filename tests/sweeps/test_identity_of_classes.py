@@ -43,6 +43,7 @@ def trained_by(out, form, more=""):
         return sweep_here(out, f"{SWEEP}{form} {more}")[0].missing.total()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "name", "value"),
     [*EDITS, ("steered", "steepness", 3.0), ("unknown", "detached", True), ("unknown", "noise", 0.1)],

@@ -21,6 +21,7 @@ def trainer(epochs, **options):
     return pl.Trainer(max_epochs=epochs, accelerator="cpu", **quiet | options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "settings",
     [

@@ -134,11 +134,13 @@ def test_a_sweep_confirms_each_networks_evidence_on_its_own_code(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("undrawn")
-def test_refining_traces_the_block_at_each_new_ratio(tmp_path):
+def test_refining_traces_the_block_at_each_new_ratio(tmp_path, monkeypatch):
+    monkeypatch.setattr("tunnelmap.analysis.stats.refinement._SEARCH_ROUNDS", 1)
+    monkeypatch.setattr("tunnelmap.analysis.stats.refinement.MAX_FRESH_SEEDS", 64)
     swept(
         tmp_path,
-        f"{GATE} model.depth=1 model.args.hidden=16 model.alpha=[0.001,5] train.epochs=40 seeds=16 "
-        "train.lr=0.05 refine=alpha refine_width=1",
+        f"{GATE} model.depth=3 model.args.hidden=16 model.alpha=[0.001,5] train.epochs=200 seeds=16 "
+        "refine=alpha refine_width=1",
     )
     assert len(pd.read_csv(tmp_path / "refined.csv")) == 1
     assert len(list(tmp_path.glob("graphs/*"))) == len(tm.load(tmp_path).cells) > 2

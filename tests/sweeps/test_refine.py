@@ -31,6 +31,7 @@ def test_refined_intervals_have_the_width_and_cover_the_truth(runs):
     assert sum(each.fresh.low <= np.log10(TRUTH[each.side]) <= each.fresh.high for each in found) >= 180
 
 
+@pytest.mark.slow
 def test_refining_takes_under_a_third_of_a_uniform_grid(runs):
     spent = np.mean([oracle.networks for _, oracle in runs])
     grids = pd.concat(

@@ -19,6 +19,7 @@ def first(tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["simd", "torch"])
 def test_each_network_starts_from_its_own_seed_in_the_matching_cell(first, tmp_path, engine):
     train = {"start_from": first, "epochs": 1, "track_every": 1, "engine": engine}

@@ -67,6 +67,7 @@ def test_another_box_judges_the_stored_weights_again(tmp_path):
     pd.testing.assert_frame_equal(back.networks, before.networks)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("protocol", ["plain", "rollback"])
 def test_diverged_networks_are_counted(tmp_path, protocol):
     _, study = sweep_here(
@@ -132,6 +133,7 @@ def test_the_parabola_is_fitted_with_a_minimum_only_with_a_skip(tmp_path):
     assert study.networks["test_accuracy"].isna().all()
 
 
+@pytest.mark.slow
 def test_a_ball_in_three_dimensions_is_closed_by_width_4_and_not_by_width_3(tmp_path):
     arguments = "data=ball model.width=[3,4] model.eps=0 model.depth=1 seeds=6"
     _, study = sweep_here(tmp_path, f"{arguments} train.engine=torch train.epochs=60 train.lr=0.03")

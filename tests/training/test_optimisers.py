@@ -87,6 +87,7 @@ def assert_follows_pytorch(engine, on_gpu, **options):
             np.testing.assert_allclose(snapshots[epoch][index], expected, rtol=0, atol=5e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The epoch parameter")
 @pytest.mark.parametrize(
     ("engine", "on_gpu"), [("simd", False), ("torch", False), ("cuda", False), *ON_A_GPU]
@@ -116,6 +117,7 @@ def test_the_bound_holds_for_the_scaled_w_at_every_epoch_and_makes_the_theorem_a
     assert set(study.networks[["theorem_3_10", "initial_theorem_3_10"]].to_numpy().flat) == {"certified"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["simd", "torch"])
 def test_matched_factors_make_a_small_delta_train_as_delta_1_does(engine, tmp_path):
     """Without an input layer's tanh to break it, h = δg is an exact symmetry. ReLU keeps it too."""

@@ -33,6 +33,7 @@ def whole(name, **args):
     return ModelSettings(block="whole", batch_norm=False, path=f"own_models.{name}", args=json.dumps(args))
 
 
+@pytest.mark.slow
 @each_engine
 @pytest.mark.parametrize(
     "model",
@@ -131,6 +132,7 @@ def test_a_seed_gives_every_block_the_same_outer_layers_and_scales_only_matrices
     assert not torch.equal(module(block("Gate"), seed=4).blocks[1].gate.bias, scaled.bias)
 
 
+@pytest.mark.slow
 def test_the_kernel_does_not_grow_with_depth_and_serves_any_ratio():
     def bodies(model):
         return set(plan_of(Cell(completed(model, 2))).bodies)
