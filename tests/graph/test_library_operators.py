@@ -82,3 +82,11 @@ def test_onnxs_cases_are_traced_rightly_or_not_at_all(count):
     assert [name for name, ending in endings.items() if ending == "wrong"] == []
     assert {name: endings[name] for name in listed if endings[name] != "right"} == {}
     assert len(listed) > len(cases) / 8
+
+
+@pytest.mark.slow
+def test_zero_over_zero_is_not_simplified_to_zero():
+    """The mean of an empty selection, which only the whole of PyTorch's cases has."""
+    (endings,) = torch_endings(["masked.mean"], None).values()
+    assert "wrong" not in endings
+    assert endings["right"] > 10

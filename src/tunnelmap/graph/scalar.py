@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeAlias
 
 _serials = itertools.count()
@@ -11,6 +11,11 @@ _serials = itertools.count()
 # A tracer gives these traits to its leaves, and what is computed from a scalar inherits them. A scalar VARIES
 # with the input, PyTorch passes a gradient through it if it is TRAINED, and it may be NaN if it is PARTIAL.
 VARIES, TRAINED, PARTIAL = 1, 2, 4
+_DOMAINS: dict[str, Callable[[float], bool]] = {
+    "log": lambda x: x > 0,
+    "sqrt": lambda x: x >= 0,
+    "reciprocal": lambda x: x != 0,
+}
 
 
 class Scalar:
@@ -29,6 +34,8 @@ class Scalar:
             traits &= ~TRAINED
         elif traits & VARIES and op in ("log", "sqrt", "reciprocal", "power"):
             traits |= 0 if is_positive(args[0], or_zero=op == "sqrt") else PARTIAL
+        elif op in _DOMAINS and args[0].op == "constant" and not _DOMAINS[op](args[0].value):
+            traits |= PARTIAL
         self.traits: int = traits
 
     def apply(self, function: str) -> Scalar:

@@ -45,8 +45,8 @@ def block_step(h: Any, eps: Any, delta: Any, sums: Map, activate: Map, tilde: Ma
 class Blocks(Computation):
     """The weights of the paper's ResNet, which `Network` describes. Every array is contiguous float64.
 
-    Values and derivatives come from products of matrices, which for wide layers are many times faster than
-    the graph, and need none.
+    Values and derivatives come from products of matrices, which are faster than the graph, and also serve
+    an activation that has none.
     """
 
     eps: float
