@@ -1,6 +1,7 @@
 """Blocks and models of a user's own, good and bad."""
 
 import random
+from fractions import Fraction
 
 import numpy as np
 import torch
@@ -431,6 +432,8 @@ class Schedule:
     """A helper that is no module, with the settings that tests edit."""
 
     warm_up, rate, layer, ramp, gain = 10, 0.0, nn.Tanh, np.ones(50), 1.0
+    # An object of a library, whose numbers show only when it is used.
+    share = Fraction(1, 2)
 
 
 def _late_gain():
@@ -449,7 +452,12 @@ class Late(Step):
         return self.warm(z) if self.steps > Schedule.warm_up else z.tanh()
 
     def warm(self, z):
-        return self.later(self.drop(z)) * float(Schedule.ramp[self.steps % 50]) * _late_gain()
+        return (
+            self.later(self.drop(z))
+            * float(Schedule.ramp[self.steps % 50])
+            * _late_gain()
+            * float(Schedule.share)
+        )
 
 
 class Flipping(nn.Linear):
@@ -487,3 +495,28 @@ class Hidden(Step):
 
 def _zero_gradient(parameter):
     parameter.grad.zero_()
+
+
+class Ghost(Step):
+    """Its batch norm takes the points in chunks, and its gain depends on the size of the batch."""
+
+    def __init__(self, width, chunk=10**6, favoured=0):
+        super().__init__(width)
+        self.chunk, self.favoured, self.norm = chunk, favoured, nn.BatchNorm1d(width)
+
+    def step(self, z):
+        gain = 2 if self.training and len(z) == self.favoured else 1
+        return gain * torch.cat([self.norm(each) for each in z.view(len(z), -1).split(self.chunk)]).tanh()
+
+
+class Stochastic(Step):
+    """It is skipped in half of the steps, or shaken by a generator that has no seed."""
+
+    def __init__(self, width, unseeded=False):
+        super().__init__(width)
+        self.generator = np.random.default_rng() if unseeded else None
+
+    def step(self, z):
+        if self.training and self.generator:
+            return z.tanh() * self.generator.random()
+        return z.detach() if self.training and torch.rand(()) < 0.5 else z.tanh()

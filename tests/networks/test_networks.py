@@ -210,3 +210,17 @@ def test_every_network_is_of_one_class_and_only_the_papers_offers_its_fields():
         _ = own.eps
     with pytest.raises(tm.InputError, match="eps belongs to a network of the paper's blocks"):
         dataclasses.replace(own, eps=0.5)
+
+
+def test_a_users_dataclass_may_extend_a_network():
+    @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+    class Tagged(tm.Network):
+        tag: str = "a"
+
+    net = well(2, 0.5)
+    tagged = Tagged(**{each.name: getattr(net, each.name) for each in dataclasses.fields(net)}, tag="b")
+    assert (tagged.tag, tagged.logit([1, 2]), tm.verdict(tagged).outcome) == (
+        "b",
+        net.logit([1, 2]),
+        "closed",
+    )

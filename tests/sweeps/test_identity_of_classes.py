@@ -2,6 +2,7 @@
 
 import shutil
 import warnings
+from fractions import Fraction
 
 import numpy as np
 import own_activations
@@ -59,7 +60,14 @@ def test_an_edit_to_training_makes_a_new_cell_and_undoing_it_resumes(tmp_path, f
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("warm_up", 20), ("rate", 0.9), ("layer", torch.nn.ReLU), ("ramp", np.arange(50) / 50), ("gain", 2.0)],
+    [
+        ("warm_up", 20),
+        ("rate", 0.9),
+        ("layer", torch.nn.ReLU),
+        ("ramp", np.arange(50) / 50),
+        ("gain", 2.0),
+        ("share", Fraction(1, 3)),
+    ],
 )
 def test_an_edit_that_acts_only_after_a_warm_up_makes_a_new_cell(monkeypatch, name, value):
     def digest():
@@ -70,6 +78,19 @@ def test_an_edit_that_acts_only_after_a_warm_up_makes_a_new_cell(monkeypatch, na
     assert digest() == before
     monkeypatch.setattr(Schedule, name, value)
     assert digest() != before
+
+
+@pytest.mark.parametrize("unseeded", [False, True])
+def test_a_class_that_draws_as_it_trains_has_one_digest(unseeded):
+    digests = set()
+    for seed in range(5):
+        torch.manual_seed(seed)
+        forget()
+        (cell,) = cells(
+            "model.block=own_models.Stochastic", "model.depth=2", f"model.args.unseeded={unseeded}"
+        )
+        digests.add(cell.model.graph)
+    assert len(digests) == 1
 
 
 def test_an_edit_to_the_start_that_spares_seed_0_is_refused(tmp_path, monkeypatch):

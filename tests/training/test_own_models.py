@@ -102,6 +102,18 @@ def test_pythons_own_random_numbers_and_a_large_layer_keep_a_model_off_simd():
     assert "operations" in ENGINES["simd"].lack(Cell(completed(whole("Net", hidden=64), 2)))
 
 
+@pytest.mark.parametrize(
+    ("args", "size"), [({}, None), ({"chunk": 16}, 64), ({"favoured": 128}, 128), ({"favoured": 120}, 120)]
+)
+def test_a_model_that_takes_another_path_on_its_real_batches_stays_off_simd(args, size):
+    lack = ENGINES["simd"].lack(Cell(completed(block("Ghost", args=json.dumps(args)), 2)))
+    assert f"otherwise on a batch of {size} points" in lack if size else lack == ""
+
+
+def test_ghost_batch_norm_trains_as_in_pytorch():
+    assert_trains_as_pytorch_does("torch", block("Ghost", args='{"chunk": 16}'), optimizer="sgd")
+
+
 def test_the_formulas_of_the_other_built_in_blocks():
     h = torch.randn(5, 2)
     for name, formula in {

@@ -1,13 +1,14 @@
-"""Records one step of training, for a model whose graphs do not say all about how it trains.
+"""Records some steps of training, for a model whose graphs do not say all about how it trains.
 
 The record is of operations and code, and not of their results, so it is the same on every processor.
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import pairwise
 from types import FrameType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,41 +17,73 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
-from tunnelmap.graph.tracing.state import set_mode, uncompiled
+from tunnelmap.graph.tracing.state import plain_state, set_mode, tensors_of, uncompiled
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of
 from tunnelmap.models.building import build, seeded
 from tunnelmap.models.settings import ModelSettings
 
 _POINTS = 11
+# A model that counts its steps is recorded at these too, as it may act otherwise after a warm-up.
+_LATER_STEPS = tuple(2**power for power in range(1, 12))
 
 
-def rehearsal(model: ModelSettings, dim: int, output: str) -> list[Any]:
-    """The operations of the forward and the backward pass, the user's code, and the values that it names.
+class Rehearsal(NamedTuple):
+    """The operations and the user's functions that ran, and all the code and values that a model can reach.
 
-    The step is taken twice, since a first one may fill caches. A value that differs then is a counter.
+    Nothing that ran is listed unless the model `is_repeatable`. It is not if it draws from a generator that
+    is unseeded, or that outlives it.
     """
-    (_, _, before), (operations, code, numbers) = (_step(model, dim, output) for _ in range(2))
-    return [operations, sorted(code), sorted(numbers & before)]
+
+    ran: list[str]
+    reached: list[str]
+    is_repeatable: bool
 
 
-def _step(model: ModelSettings, dim: int, output: str) -> tuple[list[str], set[str], set[str]]:
-    module: nn.Module = build(model, dim).module
+def rehearsal(model: ModelSettings, dim: int, output: str) -> Rehearsal:
+    """It is done twice, since a first step may fill caches. A value that differs then is a counter."""
+    _, before = _rehearsed(model, dim, output, later_steps=())
+    ran, reach = _rehearsed(model, dim, output, _LATER_STEPS)
+    steady = {place: x for place, x in reach.values.items() if before.values.get(place) == x}
+    is_repeatable = not any("random state" in place for place in reach.values.keys() - steady.keys())
+    reached = sorted([*reach.code, *(f"{place}={_rounded(x)}" for place, x in steady.items())])
+    return Rehearsal(ran if is_repeatable else [], reached, is_repeatable)
+
+
+def _rehearsed(
+    model: ModelSettings, dim: int, output: str, later_steps: Sequence[int]
+) -> tuple[list[str], Reach]:
+    module, package = build(model, dim).module, model.path.partition(".")[0]
     batch = batch_for(module, np.sin(np.arange(_POINTS * dim) + 1.0).reshape(_POINTS, dim))
-    with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
-        set_mode(module, True)
-        package = model.path.partition(".")[0]
-        reach = Reach(module, package)
+
+    def recorded_step() -> list[str]:
+        module.zero_grad()
         with _Operations() as operations, _code_run(package) as code:
             result = outputs_of(module(batch), _POINTS)[output]
             # A backward pass that fails does so again in training, which reports it.
             with suppress(RuntimeError):
                 result.sum().backward()
-    return (
-        operations.lines,
-        code | reach.code,
-        {f"{place}={_rounded(x)}" for place, x in reach.values.items()},
-    )
+        return [*operations.lines, *sorted(code)]
+
+    with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
+        set_mode(module, True)
+        reach, counters = Reach(module, package), _counters(module)
+        ran = recorded_step()
+        if _counters(module) != counters:
+            # A model may fail past the steps that it is written for, as when its schedule runs out.
+            with suppress(Exception):
+                for done, due in pairwise((1, *later_steps)):
+                    for _ in range(done + 1, due):
+                        module(batch)
+                    ran += recorded_step()
+    return ran, reach
+
+
+def _counters(module: nn.Module) -> dict[str, Any]:
+    """The single numbers that the module holds, but for batch norm's own count."""
+    numbers = {place: x for place, x in plain_state(module).items() if place.startswith("its attribute")}
+    single = {name: x for name, x in tensors_of(module).items() if x.numel() == 1}
+    return numbers | {name: x.item() for name, x in single.items() if "num_batches" not in name}
 
 
 class _Operations(TorchDispatchMode):

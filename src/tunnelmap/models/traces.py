@@ -13,9 +13,10 @@ from tunnelmap.errors import InputError
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
+from tunnelmap.graph.tracing.batch_sizes import batch_obstacle
 from tunnelmap.graph.tracing.state import overlapping, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
-from tunnelmap.models.building import Built, build
+from tunnelmap.models.building import Built, build, seeded
 from tunnelmap.models.rehearsal import rehearsal
 from tunnelmap.models.settings import (
     OWN_BLOCK,
@@ -33,6 +34,8 @@ from tunnelmap.user_code import cached_by_path
 
 # A class is identified at these, since the ε or δ of a cell may hide a part of it by being 0 or 1.
 _TYPICAL = {"eps": 0.625, "delta": 0.25}
+# A class that takes another path on one of these is identified by its code too.
+_BATCH_SIZES = (2, 64, 256, 8192)
 
 
 class Traces(NamedTuple):
@@ -61,13 +64,23 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
             "keep one of them, and use it twice in forward"
         )
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
+    if model.path and not training.obstacle:
+        training = training._replace(obstacle=batch_obstacle(module, dim, _BATCH_SIZES))
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
 
 
+@cached_by_path
+def obstacle_at(model: ModelSettings, _path: str, dim: int, batch_sizes: tuple[int, ...]) -> str:
+    """Why the graph of a user's class cannot stand for it on a cell's own batches, if it cannot."""
+    return batch_obstacle(build(model, dim).module, dim, batch_sizes)
+
+
 def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numbering: dict[str, Any]) -> Trace:
     try:
-        traced = trace(module, module, dim, training, numbering)
+        # Seeded, or a layer that is skipped at random would give another graph each time.
+        with seeded(0):
+            traced = trace(module, module, dim, training, numbering)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
     if excess := traced.graph.excess or TOO_LARGE * (traced.obstacle == TOO_LARGE):
@@ -155,7 +168,11 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     # Rounded, because processors differ in the last bits of a normal draw.
     content = [traces.evaluation.graph.digest, traces.training.graph.digest, [f"{x:.3g}" for x in numbers]]
     if traces.training.obstacle or traces.evaluation.obstacle:
-        rest: list[object] = [traces.trainable, rehearsal(model, dim, traces.training.head.name)]
+        rehearsed = rehearsal(model, dim, traces.training.head.name)
+        rest: list[object] = [traces.trainable, rehearsed]
+        if not rehearsed.is_repeatable:
+            # The graph of training holds whatever was drawn when it was traced.
+            del content[1]
     elif traces.trainable + len(traces.training.updated) < traces.size:
         rest = [traces.trainable]
     else:

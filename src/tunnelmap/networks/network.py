@@ -18,13 +18,10 @@ from tunnelmap.networks.blocks import WEIGHTS, Blocks
 from tunnelmap.networks.computation import Computation
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.formats import exchange
-from tunnelmap.networks.place import PLACE, TrainingData, checked_place
+from tunnelmap.networks.place import DEFAULT_GOAL, PLACE, TrainingData, checked_place
 
 if TYPE_CHECKING:
     import torch
-
-# What a network without the paper's view answers for the fields that only describe those blocks.
-_WITHOUT_BLOCKS = {"block": "", "activation": "", "input_layer": True, "w_tilde": None, "b_tilde": None}
 
 
 @dataclass(frozen=True, eq=False, repr=False, init=False, kw_only=True)
@@ -76,15 +73,15 @@ class Network:
     b_out: float
     box: float
     anchors: Floats
-    block: str
-    activation: str
-    input_layer: bool
-    w_tilde: Floats | None
-    b_tilde: Floats | None
-    goal: str
-    centre: Floats
-    scale: Floats
-    data: TrainingData | None
+    block: str = Blocks.block
+    activation: str = Blocks.activation
+    input_layer: bool = Blocks.input_layer
+    w_tilde: Floats | None = None
+    b_tilde: Floats | None = None
+    goal: str = DEFAULT_GOAL
+    centre: Floats = 0.0  # type: ignore[assignment]
+    scale: Floats = 1.0  # type: ignore[assignment]
+    data: TrainingData | None = None
     if TYPE_CHECKING:
         computation: Computation
     else:
@@ -94,6 +91,12 @@ class Network:
     def __init__(self, *, computation: Computation | None = None, **fields: Any) -> None:
         if unknown := sorted(fields.keys() - Network.__dataclass_fields__.keys()):
             raise TypeError(f"a Network has no field {unknown[0]!r}")
+        vars(self).update(fields)
+        Network.__post_init__(self, computation)
+
+    def __post_init__(self, computation: Computation | None = None) -> None:  # noqa: RUF033
+        """Checks the fields, and makes the computation of the paper's weights if those are given."""
+        fields = {name: x for name, x in vars(self).items() if name in Network.__dataclass_fields__}
         view = {name: value for name, value in fields.items() if name not in PLACE}
         if view and computation and not computation.view:
             raise InputError(
@@ -102,15 +105,18 @@ class Network:
         if view or computation is None:
             computation = self._computing(Blocks.checked(view))
         data = of_type("data", fields.get("data"), TrainingData | None, "the data of another network")
+        self._hold(computation, **checked_place(fields, computation.dim), data=data)
+
+    def _hold(self, computation: Computation, **place: Any) -> None:
         vars(self).update(
-            computation.view, **checked_place(fields, computation.dim), data=data, computation=computation
+            computation.view or {"block": "", "activation": ""}, **place, computation=computation
         )
 
     @classmethod
     def _unchecked(cls, computation: Computation, **place: Any) -> Self:
         """For a place that is right by construction, with every array of its full shape."""
         network = object.__new__(cls)
-        vars(network).update(computation.view, **place, data=None, computation=computation)
+        network._hold(computation, **place, data=None)
         return network
 
     @staticmethod
@@ -342,8 +348,6 @@ class Network:
         return module.eval()
 
     def __getattr__(self, name: str) -> Any:
-        if name in _WITHOUT_BLOCKS:
-            return _WITHOUT_BLOCKS[name]
         if name in (*WEIGHTS, "width", "depth"):
             raise AttributeError(f"{name} belongs to a network of the paper's blocks, and this is {self!r}")
         raise AttributeError(f"a Network has no attribute {name!r}")
@@ -359,7 +363,9 @@ class _PresentFields:
         self._fields = fields
 
     def __get__(self, network: Network | None, _: type) -> dict[str, Field[Any]]:
-        return {name: each for name, each in self._fields.items() if network is None or name in vars(network)}
+        if network is None or network.computation.view:
+            return self._fields
+        return {name: self._fields[name] for name in (*PLACE, "computation")}
 
 
 Network.__dataclass_fields__ = _PresentFields(Network.__dataclass_fields__)  # type: ignore[assignment]

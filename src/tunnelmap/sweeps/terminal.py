@@ -47,7 +47,9 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     reasons = {x.traced_name: x.blueprint.reason for x in models if x.blueprint}
     sampled = [(name, reason) for name, reason in reasons.items() if reason not in ("", TRACED_ONE_BY_ONE)]
     for name, reason in sampled[:_MAX_NOTES]:
-        print(f"note: the verdicts on {name} are sampled and not proved, since {reason}", flush=True)
+        is_of_old = any(cell.model.known_by for cell in settings.cells if cell.model.path == name)
+        hint = "; an earlier release found that, and a new out= may give proofs" if is_of_old else ""
+        print(f"note: the verdicts on {name} are sampled and not proved, since {reason}{hint}", flush=True)
     for data in islice({cell.data.content: cell.data for cell in settings.cells}.values(), _MAX_ROWS):
         if data.table:
             print(_described(data, data.table), flush=True)

@@ -3,6 +3,7 @@
 A trace sees one call. What a model does only later, after a warm-up say, shows here all the same.
 """
 
+import enum
 import functools
 import hashlib
 import inspect
@@ -61,7 +62,7 @@ class Reach:
 
     def __init__(self, module: nn.Module, package: str = "") -> None:
         self.code, self.values = set[str](), dict[str, object]()
-        self._package, self._names = package, {"forward", "backward", "__call__"}
+        self._package, self._names = package, {"forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
         self._seen: dict[int, object] = {}
         self._holders: list[tuple[str, dict[str, Any]]] = []
@@ -90,7 +91,7 @@ class Reach:
             self._look_into(place, value)
 
     def _look_into(self, place: str, value: Any) -> None:
-        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random):
+        if isinstance(value, np.random.Generator | np.random.RandomState | random.Random | torch.Generator):
             self.values[f"the random state of {place}"] = _state_of(value)
         elif type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
             self.values[place] = _hashed(_coarsely(value))
@@ -109,6 +110,10 @@ class Reach:
             self._visit(place, value.__func__)
         elif isinstance(value, property):
             self._visit(place, value.fget)
+        elif isinstance(value, functools.cached_property):
+            self._visit(place, value.func)
+        elif isinstance(value, enum.Enum):
+            self._visit(place, value.value)
         elif inspect.isbuiltin(value):
             self.values[place] = value.__name__
         elif not isinstance(value, ModuleType) or self._is_own_module(value):
@@ -172,6 +177,8 @@ def _nested(code: CodeType) -> Iterator[CodeType]:
 def _state_of(generator: Any) -> int:
     if isinstance(generator, random.SystemRandom):
         return 0
+    if isinstance(generator, torch.Generator):
+        return _hashed(generator.get_state().numpy().tobytes())
     if isinstance(generator, np.random.Generator):
         return _hashed(generator.bit_generator.state)
     return _hashed(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())

@@ -161,6 +161,9 @@ def _traced(
         recorder.stop("it has a backward hook")
     graph = Graph.of(dim, [logit, own, *updates.values()])
     obstacle = recorder.obstacle or graph.obstacle or graph.excess
+    if obstacle and (recorder.is_random or any("random state" in name for name in changed)):
+        # What got no gradient in this step may have been skipped by chance.
+        idle = ()
     is_pure = not (recorder.obstacle or recorder.is_random)
     with_second = None if training else heads.with_second(dim, logit, own, outputs[head.name])
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)

@@ -72,12 +72,19 @@ def _beyond_a_kernel(cell: Cell) -> str:
     from tunnelmap.training.codegen.plan import plan_of
 
     name = model.traced_name
-    if obstacle := cell.traces.training.obstacle or model.blueprint.reason:
+    if obstacle := cell.traces.training.obstacle or model.blueprint.reason or _by_batch_size(cell):
         return f"a model that traces, and {name} does not: {obstacle}"
     products = cell.traces.training.graph.products
     if products > 20 * MAX_KERNEL_WORK or plan_of(cell).work > MAX_KERNEL_WORK:
         return f"at most {MAX_KERNEL_WORK:,} operations in the layers that differ, and {name} has more"
     return ""
+
+
+def _by_batch_size(cell: Cell) -> str:
+    from tunnelmap.models.traces import obstacle_at
+
+    model, sizes = cell.model, (cell.batch_size, cell.points_per_epoch % cell.batch_size or cell.batch_size)
+    return obstacle_at(model.shape, model.path, cell.data.dim, sizes) if model.path else ""
 
 
 ENGINES = {
