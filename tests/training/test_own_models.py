@@ -110,6 +110,12 @@ def test_a_model_that_takes_another_path_on_its_real_batches_stays_off_simd(args
     assert f"otherwise on a batch of {size} points" in lack if size else lack == ""
 
 
+def test_a_branch_on_a_batch_size_is_part_of_the_digest():
+    """A graph of one batch is the same for both."""
+    digests = [completed(block("Ghost", args=f'{{"favoured": {x}}}'), 2).graph for x in (100, 101)]
+    assert digests[0] != digests[1]
+
+
 def test_ghost_batch_norm_trains_as_in_pytorch():
     assert_trains_as_pytorch_does("torch", block("Ghost", args='{"chunk": 16}'), optimizer="sgd")
 

@@ -13,7 +13,7 @@ from tunnelmap.errors import InputError
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
-from tunnelmap.graph.tracing.batch_sizes import batch_obstacle
+from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
 from tunnelmap.graph.tracing.state import overlapping, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
 from tunnelmap.models.building import Built, build, seeded
@@ -34,8 +34,6 @@ from tunnelmap.user_code import cached_by_path
 
 # A class is identified at these, since the ε or δ of a cell may hide a part of it by being 0 or 1.
 _TYPICAL = {"eps": 0.625, "delta": 0.25}
-# A class that takes another path on one of these is identified by its code too.
-_BATCH_SIZES = (2, 64, 256, 8192)
 
 
 class Traces(NamedTuple):
@@ -65,7 +63,7 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
         )
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     if model.path and not training.obstacle:
-        training = training._replace(obstacle=batch_obstacle(module, dim, _BATCH_SIZES))
+        training = training._replace(obstacle=batch_obstacle(module, dim, telling_sizes(module)))
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
 

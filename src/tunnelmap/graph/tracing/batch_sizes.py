@@ -8,10 +8,19 @@ import torch
 from torch import nn
 from torch.overrides import TorchFunctionMode
 
+from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.graph.tracing.state import undisturbed
 from tunnelmap.graph.tracing.tracer import batch_for
 
 _TRACED_POINTS = 11
+_USUAL_SIZES = (2, 64, 256, 8192)
+_MOST_NAMED_SIZES = 16
+
+
+def telling_sizes(module: nn.Module) -> list[int]:
+    """Some sizes from small to large, and those beside the numbers that the module's code names."""
+    named = sorted(x for x in Reach(module).whole_numbers if _TRACED_POINTS < x < max(_USUAL_SIZES))
+    return [*_USUAL_SIZES, *(x + step for x in named[:_MOST_NAMED_SIZES] for step in (-1, 0, 1))]
 
 
 def batch_obstacle(module: nn.Module, dim: int, sizes: Iterable[int]) -> str:

@@ -62,6 +62,7 @@ class Reach:
 
     def __init__(self, module: nn.Module, package: str = "") -> None:
         self.code, self.values = set[str](), dict[str, object]()
+        self._constants: set[object] = set()
         self._package, self._names = package, {"forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
         self._seen: dict[int, object] = {}
@@ -69,6 +70,11 @@ class Reach:
         for prefix, part in module.named_modules():
             self._visit(f"its attribute {prefix}." if prefix else "its attribute ", part)
         self._follow_names()
+
+    @property
+    def whole_numbers(self) -> set[int]:
+        """Those among the values, and those that stand in the code."""
+        return {x for x in (*self.values.values(), *self._constants) if type(x) is int}
 
     def _follow_names(self) -> None:
         """An attribute counts once some function names it, and may lead to further functions."""
@@ -136,6 +142,7 @@ class Reach:
             return
         codes = list(_nested(function.__code__))
         self.code.update(map(code_as_text, codes))
+        self._constants.update(x for code in codes for x in code.co_consts)
         names = {name for code in codes for name in code.co_names}
         # A word in the code may be a name for `getattr`.
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
