@@ -14,6 +14,8 @@ import tunnelmap as tm
 from tunnelmap.cli import main
 from tunnelmap.config.compose import composed
 
+pytestmark = pytest.mark.slow
+
 QUICK = "model.alpha=[0.1,1,10] model.depth=3 train.epochs=5 data.train_size=100 seeds=7"
 
 
@@ -49,7 +51,6 @@ def test_parts_have_folders_of_their_own_by_default():
     assert composed(["+grid=alpha", "shard=3/8"]).values["out"] == "runs/alpha-3of8"
 
 
-@pytest.mark.slow
 def test_merged_parts_are_the_whole_sweep_with_one_wandb_run(parts, tmp_path):
     out = tmp_path / "all"
     printed, _ = command_here("merge", *parts, parts[0], "--out", out)

@@ -17,7 +17,7 @@ from tunnelmap.errors import InputWarning
 from tunnelmap.models.building import build
 from tunnelmap.user_code import forget
 
-pytestmark = pytest.mark.usefixtures("fresh_code", "undrawn")
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("fresh_code", "undrawn")]
 
 FORMS = ("plain", "frozen", "steered", "unknown", "power", "grouped")
 SWEEP = "train.epochs=3 seeds=2 model._target_=own_models.Editable model.args.form="
@@ -44,7 +44,6 @@ def trained_by(out, form, more=""):
         return sweep_here(out, f"{SWEEP}{form} {more}")[0].missing.total()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("form", "name", "value"),
     [*EDITS, ("steered", "steepness", 3.0), ("unknown", "detached", True), ("unknown", "noise", 0.1)],
@@ -146,7 +145,6 @@ def older(tmp_path):
     return shutil.copytree(FIXTURES / "format-3-classes", tmp_path / "study")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("form", FORMS)
 def test_an_earlier_releases_study_of_unedited_code_runs_and_resumes(older, form):
     study = tm.load(older)
@@ -159,7 +157,6 @@ def test_an_earlier_releases_study_of_unedited_code_runs_and_resumes(older, form
     assert trained_by(older.parent / "further", form, f"train.start_from={older}") == 2
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("form", "name", "value"), EDITS)
 def test_an_earlier_releases_networks_are_not_given_to_edited_code(older, form, name, value):
     with pytest.MonkeyPatch.context() as editor:

@@ -9,6 +9,8 @@ from commands import swept
 import tunnelmap as tm
 from tunnelmap.errors import InputWarning
 
+pytestmark = pytest.mark.slow
+
 GRID = ["model.alpha=[0.1,1,10]", "model.depth=2", "seeds=3"]
 POINTS = np.random.default_rng(0).uniform(-2, 2, (20, 2))
 
@@ -19,7 +21,6 @@ def first(tmp_path_factory):
     return folder
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["simd", "torch"])
 def test_each_network_starts_from_its_own_seed_in_the_matching_cell(first, tmp_path, engine):
     train = {"start_from": first, "epochs": 1, "track_every": 1, "engine": engine}

@@ -14,6 +14,8 @@ from commands import SWEEP, command_here, finish, start, sweep_here, wandb_recor
 import tunnelmap as tm
 from tunnelmap.jit.cache import cache_root
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def smoke(tmp_path_factory):
@@ -106,7 +108,6 @@ def test_the_same_command_again_trains_nothing_and_its_run_shows_every_cell(smok
     assert (sorted(step["alpha"] for step in steps), last["cells.nrows"]) == ([0.01, 1, 100], 3)
 
 
-@pytest.mark.slow
 def test_a_trial_that_keeps_failing_is_reported_and_costs_no_other(tmp_path):
     script = f"""
 import dataclasses, sys
@@ -125,7 +126,6 @@ sys.exit(main(["sweep", "+grid=smoke", "cluster.workers=1", "wandb.mode=disabled
     assert len(pd.read_parquet(tmp_path / "networks.parquet")) == 32
 
 
-@pytest.mark.slow
 def test_a_worker_that_starts_late_still_gets_to_work(tmp_path):
     script = f"""
 import os, pathlib, time

@@ -71,7 +71,7 @@ def _rehearsed(
         ran = recorded_step()
         if _counters(module) != counters:
             # A model may fail past the steps that it is written for, as when its schedule runs out.
-            with suppress(Exception):
+            with suppress(Exception, SystemExit):
                 for done, due in pairwise((1, *later_steps)):
                     for _ in range(done + 1, due):
                         module(batch)

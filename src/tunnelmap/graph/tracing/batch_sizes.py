@@ -46,7 +46,7 @@ def _calls(module: nn.Module, dim: int, size: int) -> list[object]:
     with undisturbed(module, training=True), torch.inference_mode(False), calls:
         try:
             module(batch)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             calls.words.append(type(error).__name__)
     return calls.words
 
