@@ -1,5 +1,6 @@
-"""From a seed to a vector of starting weights."""
+"""A model's vector of weights: how it starts under a seed, and where its blocks' matrices lie."""
 
+import functools
 import json
 import math
 from dataclasses import replace
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.arrays import Floats
+from tunnelmap.arrays import Floats, Ids
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.user_code import cached_by_path
@@ -39,6 +40,20 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     for name, values in json.loads(model.init_weights or "{}").items():
         getattr(parts, name).flat = values
     return flat.astype(np.float32)
+
+
+def starts_from_its_seed_alone(model: ModelSettings) -> bool:
+    """Whether `initial_weights` needs no module, and so gives the same wherever a study is opened."""
+    return model.is_of_the_paper
+
+
+@functools.lru_cache(maxsize=64)
+def block_matrices(model: ModelSettings, dim: int) -> Ids:
+    """Where the entries of each built-in block's W lie in the vector, as (blocks, rows, columns)."""
+    if model.is_of_the_paper:
+        return model.layout(dim).split(np.arange(model.size(dim))).w
+    numbering = _built_once(model, dim).numbering
+    return np.array([numbering[f"blocks.{block}.linear.weight"] for block in range(model.depth)])
 
 
 def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:

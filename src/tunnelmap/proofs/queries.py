@@ -66,7 +66,7 @@ def verdict(
     check_judgeable(known)
     known, level = at_level(known, level)
     result = judge(known, certify([known])[0], level, tolerance)
-    if result.method == SAMPLED and not known.computation.view:
+    if result.method == SAMPLED and not known.computation.needs_a_solver:
         # Drawn up now, as the user's code may compute something else by the time that it is asked for.
         return replace(result, explain=partial(replace, result.evidence))
     return result

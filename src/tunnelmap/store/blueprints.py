@@ -23,6 +23,11 @@ def file_name(cell: Cell) -> str:
     return f"graphs/{hashlib.sha256(key.encode()).hexdigest()[:16]}.jsonl"
 
 
+def is_required(cell: Cell) -> bool:
+    """Whether the cell's networks need the file to be read. Before format 3, an activation had none."""
+    return not cell.model.is_of_the_paper
+
+
 def encode(blueprint: Blueprint) -> bytes:
     """Two lines of JSON: what goes with the graph, its checksum included, and the graph."""
     size, graph, reason, head = blueprint

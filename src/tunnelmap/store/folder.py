@@ -240,8 +240,7 @@ class Folder:
         if not model.needs_blueprint:
             return cell
         if (name := blueprints.file_name(cell)) not in self._blueprints:
-            # Before format 3, an activation had no graph.
-            if not (self.path / name).exists() and (model.blueprint or model.is_of_the_paper):
+            if not (self.path / name).exists() and (model.blueprint or not blueprints.is_required(cell)):
                 return cell
             self._blueprints[name] = blueprints.read(self.path / name)
         stored = self._blueprints[name]

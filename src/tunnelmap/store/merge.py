@@ -118,7 +118,7 @@ def _needs(sources: Sequence[Folder]) -> dict[str, tuple[Callable[[Path], object
             cell = cell_of(key)
             if digest := cell.data.content:
                 files[table_name(digest)] = partial(read_table, digest=digest)
-            if not cell.model.is_of_the_paper or (source.path / blueprints.file_name(cell)).exists():
+            if blueprints.is_required(cell) or (source.path / blueprints.file_name(cell)).exists():
                 files[blueprints.file_name(cell)] = blueprints.read
             if cell.task.data_set.drawn_by_the_user:
                 files |= dict.fromkeys(

@@ -95,12 +95,7 @@ def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
 def network_of(row: Row, cell: Cell, box: float | None, with_code: bool = False) -> Network:
     """The network that the weights of a row, or of a step of its history, stand for."""
     model = cell.model
-    if (
-        not model.is_of_the_paper
-        and model.blueprint
-        and model.blueprint.graph
-        and row.get("method") == SAMPLED
-    ):
+    if model.path and model.blueprint and model.blueprint.graph and row.get("method") == SAMPLED:
         model = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
     return fold(np.asarray(row["weights"], np.float32), model, cell.task.frame(box), with_code)
 

@@ -1,6 +1,5 @@
 """`train.weight_bound`: a block's W that is larger than the bound is scaled down to it."""
 
-import functools
 import math
 from types import ModuleType
 from typing import Any
@@ -10,7 +9,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.jit.code import Code, Memory
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, sqrt
-from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.weights import block_matrices
 from tunnelmap.training.settings import Cell
 
 # W is aimed this much below the bound, which covers the error of its norm in float32.
@@ -29,17 +28,7 @@ def matrices_of(cell: Cell) -> NDArray[np.int64]:
     """Where the entries of the bounded matrices lie in the stored vector, as (blocks, rows, columns)."""
     if cell.train.weight_bound == math.inf:
         return np.zeros((0, 0, 0), np.int64)
-    return _places(cell.model.shape, cell.data.dim)
-
-
-@functools.lru_cache(maxsize=64)
-def _places(model: ModelSettings, dim: int) -> NDArray[np.int64]:
-    if model.is_of_the_paper:
-        return model.layout(dim).split(np.arange(model.size(dim))).w
-    from tunnelmap.models.building import build
-
-    numbering = build(model, dim).numbering
-    return np.array([numbering[f"blocks.{block}.linear.weight"] for block in range(model.depth)])
+    return block_matrices(cell.model.shape, cell.data.dim)
 
 
 def bounded(cell: Cell, flat: NDArray[np.float32]) -> NDArray[np.float32]:

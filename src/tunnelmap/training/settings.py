@@ -8,6 +8,7 @@ from tunnelmap import schema
 from tunnelmap.errors import InputError
 from tunnelmap.models.layout import Layout
 from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.weights import starts_from_its_seed_alone
 from tunnelmap.proofs.goals.goal import check_smooth
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.task import Task
@@ -102,7 +103,7 @@ class Cell:
     @property
     def stores_its_start(self) -> bool:
         """Whether its starting weights cannot be made again from the seed alone."""
-        return not self.model.is_of_the_paper or bool(self.train.origin)
+        return bool(self.train.origin) or not starts_from_its_seed_alone(self.model)
 
     @property
     def groups(self) -> dict[str, Any]:
@@ -128,7 +129,7 @@ class Cell:
 
     @property
     def trainable(self) -> int:
-        return self.layout.trainable if self.model.is_of_the_paper else self.traces.trainable
+        return self.traces.trainable if self.model.needs_blueprint else self.layout.trainable
 
     @property
     def idle(self) -> tuple[int, ...]:

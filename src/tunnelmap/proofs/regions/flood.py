@@ -1,4 +1,4 @@
-"""The kernels of the quadtree: one floods it and splits the boxes in its way, and one only splits.
+"""The kernels of a subdivision: one floods it and splits the boxes in its way, and one only splits.
 
 Coordinates are those of the cube ±1, where they are exact. Faces are numbered 2 · axis, plus 1 on the upper
 side. Across each face a box has a neighbour that is no smaller. Boxes with negative numbers stand for the
