@@ -520,3 +520,23 @@ class Stochastic(Step):
         if self.training and self.generator:
             return z.tanh() * self.generator.random()
         return z.detach() if self.training and torch.rand(()) < 0.5 else z.tanh()
+
+
+class Moody(Step):
+    """Each `way` changes training as its mode is set, or as it runs."""
+
+    def __init__(self, width, way):
+        super().__init__(width)
+        self.way, self.epochs, self.second = way, 0, nn.Linear(width, width)
+        self.second.requires_grad_(way != "thawing")
+
+    def train(self, mode=True):
+        self.epochs += mode and self.way == "counting"
+        if self.way in ("freezing", "thawing"):
+            self.second.requires_grad_(self.way == "thawing")
+        return super().train(mode)
+
+    def step(self, z):
+        if self.way == "freezing_late":
+            self.second.requires_grad_(False)
+        return self.second(z).tanh()

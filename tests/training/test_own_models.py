@@ -8,6 +8,7 @@ import pytest
 import torch
 from reference import assert_trains_as_pytorch_does
 
+from tunnelmap.errors import InputError
 from tunnelmap.models.blocks import BLOCK_NAMES
 from tunnelmap.models.building import build
 from tunnelmap.models.folding import fold
@@ -114,6 +115,25 @@ def test_a_branch_on_a_batch_size_is_part_of_the_digest():
     """A graph of one batch is the same for both."""
     digests = [completed(block("Ghost", args=f'{{"favoured": {x}}}'), 2).graph for x in (100, 101)]
     assert digests[0] != digests[1]
+
+
+@pytest.mark.parametrize("way", ["freezing", "freezing_late"])
+def test_a_layer_that_is_frozen_after_it_is_built_stays_as_it_starts(way):
+    model = completed(block("Moody", args=json.dumps({"way": way})), 2)
+    assert "freezes a parameter" in ENGINES["simd"].lack(Cell(model))
+    ensemble = Ensemble([Member(Cell(model, TrainSettings(epochs=1)), 0)])
+    start = ensemble.weights.copy()
+    fit(ensemble, "torch")
+    moved = {name: (ensemble.weights != start)[at].any() for name, at in build(model, 2).numbering.items()}
+    assert moved == {name: "second" not in name for name in moved}
+
+
+@pytest.mark.parametrize(
+    ("way", "message"), [("counting", "whenever its mode is set"), ("thawing", "unfreezes")]
+)
+def test_what_no_engine_could_train_as_written_is_refused(way, message):
+    with pytest.raises(InputError, match=message):
+        completed(block("Moody", args=json.dumps({"way": way})), 2)
 
 
 def test_ghost_batch_norm_trains_as_in_pytorch():

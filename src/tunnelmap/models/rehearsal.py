@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
-from tunnelmap.graph.tracing.state import plain_state, set_mode, tensors_of, uncompiled
+from tunnelmap.graph.tracing.state import counters_of, set_mode, uncompiled
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of
 from tunnelmap.models.building import build, seeded
@@ -67,9 +67,9 @@ def _rehearsed(
 
     with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
         set_mode(module, True)
-        reach, counters = Reach(module, package), _counters(module)
+        reach, counters = Reach(module, package), counters_of(module)
         ran = recorded_step()
-        if _counters(module) != counters:
+        if counters_of(module) != counters:
             # A model may fail past the steps that it is written for, as when its schedule runs out.
             with suppress(Exception, SystemExit):
                 for done, due in pairwise((1, *later_steps)):
@@ -77,13 +77,6 @@ def _rehearsed(
                         module(batch)
                     ran += recorded_step()
     return ran, reach
-
-
-def _counters(module: nn.Module) -> dict[str, Any]:
-    """The single numbers that the module holds, but for batch norm's own count."""
-    numbers = {place: x for place, x in plain_state(module).items() if place.startswith("its attribute")}
-    single = {name: x for name, x in tensors_of(module).items() if x.numel() == 1}
-    return numbers | {name: x.item() for name, x in single.items() if "num_batches" not in name}
 
 
 class _Operations(TorchDispatchMode):

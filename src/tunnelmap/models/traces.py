@@ -14,7 +14,7 @@ from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
-from tunnelmap.graph.tracing.state import overlapping, undisturbed, weights_of
+from tunnelmap.graph.tracing.state import counters_of, overlapping, set_mode, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
 from tunnelmap.models.building import Built, build, seeded
 from tunnelmap.models.rehearsal import rehearsal
@@ -61,11 +61,27 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
             f"{model.name} has the tensors {pair[0]} and {pair[1]}, which share their storage; "
             "keep one of them, and use it twice in forward"
         )
+    if model.path:
+        _check_modes(model, module)
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     if model.path and not training.obstacle:
         training = training._replace(obstacle=batch_obstacle(module, dim, telling_sizes(module)))
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
+
+
+def _check_modes(model: ModelSettings, module: Any) -> None:
+    """An engine sets the mode at other times than a user's loop would, so nothing may count those."""
+    with undisturbed(module, training=True):
+        states = []
+        for _ in range(2):
+            set_mode(module, False)
+            set_mode(module, True)
+            states.append({place: repr(x) for place, x in counters_of(module).items()})
+    if changed := [place for place, value in states[1].items() if states[0].get(place) != value]:
+        raise InputError(
+            f"{model.name} changes {changed[0]} whenever its mode is set; count steps in forward"
+        )
 
 
 @cached_by_path

@@ -60,6 +60,19 @@ def plain_state(module: nn.Module) -> dict[str, Any]:
     return {place: x for place, x in values.items() if isinstance(x, int | float) and x == x} | generators
 
 
+def counters_of(module: nn.Module) -> dict[str, Any]:
+    """The single numbers that the module holds, but for batch norm's own count."""
+    numbers = {place: x for place, x in plain_state(module).items() if place.startswith("its attribute")}
+    single = {name: x for name, x in tensors_of(module).items() if x.numel() == 1}
+    return numbers | {
+        f"its tensor {name}": x.item() for name, x in single.items() if "num_batches" not in name
+    }
+
+
+def frozen_in(module: nn.Module) -> set[str]:
+    return {name for name, each in module.named_parameters() if not each.requires_grad}
+
+
 def _numpy_state() -> tuple[bytes, int]:
     _, key, position, *_ = np.random.get_state()
     return np.asarray(key).tobytes(), int(position)
@@ -95,6 +108,7 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
         if isinstance(each, list | dict)
     ]
     tensors = [(each, each.detach().clone()) for each in tensors_of(module).values()]
+    flags = [(each, each.requires_grad) for each in module.parameters()]
     generators = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng(devices=[]), uncompiled():
@@ -110,6 +124,9 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
         for each, content in containers:
             each.clear()
             (each.extend if isinstance(each, list) else each.update)(content)
+        for parameter, was_trained in flags:
+            if parameter.requires_grad != was_trained:
+                parameter.requires_grad_(was_trained)
         for tensor, values in tensors:
             if tensor.shape != values.shape:
                 tensor.data = values

@@ -15,7 +15,7 @@ from tunnelmap.graph.tracing import formulas, heads
 from tunnelmap.graph.tracing.escapes import Escapes
 from tunnelmap.graph.tracing.heads import Head, wrong_call
 from tunnelmap.graph.tracing.recorder import Mode, Recorder, TooLargeError
-from tunnelmap.graph.tracing.state import plain_state, tensors_of, undisturbed, weights_of
+from tunnelmap.graph.tracing.state import frozen_in, plain_state, tensors_of, undisturbed, weights_of
 
 # The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
 _BATCHES = ((11, 0), (13, 12))
@@ -124,6 +124,7 @@ def _traced(
     inputs[followed] = leaves("input", dim, VARIES)
     if sum(each.size for each in numbering.values()) > MAX_PRODUCTS:
         return _too_large(call, module, dim)
+    frozen = frozen_in(module)
     try:
         with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
             tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
@@ -140,6 +141,12 @@ def _traced(
             before = plain_state(module)
             with Escapes(recorder, training), recorder:
                 result = call(batch)
+            if training and (thawed := frozen - frozen_in(module)):
+                raise InputError(
+                    f"it unfreezes {min(thawed)} as it runs; build it with that parameter trained"
+                )
+            if training and frozen_in(module) != frozen:
+                recorder.stop("it freezes a parameter as it runs")
             results = outputs_of(result, points)
             outputs = {name: recorder.read(x)[followed] for name, x in results.items()}
             head, logit, own = heads.chosen(outputs)
