@@ -539,4 +539,4 @@ class Moody(Step):
     def step(self, z):
         if self.way == "freezing_late":
             self.second.requires_grad_(False)
-        return self.second(z).tanh()
+        return self.second(z).tanh() * (1 if self.epochs < 9 else 2)

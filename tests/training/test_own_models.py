@@ -117,10 +117,10 @@ def test_a_branch_on_a_batch_size_is_part_of_the_digest():
     assert digests[0] != digests[1]
 
 
-@pytest.mark.parametrize("way", ["freezing", "freezing_late"])
-def test_a_layer_that_is_frozen_after_it_is_built_stays_as_it_starts(way):
+@pytest.mark.parametrize(("way", "reason"), [("freezing", "freezes a"), ("freezing_late", "cuts off")])
+def test_a_layer_that_is_frozen_after_it_is_built_stays_as_it_starts(way, reason):
     model = completed(block("Moody", args=json.dumps({"way": way})), 2)
-    assert "freezes a parameter" in ENGINES["simd"].lack(Cell(model))
+    assert reason in ENGINES["simd"].lack(Cell(model))
     ensemble = Ensemble([Member(Cell(model, TrainSettings(epochs=1)), 0)])
     start = ensemble.weights.copy()
     fit(ensemble, "torch")
