@@ -532,6 +532,10 @@ class Moody(Step):
 
     def train(self, mode=True):
         self.epochs += mode and self.way == "counting"
+        if self.way == "clamping":
+            self.second.weight.data.clamp_(-5, 5)
+        if self.way == "shrinking" and mode:
+            self.second.weight.data.mul_(0.9)
         if self.way in ("freezing", "thawing"):
             self.second.requires_grad_(self.way == "thawing")
         return super().train(mode)

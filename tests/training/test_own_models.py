@@ -129,7 +129,13 @@ def test_a_layer_that_is_frozen_after_it_is_built_stays_as_it_starts(way, reason
 
 
 @pytest.mark.parametrize(
-    ("way", "message"), [("counting", "whenever its mode is set"), ("thawing", "unfreezes")]
+    ("way", "message"),
+    [
+        ("counting", "whenever its mode is set"),
+        ("thawing", "unfreezes"),
+        ("clamping", "weights with its mode"),
+        ("shrinking", "weights with its mode"),
+    ],
 )
 def test_what_no_engine_could_train_as_written_is_refused(way, message):
     with pytest.raises(InputError, match=message):

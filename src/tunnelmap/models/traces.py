@@ -3,6 +3,7 @@
 import hashlib
 import json
 from dataclasses import replace
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -116,13 +117,8 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     if not traces.trainable:
         raise InputError(f"{model.name} has no parameter to train")
     built = build(model, dim)
-    # Not at the start, where an adapter that is merged in evaluation mode is 0.
     start = built.start
-    built.load(torch.tensor([*start + 0.125, model.eps, model.delta]))
-    moved = built.vector()
-    with undisturbed(built.module):
-        if not np.array_equal(built.vector(), moved, equal_nan=True):
-            raise InputError(f"{model.name} changes its weights with its mode, so they cannot be stored")
+    _check_weights_stay(model, built)
     built.load(torch.tensor([*start, model.eps, model.delta]))
     original = Original(_sampler(built, traced), np.append(start, [model.eps, model.delta]))
     graph = traced.with_second or traced.graph
@@ -135,6 +131,17 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         return Blueprint(traces.size, traced.graph, "", traced.head)
     traces_alone = traced.obstacle and not trace(built.module, built.module, dim).obstacle
     return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else checked.reason, traced.head)
+
+
+def _check_weights_stay(model: ModelSettings, built: Built) -> None:
+    """Tried away from the start, where an adapter that is merged is 0 and a clamp changes nothing."""
+    large = 1e6 * (-1.0) ** np.arange(built.size)
+    for weights, training in product((built.start + 0.125, large, -large), (False, True)):
+        built.load(torch.tensor([*weights, model.eps, model.delta]))
+        before = built.vector()
+        with undisturbed(built.module, training):
+            if not np.array_equal(built.vector(), before, equal_nan=True):
+                raise InputError(f"{model.name} changes its weights with its mode, so they cannot be stored")
 
 
 def _seems_a_probability(model: Traced, graph: Graph, trainable: int) -> bool:
