@@ -7,6 +7,8 @@ from problems import EXACT
 import tunnelmap as tm
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.activations.built_in import BUILT_IN
+from tunnelmap.graph.activations.own import fingerprint, is_same
+from tunnelmap.user_code import path_of
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
@@ -51,3 +53,18 @@ def test_your_own_activation_gets_its_slope_from_autograd(path):
 def test_an_activation_that_cannot_be_used_is_named(path, message):
     with pytest.raises(tm.InputError, match=message):
         activation_named(path)
+
+
+@pytest.mark.parametrize("edit", [torch.sign, torch.relu, lambda g: g.clamp(-1, 1)])
+def test_a_fingerprint_notices_a_backward_pass_that_spares_a_gradient_of_1(edit):
+    def with_backward(change):
+        def activation(z):
+            values = z.tanh()
+            if values.requires_grad:
+                values.register_hook(change)
+            return values
+
+        return fingerprint(path_of(activation))
+
+    assert is_same(with_backward(torch.clone), with_backward(torch.clone))
+    assert not is_same(with_backward(torch.clone), with_backward(edit))

@@ -41,7 +41,18 @@ def fingerprint(path: str) -> list[float]:
             squashed = [np.nan_to_num(np.arctan(form(probes))) for form in forms]
         # Each mean stands for a stretch, so that a change between the single probes shows too.
         numbers += [stretch.mean() for each in squashed for stretch in np.array_split(each, 12)]
-    return list(map(float, numbers))
+    return list(map(float, [*numbers, *_passed_back(activation)]))
+
+
+def _passed_back(activation: Activation) -> Floats:
+    """For gradients of both signs and many sizes, since a backward pass of the user's may clip them."""
+    import torch
+
+    arriving = np.geomspace(1e-4, 1e4, len(_PROBES)) * (-1.0) ** np.arange(len(_PROBES))
+    with torch.enable_grad():
+        inputs = torch.tensor(_PROBES, requires_grad=True)
+        (passed,) = torch.autograd.grad(activation.on_tensor(inputs), inputs, torch.tensor(arriving))
+    return np.asarray(np.nan_to_num(passed.numpy() / arriving))
 
 
 def is_same(first: Sequence[float], second: Sequence[float]) -> bool:
