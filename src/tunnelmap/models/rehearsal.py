@@ -10,7 +10,6 @@ from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -19,11 +18,10 @@ from torch.utils._pytree import tree_leaves
 from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
 from tunnelmap.graph.tracing.state import counters_of, set_mode, uncompiled
 from tunnelmap.graph.tracing.torch_calls import tensors_in
-from tunnelmap.graph.tracing.tracer import batch_for, outputs_of
+from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
 from tunnelmap.models.building import build, seeded
 from tunnelmap.models.settings import ModelSettings
 
-_POINTS = 11
 # A model that counts its steps is recorded at these too, as it may act otherwise after a warm-up.
 _LATER_STEPS = tuple(2**power for power in range(1, 12))
 
@@ -54,12 +52,12 @@ def _rehearsed(
     model: ModelSettings, dim: int, output: str, later_steps: Sequence[int]
 ) -> tuple[list[str], Reach]:
     module, package = build(model, dim).module, model.path.partition(".")[0]
-    batch = batch_for(module, np.sin(np.arange(_POINTS * dim) + 1.0).reshape(_POINTS, dim))
+    batch = trial_batch(module, TRACED_POINTS, dim)
 
     def recorded_step() -> list[str]:
         module.zero_grad()
         with _Operations() as operations, _code_run(package) as code:
-            result = outputs_of(module(batch), _POINTS)[output]
+            result = outputs_of(module(batch), TRACED_POINTS)[output]
             # A backward pass that fails does so again in training, which reports it.
             with suppress(RuntimeError):
                 result.sum().backward()

@@ -10,9 +10,9 @@ from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_of, class_key
 from tunnelmap.store.study import stored_rows
-from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.ensemble import starts_alike
 from tunnelmap.training.metrics import metrics_of
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import is_import_path
 
 _MOST_NETWORKS = 32
@@ -36,8 +36,7 @@ def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame
     present = {class_of(cell): cell for cell in cells}
     for key, row in _some_rows(folder, records, class_of, present.keys() - {None}):
         cell = present[key]
-        start = starting_weights_of(Member(cell, row["seed"]))
-        if not np.allclose(start, row["initial_weights"], rtol=1e-4, atol=1e-6, equal_nan=True):
+        if not starts_alike(cell, row):
             raise InputError(
                 f"{cell.model.path} has changed since {folder.path} used it, as it starts from other weights "
                 f"for seed {row['seed']}; restore it, or choose another out="

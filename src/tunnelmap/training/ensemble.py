@@ -1,6 +1,6 @@
 """Many networks of one shape, with all the state of their training, as stacked arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from tunnelmap.models.weights import initial_weights
 from tunnelmap.training.bounding import bounded, limit_of
 from tunnelmap.training.optimisers import Rates
 from tunnelmap.training.order import order_key
-from tunnelmap.training.settings import Member
+from tunnelmap.training.settings import Cell, Member
 
 # The arrays that an engine reads and writes. A kernel has them at the start of its memory, in this order.
 STATE = (
@@ -64,6 +64,14 @@ class Ensemble:
 def starting_weights_of(member: Member) -> NDArray[np.float32]:
     cell, seed, start = member
     return bounded(cell, initial_weights(cell.model, cell.data.dim, seed) if start is None else start)
+
+
+def starts_alike(cell: Cell, row: Mapping[str, Any]) -> bool:
+    """Whether the cell gives a stored row's seed the start that the row has. An origin's is not compared."""
+    if cell.train.origin:
+        return True
+    start = starting_weights_of(Member(cell, row["seed"]))
+    return bool(np.allclose(start, row["initial_weights"], rtol=1e-4, atol=1e-6, equal_nan=True))
 
 
 @np.errstate(over="ignore")

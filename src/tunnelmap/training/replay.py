@@ -10,9 +10,9 @@ from torch import Tensor
 
 from tunnelmap.graph.tracing.state import set_mode, uncompiled, weights_of
 from tunnelmap.models.building import Built, build, seeded
-from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.ensemble import starts_alike
 from tunnelmap.training.losses import for_the_loss, loss_of
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.training.settings import Cell
 
 _MOST_NETWORKS = 4
 # A smaller gradient may be nothing but rounding, as that of a bias before a batch norm is.
@@ -24,16 +24,9 @@ def could_have_trained(cell: Cell, rows: Sequence[Mapping[str, Any]]) -> bool:
     if len(rows[0]["weights"]) != cell.size:
         return False
     sound = [row for row in rows if np.isfinite([row["train_loss"], *row["weights"]]).all()]
-    return all(_starts_alike(cell, row) for row in rows[:1]) and all(
+    return all(starts_alike(cell, row) for row in rows[:1]) and all(
         _has_its_loss(cell, row) and _moves_alike(cell, row) for row in sound[:_MOST_NETWORKS]
     )
-
-
-def _starts_alike(cell: Cell, row: Mapping[str, Any]) -> bool:
-    if cell.train.origin:
-        return True
-    start = starting_weights_of(Member(cell, row["seed"]))
-    return bool(np.allclose(start, row["initial_weights"], rtol=1e-4, atol=1e-6, equal_nan=True))
 
 
 def _has_its_loss(cell: Cell, row: Mapping[str, Any]) -> bool:

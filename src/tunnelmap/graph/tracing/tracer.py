@@ -18,7 +18,8 @@ from tunnelmap.graph.tracing.recorder import Mode, Recorder, TooLargeError
 from tunnelmap.graph.tracing.state import frozen_in, plain_state, tensors_of, undisturbed, weights_of
 
 # The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
-_BATCHES = ((11, 0), (13, 12))
+TRACED_POINTS = 11
+_BATCHES = ((TRACED_POINTS, 0), (13, 12))
 TOO_LARGE = f"it has over {MAX_PRODUCTS:,} weights or products for a point, which is the limit"
 
 
@@ -82,6 +83,11 @@ def batch_for(module: nn.Module, points: Any) -> Tensor:
     return torch.tensor(points).to(next(iter(weights_of(module).values()), torch.zeros(())))
 
 
+def trial_batch(module: nn.Module, points: int, dim: int) -> Tensor:
+    """Points to try the module on, which are the same every time."""
+    return batch_for(module, np.sin(np.arange(points * dim) + 1.0).reshape(points, dim))
+
+
 def outputs_of(result: Any, points: int) -> dict[str, Tensor]:
     """The tensors in a result that have a row for each point, as (points, columns), by their place in it."""
     tensors = dict(_tensors_in(result, "output"))
@@ -127,8 +133,7 @@ def _traced(
     frozen = frozen_in(module)
     try:
         with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
-            tensors, batch = tensors_of(module), batch_for(module, np.sin(np.arange(inputs.size) + 1.0))
-            batch = batch.view(points, dim)
+            tensors, batch = tensors_of(module), trial_batch(module, points, dim)
             recorder.write(batch, inputs)
             for name, numbers in numbering.items():
                 recorder.write(
