@@ -14,14 +14,16 @@ from tunnelmap.store.keys import cell_key
 pytestmark = pytest.mark.slow
 
 SMALL = "model.depth=2 train.epochs=1 data.train_size=100"
-SCRIPT = """
-import sys, tunnelmap as tm
-from tunnelmap import machine
-from tunnelmap.cli import main
-main(["sweep", *sys.argv[2:], "dry_run=true", "seeds=10001", f"out={sys.argv[1]}"])
-main(["sweep", *sys.argv[2:], "seeds=10000", f"out={sys.argv[1]}"])
-study = tm.load(sys.argv[1])
-print(len(study.networks), len(study.cells), machine.peak_memory())"""
+PEAK = "from tunnelmap import machine; print(machine.peak_memory())"
+SWEEP = "from tunnelmap.cli import main; main(['sweep', *sys.argv[1:]])"
+LOAD = "import tunnelmap as tm; study = tm.load(sys.argv[1]); print(len(study.networks), len(study.cells))"
+
+
+def printed_within_2_gb(code, *arguments):
+    """Each step has its own process, or its peak would depend on when the last one's garbage is collected."""
+    out, _ = finish(start([sys.executable, "-c", f"import sys; {code}; {PEAK}", *arguments]))
+    assert int(out.splitlines()[-1]) < 2e9
+    return out
 
 
 def test_a_million_networks_plan_resume_and_load_in_under_2_gb(tmp_path):
@@ -36,9 +38,7 @@ def test_a_million_networks_plan_resume_and_load_in_under_2_gb(tmp_path):
             seeds = pa.array(first + np.arange(len(rows)))
             pq.write_table(rows.set_column(1, "seed", seeds), sink := pa.BufferOutputStream())
             folder.add_shard(bytes(sink.getvalue()))
-    out, _ = finish(start([sys.executable, "-c", SCRIPT, folder.path, *arguments.split()]))
-    assert "1,000,000 stored, 100 to train" in out
-    assert "1,000,000 stored, 0 to train" in out
-    networks, cells, peak = map(int, out.splitlines()[-1].split())
-    assert (networks, cells) == (1_000_000, 100)
-    assert peak < 2e9
+    sweep = [SWEEP, *arguments.split(), f"out={folder.path}"]
+    assert "1,000,000 stored, 100 to train" in printed_within_2_gb(*sweep, "dry_run=true", "seeds=10001")
+    assert "1,000,000 stored, 0 to train" in printed_within_2_gb(*sweep, "seeds=10000")
+    assert printed_within_2_gb(LOAD, folder.path).startswith("1000000 100\n")

@@ -9,12 +9,11 @@ import pandas as pd
 
 from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.stats.estimates import SHARES
-from tunnelmap.analysis.stats.frames import grouped
 from tunnelmap.analysis.stats.phases import METRICS
 from tunnelmap.errors import InputError, shown
 from tunnelmap.explorer.address import Address, Control
 from tunnelmap.store.keys import UNSET, cell_columns, setting_columns
-from tunnelmap.store.tables import measure_columns, varying
+from tunnelmap.store.tables import grouped, measure_columns, varying
 from tunnelmap.training.settings import Cell
 
 # They say where a network is stored, and are no result.

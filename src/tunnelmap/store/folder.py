@@ -350,6 +350,8 @@ class Folder:
         table = pa.concat_tables(tables.values() or [_compact(shards.SCHEMA.empty_table().select(names))])
         tables.clear()
         records: pd.DataFrame = table.to_pandas(split_blocks=True, self_destruct=True, use_threads=False)
+        # Arrow's allocator would keep the table's pages for a while, where NumPy cannot use them.
+        pa.default_memory_pool().release_unused()
         records["shard"] = pd.Categorical.from_codes(np.repeat(range(len(files)), sizes).astype(int), files)
         records["row"] = records.groupby("shard", observed=True).cumcount()
         return records

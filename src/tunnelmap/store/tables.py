@@ -1,11 +1,12 @@
 """The tables of networks and cells, derived from the shards."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from tunnelmap.proofs.certificates.certificate import CERTIFIED, CONDITIONS, WAISTS
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
@@ -48,10 +49,21 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
     names = sorted(setting_columns(networks), key=DIGESTS.__contains__)
-    groups = networks.groupby(sorted(names, key=_SORTED_LAST.__contains__), dropna=False).ngroup().to_numpy()
-    settings = networks[names].iloc[np.unique(groups, return_index=True)[1]].reset_index(drop=True)
+    settings, groups = grouped(networks, sorted(names, key=_SORTED_LAST.__contains__))
     table = with_rates(indicators(networks).groupby(groups).sum())
-    return pd.concat([settings, table, networks[measure_columns(networks)].groupby(groups).mean()], axis=1)
+    means = networks[measure_columns(networks)].groupby(groups).mean()
+    return pd.concat([settings[names], table, means], axis=1)
+
+
+def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+    """The distinct values of these columns in order, and the place of each network's among them."""
+    # Most settings have one value, and grouping by a column takes as much memory as the column.
+    changing = [name for name in by if networks[name].nunique(dropna=False) > 1]
+    groups = np.zeros(len(networks), np.int64)
+    if changing:
+        groups = np.asarray(networks.groupby(changing, dropna=False, observed=True).ngroup(), np.int64)
+    firsts = np.unique(groups, return_index=True)[1]
+    return networks[list(by)].iloc[firsts].reset_index(drop=True), groups
 
 
 def measure_columns(networks: pd.DataFrame) -> list[str]:

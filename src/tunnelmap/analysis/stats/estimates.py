@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunnelmap.analysis.stats.frames import axes_of, grouped, require
+from tunnelmap.analysis.stats.frames import axes_of, require
 from tunnelmap.analysis.stats.pairing import FIRST, SECOND, paired
 from tunnelmap.analysis.stats.resampling import resampled, summarised
 from tunnelmap.arguments import choice, of_type
 from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
 from tunnelmap.store.study import rows_with
-from tunnelmap.store.tables import Z, is_certified, measure_columns, wilson
+from tunnelmap.store.tables import Z, grouped, is_certified, measure_columns, wilson
 
 METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
 # The shares of the other outcomes. A measure of the same name goes first.

@@ -1,15 +1,14 @@
 """What the analysis needs of a frame of networks, such as `Study.networks` or some of its rows."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from tunnelmap.arguments import of_type
 from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.store.keys import setting_columns
-from tunnelmap.store.tables import curve_axes, free_axes, varying
+from tunnelmap.store.tables import curve_axes, free_axes, grouped, varying
 
 
 def require(networks: pd.DataFrame, *columns: str) -> None:
@@ -43,14 +42,6 @@ def curve_axes_of(networks: pd.DataFrame) -> list[str]:
 def _cells(networks: pd.DataFrame) -> pd.DataFrame:
     require(networks)
     return grouped(networks, setting_columns(networks))[0]
-
-
-def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
-    """The distinct values of these columns in order, and the place of each network's among them."""
-    if not by:
-        return pd.DataFrame(index=range(1)), np.zeros(len(networks), np.int64)
-    groups = networks.groupby(list(by), dropna=False, observed=True)
-    return groups.size().index.to_frame(index=False), np.asarray(groups.ngroup(), np.int64)
 
 
 def on_log_axis(networks: pd.DataFrame) -> pd.DataFrame:

@@ -8,18 +8,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.estimates import rates, values_of
-from tunnelmap.analysis.stats.frames import (
-    axes_of,
-    curve_axes_of,
-    free_axes_of,
-    grouped,
-    has_alpha_axis,
-    require,
-)
+from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, free_axes_of, has_alpha_axis, require
 from tunnelmap.errors import InputError, shown
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
 from tunnelmap.store.keys import setting_columns
-from tunnelmap.store.tables import OUTCOMES
+from tunnelmap.store.tables import OUTCOMES, grouped
 
 METRICS = ("expressivity", "tunnel_rate", "barrier", "accuracy")
 MAX_PANELS = 24

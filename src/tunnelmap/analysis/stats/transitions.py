@@ -5,18 +5,12 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.crossing import crossings
-from tunnelmap.analysis.stats.frames import (
-    axes_of,
-    curve_axes_of,
-    grouped,
-    has_curves,
-    on_log_axis,
-    require,
-)
+from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, has_curves, on_log_axis, require
 from tunnelmap.analysis.stats.resampling import Sums, resampled, summarised
 from tunnelmap.arguments import number
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
+from tunnelmap.store.tables import grouped
 
 # The exponents of the two rescalings, α√L and αL, and the levels at which curves are compared.
 RESCALINGS = {"sqrt": 0.5, "linear": 1.0}

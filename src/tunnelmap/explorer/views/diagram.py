@@ -11,7 +11,6 @@ from tunnelmap.analysis.figures.study.plots import plot_phases
 from tunnelmap.analysis.figures.study.rates import rate_figures
 from tunnelmap.analysis.report.tables import format_of
 from tunnelmap.analysis.stats.estimates import SHARES, rates, values_of
-from tunnelmap.analysis.stats.frames import grouped
 from tunnelmap.analysis.stats.phases import changing, layout, median_barriers
 from tunnelmap.errors import InputError
 from tunnelmap.explorer.address import AT, Address, Control
@@ -20,7 +19,7 @@ from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.store.keys import DIGESTS
-from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, RATES, cell_table, indicators
+from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, RATES, cell_table, grouped, indicators
 
 _MOST_CELLS = 5000
 
