@@ -544,3 +544,22 @@ class Moody(Step):
         if self.way == "freezing_late":
             self.second.requires_grad_(False)
         return self.second(z).tanh() * (1 if self.epochs < 9 else 2)
+
+
+class Writing(Step):
+    """Each `way` writes to the module in its forward pass."""
+
+    def __init__(self, width, way):
+        super().__init__(width)
+        self.way, self.steps, self.second = way, 0, nn.Linear(width, width)
+        self.register_buffer("mean", torch.zeros(width))
+
+    def step(self, z):
+        if self.training and self.way == "assigning":
+            self.mean = 0.5 * self.mean + 0.5 * z.mean(dim=0).detach()
+        if self.training and self.way == "clipping":
+            self.second.weight.data.clamp_(-0.1, 0.1)
+        if self.way in ("annealing", "switching"):
+            self.steps += self.training
+        gain = 1 + self.steps if self.way == "annealing" else 1 + (self.steps > 3)
+        return gain * self.second(z - self.mean).tanh()

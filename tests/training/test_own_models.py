@@ -209,3 +209,18 @@ def test_dropout_is_the_same_in_any_company_and_drops_its_share(engine):
     assert 0.8 < deviations.std() < 1.2
     assert abs(np.corrcoef(deviations[:, :-1].ravel(), deviations[:, 1:].ravel())[0, 1]) < 0.3
     assert fold(together[0], cell.model, cell.task.frame()).reason == ""
+
+
+@pytest.mark.parametrize("way", ["assigning", "clipping"])
+def test_what_a_forward_pass_writes_to_its_tensors_is_kept(way):
+    assert_trains_as_pytorch_does("torch", block("Writing", args=json.dumps({"way": way})))
+
+
+def test_a_prediction_that_depends_on_what_is_not_stored_is_refused():
+    message = "cannot store, such as its attribute blocks.0.steps"
+    with pytest.raises(InputError, match=message):
+        completed(block("Writing", args='{"way": "annealing"}'), 2)
+    # This one shows only after some steps.
+    cell = Cell(completed(block("Writing", args='{"way": "switching"}'), 2), TrainSettings(epochs=1))
+    with pytest.raises(InputError, match=message):
+        fit(Ensemble([Member(cell, 0)]), "torch")

@@ -15,8 +15,15 @@ from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
-from tunnelmap.graph.tracing.state import counters_of, overlapping, set_mode, undisturbed, weights_of
-from tunnelmap.graph.tracing.tracer import TOO_LARGE, Trace, trace
+from tunnelmap.graph.tracing.state import (
+    counters_of,
+    overlapping,
+    set_mode,
+    uncompiled,
+    undisturbed,
+    weights_of,
+)
+from tunnelmap.graph.tracing.tracer import TOO_LARGE, TRACED_POINTS, Trace, trace, trial_batch
 from tunnelmap.models.building import Built, build, seeded
 from tunnelmap.models.rehearsal import rehearsal
 from tunnelmap.models.settings import (
@@ -26,6 +33,7 @@ from tunnelmap.models.settings import (
     ModelSettings,
     without_training,
 )
+from tunnelmap.models.storable import check_storable
 from tunnelmap.networks.formats.snapshot import Sampler, of_module
 from tunnelmap.networks.meaning import fitting_doubt
 from tunnelmap.networks.network import Network
@@ -116,6 +124,8 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         return Blueprint(traces.size, activation.graph, activation.reason, traced.head)
     if not traces.trainable:
         raise InputError(f"{model.name} has no parameter to train")
+    if model.path and traces.training.obstacle:
+        _check_one_step(model, dim)
     built = build(model, dim)
     start = built.start
     _check_weights_stay(model, built)
@@ -131,6 +141,14 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         return Blueprint(traces.size, traced.graph, "", traced.head)
     traces_alone = traced.obstacle and not trace(built.module, built.module, dim).obstacle
     return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else checked.reason, traced.head)
+
+
+def _check_one_step(model: ModelSettings, dim: int) -> None:
+    built = build(model, dim)
+    set_mode(built.module, True)
+    with seeded(0), uncompiled():
+        built.module(trial_batch(built.module, TRACED_POINTS, dim))
+    check_storable(model, dim, built)
 
 
 def _check_weights_stay(model: ModelSettings, built: Built) -> None:

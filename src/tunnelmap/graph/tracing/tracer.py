@@ -160,7 +160,8 @@ def _traced(
                 name for name, value in plain_state(module).items() if before.get(name, value) != value
             ]
             changed += [f"its tensor {name}" for name, x in counters.items() if not x.equal(tensors[name])]
-            updates = _updates(recorder, tensors_of(module), numbering) if training else {}
+            after = tensors_of(module)
+            updates = _updates(recorder, after, numbering) if training else {}
     except TooLargeError:
         return _too_large(call, module, dim)
     except InputError:
@@ -176,7 +177,8 @@ def _traced(
     if obstacle and (recorder.is_random or any("random state" in name for name in changed)):
         # What got no gradient in this step may have been skipped by chance.
         idle = ()
-    is_pure = not (recorder.obstacle or recorder.is_random)
+    replaces_a_tensor = any(after.get(name) is not tensors[name] for name in numbering)
+    is_pure = not (recorder.obstacle or recorder.is_random or (training and replaces_a_tensor))
     with_second = None if training else heads.with_second(dim, logit, own, outputs[head.name])
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)
 

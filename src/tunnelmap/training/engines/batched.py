@@ -15,6 +15,7 @@ from torch.overrides import TorchFunctionMode
 
 from tunnelmap.graph.tracing.state import set_mode, uncompiled, weights_of
 from tunnelmap.models.building import Built, build, seeded
+from tunnelmap.models.storable import check_storable
 from tunnelmap.tasks.objective import of_tensors
 from tunnelmap.training.bounding import matrices_of, shrinking
 from tunnelmap.training.ensemble import STATE, Ensemble
@@ -58,6 +59,7 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
                 _bound(state, matrices)
         if cell.train.protocol == "rollback":
             _keep_best(state, cell, models.outputs(test_rows[..., :-1]), test_rows[..., -1])
+    models.check_storable()
     return state
 
 
@@ -103,7 +105,8 @@ class _Models:
                     if each.grad is not None:
                         gradient[rows, networks] = each.grad.reshape(len(outputs), -1).T
                         has_none[rows, networks], each.grad = False, None
-                    elif rows.start >= cell.trainable and rows.start < cell.size:
+                    # A forward pass that is not pure may write to a parameter too, as weight clipping does.
+                    if cell.trainable * self._is_pure <= rows.start < cell.size:
                         state.weights[rows, networks] = each.detach().reshape(len(outputs), -1).T
         if cell.model.block == "canonical" and cell.model.batch_norm:
             # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
@@ -111,6 +114,11 @@ class _Models:
             for layer in reversed(range(cell.model.depth - 1)):
                 gradient[places[layer]] = gradient[places[layer + 1]] * state.channels[0]
         return gradient, has_none
+
+    def check_storable(self) -> None:
+        cell = self._ensemble.cell
+        for built in () if self._is_pure else self._ensemble.own_modules:
+            check_storable(cell.model, cell.data.dim, built)
 
     def outputs(self, points: Tensor) -> Tensor:
         return torch.cat([outputs for _, outputs, _ in self._run(points, False, 0)])
