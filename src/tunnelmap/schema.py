@@ -15,6 +15,7 @@ from tunnelmap.arguments import as_float, canonical
 from tunnelmap.errors import InputError, shown, suggestion
 
 MAX_DIM = 8
+MAX_CLASSES = 16
 MAX_DEPTH = 1000
 MAX_WIDTH = 64
 MAX_FACTOR = 1e30
@@ -126,6 +127,11 @@ class Optimisation:
 
 @dataclass(frozen=True)
 class Train(Optimisation):
+    loss: Any = _setting(
+        None,
+        "`cross_entropy`, `mse`, `hinge`, or the import path of a function `(model, points, labels)`. "
+        "Unset, it is the cross-entropy, and in a regression `mse`.",
+    )
     weight_decay: Real | None = _setting(
         None,
         "The decay of all trained parameters. Unset, it is PyTorch's: 0.01 for `adamw`, and else 0.",
@@ -137,7 +143,7 @@ class Train(Optimisation):
     )
     engine: str = _setting(
         "auto",
-        "What trains the networks: `simd`, `cuda` or `torch`. `auto` takes the first that can.",
+        "What trains the networks: `simd`, `cuda`, `torch` or `lightning`. `auto` takes the first that can.",
         no_axis="it is no part of a network's identity; use two out= folders",
     )
     track_every: Whole | None = _setting(
@@ -153,13 +159,20 @@ class Train(Optimisation):
 class Data:
     name: str = _setting(
         "circle",
-        "`circle`, `ball`, `xor`, `parabola`, `file` or `generator`. `data=xor` also brings that data set's "
-        "defaults, which a list here does not.",
+        "`circle`, `ball`, `rings`, `xor`, `parabola`, `file` or `generator`. `data=xor` also brings that "
+        "data set's defaults, which a list here does not.",
     )
     train_size: Whole | None = _setting(
         1400, "The number of training points. Of your own data it is 70%.", ge=2, le=MAX_TRAIN_SIZE
     )
     dim: Whole | None = _setting(None, "The dimension of `ball`. Unset, it is 3.", ge=1, le=MAX_DIM)
+    classes: Whole | None = _setting(
+        None,
+        "The number of classes of `rings`, 3 if unset. For your own data, it "
+        "confirms that no label is a typo.",
+        ge=2,
+        le=MAX_CLASSES,
+    )
     gap: Real = _setting(
         0.1, "The width of the empty band between the classes of `circle` and `ball`.", ge=0, lt=0.9
     )
@@ -175,7 +188,9 @@ class Data:
     decimal: Literal["point", "comma"] | None = _setting(
         None, "The file's decimal mark, `point` or `comma`. Thousands may then be set apart."
     )
-    inner: Any = _setting(None, "The label of the inner class of your own data.", is_text=True)
+    inner: Any = _setting(
+        None, "The label of the class that is asked about, in `rings` or your own data.", is_text=True
+    )
     anchors: Any = _setting(None, "Points of that class, as a mapping or a file.", is_text=True)
     target: Any = _setting(
         None, "The import path of a function `(rng, **args)` that draws points and labels.", alias="_target_"

@@ -30,6 +30,10 @@ def as_import_path(given: object) -> str:
     return path if is_import_path(path) else ""
 
 
+def package_of(path: str) -> str:
+    return path.partition(".")[0]
+
+
 def path_of(code: Any) -> str:
     """An import path for a class or function, which `resolved` knows even where no import would find it."""
     named = getattr(code, "func", code)

@@ -148,7 +148,7 @@ def test_xor_and_the_parabola():
 def test_a_file_as_people_save_it_is_the_same_data(read, content):
     table = read(content)
     assert np.array_equal(table.points, POINTS)
-    assert np.array_equal(table.outer, ~TWO_DISCS)
+    assert np.array_equal(table.labels, ~TWO_DISCS)
     # Stored studies are found again by this.
     assert table.digest == "9f1fe35aeb9c3180"
 

@@ -17,6 +17,7 @@ from tunnelmap.proofs.outcome import SAMPLED, Outcome
 from tunnelmap.proofs.queries import verdict
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import UNSET, setting_columns
 from tunnelmap.store.study import load, networks_of
 from tunnelmap.store.tables import varying
 
@@ -56,6 +57,9 @@ def _check_study(path: Path, sample: int | None, seed: int) -> None:
                     progress.write(f"{result}: {row['outcome']} at {place}: {cause}")
                 progress.update()
     tally = ", ".join(f"{counts[name]:,} {name}" for name in ("confirmed", "not checked", "refuted"))
+    if "inner" in setting_columns(chosen):
+        asked = " or ".join(sorted({*chosen["inner"]} - {UNSET}))
+        print(f"Among several classes, the verdicts are about the class {asked}.")
     print(f"Of {len(study.networks):,} verdicts, {len(chosen):,} were taken: {tally}.")
     if counts["refuted"]:
         raise FaultError(f"the checker refuted {counts['refuted']:,} of the verdicts")

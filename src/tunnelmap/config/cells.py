@@ -13,6 +13,7 @@ from tunnelmap.models.resolving import checked_model
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.task import Task, checked_data
+from tunnelmap.training.own.recipe import with_recipe
 from tunnelmap.training.settings import Cell, TrainSettings
 from tunnelmap.user_code import as_import_path
 
@@ -47,8 +48,10 @@ def cells_of(config: Config) -> tuple[Cell, ...]:
         data = once("data.", point, checked_data)
         model = once("model.", point, lambda given, data: checked_model(given, Task(data).frame()), data)
         cell = Cell.checked(model, once("train.", point, TrainSettings.checked), data)
+        cell = replace(cell, formulas="; ".join(f"{x}={text}" for x, text in formulas.items() if x in point))
+        given = [x for x in names["train."] if x in config.typed or _is_given(x, config.values[x])]
         cells[
-            replace(cell, formulas="; ".join(f"{x}={text}" for x, text in formulas.items() if x in point))
+            with_recipe(cell, {x.removeprefix("train.") for x in given if config.values[x] is not None})
         ] = None
     if unused:
         name, (other, options) = next(iter(unused.items()))

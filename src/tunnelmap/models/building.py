@@ -95,12 +95,17 @@ def _scaled_result(factor: float, _: nn.Module, __: object, result: Tensor) -> T
 
 
 class Stack(nn.Module):
-    """The input layer, the blocks and the output layer. A neural ODE follows each block for unit time."""
+    """The input layer, the blocks and the output layer. A neural ODE follows each block for unit time.
+
+    It gives a column for each score, or N logits if it `flattens` a single column.
+    """
+
+    flattens = False
 
     def __init__(self, model: ModelSettings, dim: int, blocks: list[nn.Module]) -> None:
         super().__init__()
         self.input = nn.Linear(dim, model.width) if model.input_layer else None
-        self.output = nn.Linear(model.width, 1)
+        self.output = nn.Linear(model.width, model.classes if model.has_scores else 1)
         self.activation, self.blocks = _Activation(model.activation), nn.ModuleList(blocks)
         self.padding, self.solver_steps = model.width - dim, model.solver_steps
         # Scaling what a linear map takes scales its matrix, and scaling what it gives scales its bias too.
@@ -117,13 +122,18 @@ class Stack(nn.Module):
         for block in self.blocks:
             after = fixed_steps(block, h, self.solver_steps) if self.solver_steps else block(h)
             if not torch.is_tensor(after) or after.shape != h.shape:
-                got = f"shape {tuple(after.shape)}" if torch.is_tensor(after) else type(after).__name__
-                raise InputError(
-                    f"a block must return h's shape (N, {h.shape[1]}), got {got} for N = {len(h)}"
-                )
+                raise InputError(_wrong_result(h, after))
             h = after
         logits: Tensor = self.output(h)
-        return logits
+        return logits.squeeze(1) if self.flattens else logits
+
+
+def _wrong_result(h: Tensor, after: object) -> str:
+    wanted = f"a block must return h's shape (N, {h.shape[1]})"
+    if isinstance(after, Tensor):
+        return f"{wanted}, got shape {tuple(after.shape)} for N = {len(h)}"
+    hint = "; to carry more from block to block, write the whole model, and name it as model._target_"
+    return f"{wanted}, got {type(after).__name__}{hint * isinstance(after, tuple | list | dict)}"
 
 
 def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:

@@ -12,6 +12,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import leaves
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.tracing import formulas
+from tunnelmap.graph.tracing.heads import asked
 from tunnelmap.models.settings import TRACED_ONE_BY_ONE, ModelSettings
 from tunnelmap.networks.blocks import Blocks
 from tunnelmap.networks.domain import Frame
@@ -88,10 +89,11 @@ def _traced(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_
     weights = np.append(flat.astype(np.float64), [model.eps, model.delta])
     function, reason = functools.partial(_own_values, model, frame, weights), model.blueprint.reason
     has_two_columns = False
+    graph = asked(graph, frame.inner) if graph and model.has_scores else graph
     if reason == TRACED_ONE_BY_ONE:
         from tunnelmap.models.traces import own_trace
 
-        own = own_trace(model, dim, weights)
+        own = own_trace(model, dim, weights, frame.inner)
         graph, weights, reason, has_two_columns = own.trace, own.weights, own.reason, own.has_two_columns
     if graph and (np.any(frame.mean) or np.any(frame.spread != 1)):
         graph = _standardising(graph, len(weights))
@@ -104,7 +106,8 @@ def _traced(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_
         function=None if graph else function,
         obstacle=reason,
         reads=OWN_OUTPUT if frame.is_regression else LOGIT,
-        head=model.blueprint.head,
+        head=model.blueprint.head._replace(inner=frame.inner),
+        class_name=frame.inner_name,
         has_two_columns=has_two_columns,
         original=Original(function, weights, most_points=_CONFIRMING_POINTS) if graph and with_code else None,
     )
@@ -120,4 +123,4 @@ def _standardising(graph: Graph, start: int) -> Graph:
 def _own_values(model: ModelSettings, frame: Frame, weights: Floats, points: Floats) -> Floats:
     from tunnelmap.models.traces import own_values
 
-    return own_values(model, weights, (points - frame.mean) / frame.spread)
+    return own_values(model, weights, (points - frame.mean) / frame.spread, frame.inner)

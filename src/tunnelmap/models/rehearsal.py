@@ -4,14 +4,14 @@ The record is of operations and code, and not of their results, so it is the sam
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import pairwise
 from types import FrameType
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -19,8 +19,7 @@ from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
 from tunnelmap.graph.tracing.state import counters_of, set_mode, uncompiled
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
-from tunnelmap.models.building import build, seeded
-from tunnelmap.models.settings import ModelSettings
+from tunnelmap.models.building import seeded
 
 # A model that counts its steps is recorded at these too, as it may act otherwise after a warm-up.
 _LATER_STEPS = tuple(2**power for power in range(1, 12))
@@ -38,20 +37,27 @@ class Rehearsal(NamedTuple):
     is_repeatable: bool
 
 
-def rehearsal(model: ModelSettings, dim: int, output: str) -> Rehearsal:
-    """It is done twice, since a first step may fill caches. A value that differs then is a counter."""
-    _, before = _rehearsed(model, dim, output, later_steps=())
-    ran, reach = _rehearsed(model, dim, output, _LATER_STEPS)
-    steady = {place: x for place, x in reach.values.items() if before.values.get(place) == x}
-    is_repeatable = not any("random state" in place for place in reach.values.keys() - steady.keys())
-    reached = sorted([*reach.code, *(f"{place}={_rounded(x)}" for place, x in steady.items())])
+def rehearsal(make: Callable[[], nn.Module], package: str, dim: int, output: str) -> Rehearsal:
+    """It is done twice, since a first step may fill caches. A value that differs then is a counter.
+
+    `make` gives a new module each time, and `package` is the user's own.
+    """
+    _, before = _rehearsed(make(), package, dim, output, later_steps=())
+    ran, reach = _rehearsed(make(), package, dim, output, _LATER_STEPS)
+    reached, is_repeatable = steady_part(before, reach)
     return Rehearsal(ran if is_repeatable else [], reached, is_repeatable)
 
 
+def steady_part(before: Reach, reach: Reach) -> tuple[list[str], bool]:
+    """The code, and the values that two modules agree in. And whether they agree in their generators."""
+    steady = {place: x for place, x in reach.values.items() if before.values.get(place) == x}
+    is_repeatable = not any("random state" in place for place in reach.values.keys() - steady.keys())
+    return sorted([*reach.code, *(f"{place}={_rounded(x)}" for place, x in steady.items())]), is_repeatable
+
+
 def _rehearsed(
-    model: ModelSettings, dim: int, output: str, later_steps: Sequence[int]
+    module: nn.Module, package: str, dim: int, output: str, later_steps: Sequence[int]
 ) -> tuple[list[str], Reach]:
-    module, package = build(model, dim).module, model.path.partition(".")[0]
     batch = trial_batch(module, TRACED_POINTS, dim)
 
     def recorded_step() -> list[str]:

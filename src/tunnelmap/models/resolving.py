@@ -30,12 +30,15 @@ def checked_model(given: schema.Model, frame: Frame) -> ModelSettings:
         model,
         init_scale=float(given.init_scale),
         init_scope=given.init_scope,
+        classes=frame.classes,
         args=as_json(given.args) if model.path else "",
     )
     if model.is_of_the_paper:
         model = replace(model, init_weights=weights.as_text(given, model.layout(dim), frame))
     elif given.init_weights is not None or given.kind != "resnet":
         setting = "model.init_weights" if given.kind == "resnet" else "model=ode"
+        if model.has_scores:
+            raise InputError(f"{setting} needs data in two classes, got {model.classes}")
         raise InputError(f"{setting} needs model.block={' or '.join(PAPER_BLOCKS)}, got {model.name}")
     return completed(model, dim)
 

@@ -13,6 +13,7 @@ class Stream(IntEnum):
     TILDES = 4
     OWN_CODE = 5
     LABEL_NOISE = 6
+    SCORES = 7
 
 
 def generator(seed: int, stream: Stream) -> np.random.Generator:

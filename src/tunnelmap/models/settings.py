@@ -44,7 +44,8 @@ class ModelSettings:
     """The defaults are left out of stored keys, so they must never change.
 
     An outer block has `inner_width` 0, and a ResNet `solver_steps` 0.
-    `init_weights` is the JSON text of the weights given by hand.
+    `init_weights` is the JSON text of the weights given by hand. For more than two `classes`, the model has
+    a score for each.
 
     A user's class is imported from `path`, but identified by the digest `graph` and the JSON text of its
     `args`. Any model but the paper's with a built-in activation has a `blueprint`. Where a study has the
@@ -70,6 +71,7 @@ class ModelSettings:
     scale_input: float = schema.Model.scale_input
     scale_blocks: float = schema.Model.scale_blocks
     scale_output: float = schema.Model.scale_output
+    classes: int = 2
     path: str = field(default="", compare=False)
     known_by: str = field(default="", compare=False)
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
@@ -77,7 +79,11 @@ class ModelSettings:
     @property
     def is_of_the_paper(self) -> bool:
         """Whether its weights are stored in the paper's `layout`, and its networks offer the paper's view."""
-        return self.block in PAPER_BLOCKS
+        return self.block in PAPER_BLOCKS and not self.has_scores
+
+    @property
+    def has_scores(self) -> bool:
+        return self.classes > 2
 
     @property
     def needs_blueprint(self) -> bool:

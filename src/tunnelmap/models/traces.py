@@ -15,6 +15,7 @@ from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
+from tunnelmap.graph.tracing.heads import LOGIT
 from tunnelmap.graph.tracing.state import (
     counters_of,
     overlapping,
@@ -35,11 +36,11 @@ from tunnelmap.models.settings import (
 )
 from tunnelmap.models.storable import check_storable
 from tunnelmap.networks.formats.snapshot import Sampler, of_module
-from tunnelmap.networks.meaning import fitting_doubt
+from tunnelmap.networks.meaning import fitting_doubt, seem_probabilities
 from tunnelmap.networks.network import Network
 from tunnelmap.networks.original import Original
 from tunnelmap.networks.traced import OWN_OUTPUT, Traced, checked_trace
-from tunnelmap.user_code import cached_by_path
+from tunnelmap.user_code import cached_by_path, package_of
 
 # A class is identified at these, since the ε or δ of a cell may hide a part of it by being 0 or 1.
 _TYPICAL = {"eps": 0.625, "delta": 0.25}
@@ -103,9 +104,14 @@ def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numberin
     try:
         # Seeded, or a layer that is skipped at random would give another graph each time.
         with seeded(0):
-            traced = trace(module, module, dim, training, numbering)
+            traced = trace(module, module, dim, training, numbering, model.has_scores)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
+    if model.has_scores and traced.head.scores != model.classes:
+        raise InputError(
+            f"{model.name} must give a score for each of the data's {model.classes} classes, "
+            f"and gives {traced.head.scores}"
+        )
     if excess := traced.graph.excess or TOO_LARGE * (traced.obstacle == TOO_LARGE):
         raise InputError(f"{model.name} is too large: {excess}")
     return traced
@@ -139,7 +145,9 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         )
     if checked.trace:
         return Blueprint(traces.size, traced.graph, "", traced.head)
-    traces_alone = traced.obstacle and not trace(built.module, built.module, dim).obstacle
+    traces_alone = (
+        traced.obstacle and not trace(built.module, built.module, dim, several=model.has_scores).obstacle
+    )
     return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else checked.reason, traced.head)
 
 
@@ -164,6 +172,8 @@ def _check_weights_stay(model: ModelSettings, built: Built) -> None:
 
 def _seems_a_probability(model: Traced, graph: Graph, trainable: int) -> bool:
     """A last layer without a bias may start with positive weights by chance, and then train past 0."""
+    if model.head.scores:
+        return model.head.kind == LOGIT and seem_probabilities(model, Network(computation=model))
     if not fitting_doubt(model, Network(computation=model)):
         return False
     flipped = np.append(-model.weights[:trainable], model.weights[trainable:])
@@ -171,8 +181,8 @@ def _seems_a_probability(model: Traced, graph: Graph, trainable: int) -> bool:
     return is_even or not doubts.last_sum(graph, flipped).is_linear_layer
 
 
-def _sampler(built: Built, traced: Any) -> Sampler:
-    return Sampler(built.module, built.module, traced.head, {})
+def _sampler(built: Built, traced: Trace, inner: int = 0) -> Sampler:
+    return Sampler(built.module, built.module, traced.head._replace(inner=inner), {})
 
 
 def digest(model: ModelSettings, dim: int) -> str:
@@ -181,8 +191,12 @@ def digest(model: ModelSettings, dim: int) -> str:
     It is of the graphs and of seed 0's starting weights. Where those do not settle how the model trains, a
     dash and a digest of the rest follow.
     """
-    typical = replace(model.shape, graph="", **_TYPICAL if model.block == OWN_BLOCK else {})  # type: ignore[arg-type]
-    return _digest(typical, model.path, dim)
+    return _digest(replace(typical(model), graph=""), model.path, dim)
+
+
+def typical(model: ModelSettings) -> ModelSettings:
+    """The shape at which a user's code is identified."""
+    return replace(model.shape, **_TYPICAL if model.block == OWN_BLOCK else {})  # type: ignore[arg-type]
 
 
 @cached_by_path
@@ -207,7 +221,9 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     # Rounded, because processors differ in the last bits of a normal draw.
     content = [traces.evaluation.graph.digest, traces.training.graph.digest, [f"{x:.3g}" for x in numbers]]
     if traces.training.obstacle or traces.evaluation.obstacle:
-        rehearsed = rehearsal(model, dim, traces.training.head.name)
+        rehearsed = rehearsal(
+            lambda: build(model, dim).module, package_of(model.path), dim, traces.training.head.name
+        )
         rest: list[object] = [traces.trainable, rehearsed]
         if not rehearsed.is_repeatable:
             # The graph of training holds whatever was drawn when it was traced.
@@ -215,24 +231,24 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     elif traces.trainable + len(traces.training.updated) < traces.size:
         rest = [traces.trainable]
     else:
-        return _hashed(content)
-    return f"{_hashed(content)}-{_hashed(rest)[:8]}"
+        return hashed(content)
+    return f"{hashed(content)}-{hashed(rest)[:8]}"
 
 
-def _hashed(content: object) -> str:
+def hashed(content: object) -> str:
     return hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
 
 
-def own_values(model: ModelSettings, weights: Floats, points: Floats) -> Floats:
+def own_values(model: ModelSettings, weights: Floats, points: Floats, inner: int = 0) -> Floats:
     """The readings of a stored network's own module. This needs the user's code."""
     dim = points.shape[1]
     built = _loaded(model, dim, weights)
-    return _sampler(built, traces_of(model, dim).evaluation)(points)
+    return _sampler(built, traces_of(model, dim).evaluation, inner)(points)
 
 
-def own_trace(model: ModelSettings, dim: int, weights: Floats) -> Traced:
+def own_trace(model: ModelSettings, dim: int, weights: Floats, inner: int = 0) -> Traced:
     """A stored network, traced for its own weights alone. This needs the user's code."""
-    traced, _ = of_module(_loaded(model, dim, weights).module, dim)
+    traced, _ = of_module(_loaded(model, dim, weights).module, dim, inner if model.has_scores else None)
     assert isinstance(traced, Traced)
     return traced
 

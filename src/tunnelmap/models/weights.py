@@ -42,11 +42,6 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     return flat.astype(np.float32)
 
 
-def starts_from_its_seed_alone(model: ModelSettings) -> bool:
-    """Whether `initial_weights` needs no module, and so gives the same wherever a study is opened."""
-    return model.is_of_the_paper
-
-
 @functools.lru_cache(maxsize=64)
 def block_matrices(model: ModelSettings, dim: int) -> Ids:
     """Where the entries of each built-in block's W lie in the vector, as (blocks, rows, columns)."""
@@ -66,14 +61,20 @@ def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:
         paper = ModelSettings(
             depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer
         )
-        paper = replace(paper, block="canonical", inner_width=model.width)
+        paper = replace(paper, block="canonical", inner_width=model.inner_width or model.width)
         parts = paper.layout(dim).split(initial_weights(paper, dim, seed))
-        drawn = {"input.weight": parts.w_in, "input.bias": parts.b_in}
+        drawn: dict[str, Any] = {"input.weight": parts.w_in, "input.bias": parts.b_in}
         drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
+        if model.has_scores:
+            # As `torch.nn.Linear` draws them, and with the same first rows for any number of classes.
+            rows = generator(seed, Stream.SCORES).uniform(-1, 1, (model.classes, model.width + 1))
+            rows /= math.sqrt(model.width)
+            drawn |= {"output.weight": rows[:, :-1], "output.bias": rows[:, -1]}
         for layer in range(paper.depth):
             drawn |= {
                 f"blocks.{layer}.linear.weight": parts.w[layer],
                 f"blocks.{layer}.gate.weight": parts.w_tilde[layer],
+                f"blocks.{layer}.tilde.weight": parts.w_tilde[layer],
             }
         for name in drawn.keys() & built.numbering.keys():
             flat[built.numbering[name].ravel()] = drawn[name].ravel()

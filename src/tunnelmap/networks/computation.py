@@ -60,6 +60,11 @@ class Computation(ABC):
         return "logit"
 
     @property
+    def question(self) -> str:
+        """Which of several classes the number is about, as in "class 1 of 3". It is empty for two."""
+        return ""
+
+    @property
     def view(self) -> dict[str, Any]:
         """The paper's `eps`, `w`, `b` and the rest by name, where the computation can be put in its terms."""
         return {}

@@ -33,7 +33,8 @@ class Domain(NamedTuple):
 class Frame(NamedTuple):
     """What a task says of its networks, in the terms of `Network`. They are trained on (x − mean) / spread.
 
-    Of a task that `is_regression`, a model's own output is judged, and not its logit.
+    Of a task that `is_regression`, a model's own output is judged, and not its logit. Of more than two
+    `classes`, the one with the number `inner` is asked about.
     """
 
     goal: str
@@ -44,6 +45,9 @@ class Frame(NamedTuple):
     mean: Floats | float = 0.0
     spread: Floats | float = 1.0
     is_regression: bool = False
+    classes: int = 2
+    inner: int = 0
+    inner_name: str = ""
 
 
 def cube_grid(dim: int, count: int) -> Floats:

@@ -13,7 +13,7 @@ from tunnelmap.graph.tracing import doubts, heads
 from tunnelmap.graph.tracing.doubts import Doubt
 from tunnelmap.networks.domain import cube_grid
 from tunnelmap.networks.network import Network
-from tunnelmap.networks.traced import LAST_COLUMN, OWN_OUTPUT, Traced
+from tunnelmap.networks.traced import COLUMNS, LAST_COLUMN, OWN_OUTPUT, Traced
 
 _GRID_POINTS_LOG2 = 10
 _KNOWN = {heads.PROBABILITY: doubts.PROBABILITY, heads.LOG_PROBABILITY: doubts.LOG_PROBABILITY}
@@ -27,6 +27,13 @@ def at_level(network: Network, level: object, name: str = "level") -> tuple[Netw
     """What is judged, and against what: the logit and 0, or the model's own output and the given level."""
     model, given = network.computation, None if level is None else checked_level(name, level)
     if not isinstance(model, Traced):
+        return network, given or 0.0
+    if model.head.scores:
+        if given and (model.head.kind != heads.LOGIT or seem_probabilities(model, network)):
+            raise InputError(
+                f"{name} is by how much another class's score may exceed that of class {model.head.inner}, "
+                "and the model gives probabilities; return its scores, or the one number that you mean"
+            )
         return network, given or 0.0
     if given is not None:
         return replace(network, computation=_in_own_units(model, network, given, name)), given
@@ -48,10 +55,17 @@ def fitting_doubt(model: Traced, place: Network) -> Doubt | None:
     return pair or next((each for each in model.doubts if each.fits(columns)), None)
 
 
+def seem_probabilities(model: Traced, place: Network) -> bool:
+    """Whether the several columns of a model add up to 1, and none is negative."""
+    return doubts.are_complements(*_columns(model, place)) is doubts.PROBABILITY
+
+
 def _columns(model: Traced, place: Network) -> Floats:
-    """The model's one or two columns, on a grid over that network's domain and at its anchors."""
+    """The model's columns, on a grid over that network's domain and at its anchors."""
     grid = place.domain.points(cube_grid(place.dim, 2 ** (_GRID_POINTS_LOG2 // place.dim)))
     readings = model.readings(np.vstack([grid, place.anchors]))
+    if model.head.scores:
+        return readings[COLUMNS]
     if not model.has_two_columns:
         return readings[[OWN_OUTPUT]]
     return np.array([readings[LAST_COLUMN] - readings[OWN_OUTPUT], readings[LAST_COLUMN]])

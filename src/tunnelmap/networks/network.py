@@ -18,7 +18,7 @@ from tunnelmap.networks.blocks import WEIGHTS, Blocks
 from tunnelmap.networks.computation import Computation
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.formats import exchange
-from tunnelmap.networks.place import DEFAULT_GOAL, PLACE, TrainingData, checked_place
+from tunnelmap.networks.place import DEFAULT_GOAL, PLACE, Box, TrainingData, checked_place, moved
 
 if TYPE_CHECKING:
     import torch
@@ -148,13 +148,24 @@ class Network:
         return cls(**exchange.fields_of(record, allow_import))
 
     @staticmethod
-    def from_torch(model: Callable[[Any], Any], *, dim: int | None = None) -> Network:
+    def from_torch(
+        model: Callable[[Any], Any],
+        *,
+        dim: int | None = None,
+        inner: int | None = None,
+        box: Box | None = None,
+        anchors: ArrayLike | None = None,
+    ) -> Network:
         """Take a snapshot of a PyTorch model in evaluation mode. The model is left as it was.
 
         Args:
-            model: A module, or a method of one, that maps points (N, dim) to one logit or two scores each.
+            model: A module, or a method of one, that maps points (N, dim) to a logit or some scores each.
                 A last sigmoid, softmax or log-softmax is taken off, so that `logit` is 0 at its threshold.
             dim: The input dimension. It is needed only where the model runs on points of several.
+            inner: For a model with a score for each class, the class that is asked about, counted from 0.
+                The logit is then the greatest other score less that class's.
+            box: The domain, as for `verdict`.
+            anchors: Points of the inner class, as for `verdict`.
 
         Returns:
             A network with the model's present weights, which later training does not change. If the model
@@ -170,20 +181,30 @@ class Network:
         """
         from tunnelmap.networks.formats.snapshot import of_module
 
-        computation, template = of_module(model, dim)
-        if template is None:
-            return Network(computation=computation)
-        kind: type[Network] = type(template) if computation.view else Network
-        return kind(computation=computation, **{name: getattr(template, name) for name in PLACE})
+        computation, template = of_module(model, dim, inner)
+        kind: type[Network] = type(template) if template and computation.view else Network
+        place = {name: getattr(template, name) for name in PLACE} if template else {}
+        return placed(kind(computation=computation, **place), box, anchors)
 
     @staticmethod
-    def from_onnx(path: str | os.PathLike[str], *, dim: int | None = None) -> Network:
+    def from_onnx(
+        path: str | os.PathLike[str],
+        *,
+        dim: int | None = None,
+        inner: int | None = None,
+        box: Box | None = None,
+        anchors: ArrayLike | None = None,
+    ) -> Network:
         """Read a network from an ONNX file. Its output is read as by `from_torch`.
 
         Args:
             path: A file of at most 64 MiB, with any weights that it keeps in other files. Its model has one
                 input of floats, which is one point or has the points along its first axis.
             dim: The input dimension. It is needed only where the file leaves it open.
+            inner: For a model with a score for each class, the class that is asked about, counted from 0.
+                The logit is then the greatest other score less that class's.
+            box: The domain, as for `verdict`.
+            anchors: Points of the inner class, as for `verdict`.
 
         Returns:
             The file's network. If the model does not trace, its verdicts are sampled.
@@ -198,7 +219,7 @@ class Network:
         """
         from tunnelmap.networks.formats.onnx_file import of_file
 
-        return Network(computation=of_file(path, dim))
+        return placed(Network(computation=of_file(path, dim, inner)), box, anchors)
 
     def to_dict(self) -> dict[str, Any]:
         """Write the network in the exchange format, which `from_dict` and `tunnelmap verdict` read.
@@ -369,6 +390,11 @@ class _PresentFields:
 
 
 Network.__dataclass_fields__ = _PresentFields(Network.__dataclass_fields__)  # type: ignore[assignment]
+
+
+def placed(network: Network, box: Box | None, anchors: ArrayLike | None) -> Network:
+    """A copy with a user's `box` and `anchors`, where those are not None."""
+    return replace(network, **moved(network.anchors, box, anchors))
 
 
 def confirmed(network: Network, points: Callable[[int], Floats] | None = None) -> Network:

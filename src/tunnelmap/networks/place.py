@@ -1,10 +1,11 @@
 """Where a network is judged, and for what: its domain, its anchors and its goal."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from tunnelmap.arguments import array_in, choice, number
+from tunnelmap.arguments import array_in, choice, number, numbers_in
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError, shown
 from tunnelmap.schema import HALF_WIDTHS
@@ -12,6 +13,8 @@ from tunnelmap.schema import HALF_WIDTHS
 DEFAULT_HALF_WIDTH = 2.5
 DEFAULT_GOAL = "enclosure"
 MAX_ANCHORS = 256
+# A half-width, or the pair (low, high) for each axis.
+Box: TypeAlias = float | ArrayLike
 # The fields of a `Network` that do not say what it computes.
 PLACE = ("goal", "box", "anchors", "centre", "scale", "data")
 # The goals that a network may have, each with the input dimension that it needs, if any. These are the ones
@@ -24,7 +27,7 @@ class TrainingData(NamedTuple):
 
     Attributes:
         points: The inputs, of shape (N, dim), in the network's coordinates.
-        targets: The N targets.
+        targets: The N targets. Of several classes, the one that is asked about has 0 and the others 1.
         axis_names: The names of the coordinates, which label plots.
         class_names: The names of the classes, which label plots.
     """
@@ -34,9 +37,51 @@ class TrainingData(NamedTuple):
     axis_names: tuple[str, ...] = ()
     class_names: tuple[str, ...] = ()
 
+    @classmethod
+    def of_a_class(
+        cls, points: Floats, labels: Floats, inner: int, axis_names: tuple[str, ...] = (), name: str = ""
+    ) -> "TrainingData":
+        """From the labels of several classes, of which this one is asked about."""
+        name = name or str(inner)
+        return cls(points, (labels != inner).astype(float), axis_names, (name, f"other than {name}"))
+
 
 def checked_half_width(name: str, value: object) -> float:
     return number(name, value, *HALF_WIDTHS.values())
+
+
+def sides_of(name: str, box: object) -> Floats | None:
+    """The ends (dim, 2) of a rectangle's sides, or None if the box is given as a half-width."""
+    if box is None or (not isinstance(box, list | tuple) and not getattr(box, "ndim", 0)):
+        return None
+    sides = numbers_in(box)
+    if (
+        sides is None
+        or sides.shape[1:] != (2,)
+        or not (np.isfinite(sides).all() and (np.diff(sides) > 0).all())
+    ):
+        raise InputError(
+            f"{name} must be a half-width, or a rising pair (low, high) for each axis, got {shown(box)}"
+        )
+    return sides
+
+
+def moved(own_anchors: Floats, box: object, anchors: object) -> dict[str, Any]:
+    """The fields that give a network with these anchors a user's `box` and `anchors`, if they are not None.
+
+    An anchor at the origin moves to the centre of a rectangle that does not hold it.
+    """
+    fields = {"box": box, "anchors": anchors}
+    if (sides := sides_of("box", box)) is not None:
+        low, high = sides.T
+        if len(sides) != own_anchors.shape[1]:
+            raise InputError(
+                f"box must have {own_anchors.shape[1]} sides, one for each input, got {len(sides)}"
+            )
+        fields |= {"box": 1.0, "centre": (low + high) / 2, "scale": (high - low) / 2}
+        if anchors is None and not own_anchors.any() and not ((low < 0) & (high > 0)).all():
+            fields["anchors"] = [fields["centre"]]
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def checked_place(given: dict[str, Any], dim: int) -> dict[str, Any]:

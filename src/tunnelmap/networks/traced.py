@@ -19,6 +19,8 @@ from tunnelmap.networks.place import DEFAULT_HALF_WIDTH
 
 # A model's readings: its logit, its own output and, where it has two columns, the last of them.
 LOGIT, OWN_OUTPUT, LAST_COLUMN = 0, 1, 2
+# Of a model with a score for each class, they end in all its columns.
+COLUMNS = slice(2, None)
 _RECORDED_POINTS = 32
 
 
@@ -35,6 +37,7 @@ class Traced(Computation):
         reads: Which of the readings is judged.
         head: The model's last step, such as a sigmoid.
         doubts: What the output may be, where the `head` does not tell.
+        class_name: What the class that is asked about is called, if it has several scores.
         original: The user's own model, on which proofs are confirmed if it is at hand.
     """
 
@@ -48,6 +51,7 @@ class Traced(Computation):
     head: Head = Head("output")  # noqa: RUF009
     has_two_columns: bool = False
     doubts: tuple[Doubt, ...] = ()
+    class_name: str = ""
     original: Original | None = None
 
     def __post_init__(self) -> None:
@@ -61,7 +65,7 @@ class Traced(Computation):
         return vars(self) | {"original": None}
 
     def __str__(self) -> str:
-        return f"{self.name}, dim={self.inputs}"
+        return f"{self.name}, dim={self.inputs}" + f", inner={self.head.inner}" * bool(self.head.scores)
 
     @property
     def dim(self) -> int:
@@ -82,6 +86,10 @@ class Traced(Computation):
     @property
     def caption(self) -> str:
         return self.name
+
+    @property
+    def question(self) -> str:
+        return f"class {self.class_name or self.head.inner} of {self.head.scores}" * bool(self.head.scores)
 
     @property
     def units(self) -> str:
@@ -118,14 +126,16 @@ def checked_trace(
     name: str, graph: Graph, head: Head, obstacle: str, original: Original, domain: Domain | None = None
 ) -> Traced:
     """A fresh trace. It keeps its graph unless there is an obstacle, or the model disagrees on the domain."""
+    graph = heads.asked(graph, head.inner) if head.scores else graph
+    may_be_in_doubt = head.kind == heads.LOGIT and not head.scores
     traced = Traced(
         name=name,
         inputs=graph.dim,
         trace=graph,
         numbers=original.weights,
         head=head,
-        has_two_columns=len(graph.outputs) > LAST_COLUMN,
-        doubts=doubts_about(last_sum(graph, original.weights)) if head.kind == heads.LOGIT else (),
+        has_two_columns=len(graph.outputs) > LAST_COLUMN and not head.scores,
+        doubts=doubts_about(last_sum(graph, original.weights)) if may_be_in_doubt else (),
         original=original,
     )
     if obstacle:

@@ -113,7 +113,7 @@ class Verdict:
         barrier: A lower and an upper bound on the level at which the region opens, or None where there is
             no region.
         reason: Why a sampled verdict could not be proved. It is empty for a proved one.
-        box: The half-width of the domain that was judged.
+        box: The half-width of the domain that was judged, or the sides of a rectangle that was given.
         level: The region is where the model is below this.
         units: What the level and the barrier measure: the "logit", or the model's own "output".
     """
@@ -123,7 +123,7 @@ class Verdict:
     boxes: int = 0
     barrier: tuple[float, float] | None = field(default=None, compare=False)
     reason: str = field(default="", compare=False)
-    box: float | None = field(default=None, compare=False)
+    box: float | tuple[tuple[float, ...], ...] | None = field(default=None, compare=False)
     level: float = field(default=0.0, compare=False)
     units: str = field(default="logit", compare=False)
     explain: InitVar[Callable[[], Evidence]] = Evidence

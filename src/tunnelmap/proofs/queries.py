@@ -10,6 +10,7 @@ from tunnelmap.arguments import number
 from tunnelmap.errors import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.networks.meaning import at_level
+from tunnelmap.networks.place import Box, sides_of
 from tunnelmap.proofs.budgets import TOLERANCE, derivative_budget
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.certificates.certify import certify, proof_among
@@ -27,11 +28,12 @@ from tunnelmap.proofs.provers import is_flow_without_critical_points
 def verdict(
     network: Model,
     *,
-    box: float | None = None,
+    box: Box | None = None,
     level: float | None = None,
     anchors: ArrayLike | None = None,
     tolerance: float = TOLERANCE,
     dim: int | None = None,
+    inner: int | None = None,
 ) -> Verdict:
     """Prove whether the region that is predicted to be inner stays off the boundary, around each anchor.
 
@@ -39,13 +41,17 @@ def verdict(
 
     Args:
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The half-width of the domain, or a rectangle as a pair (low, high) for each axis. By default it
+            is the network's own, and 2.5 for a module.
         level: The region is where the model's own output is below this. By default it is where the logit is
             below 0, which for a last sigmoid, softmax or log-softmax is the decision threshold. Of two
             probabilities or log-probabilities, it is the second one's level.
-        anchors: Points of the inner class, one a row. By default the network's own, or the origin.
+        anchors: Points of the inner class, one a row. By default they are the network's own. A module has
+            the origin or, if a rectangle does not hold that, its centre.
         tolerance: The barrier's bounds aim to be this far apart, or this share of it.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+        inner: For a module or function with a score for each class, the class that is asked about, counted
+            from 0. The logit is then the greatest other score less that class's.
 
     Returns:
         The verdict. Its `method` is "sampled" where nothing is proved, and then its `reason` says why.
@@ -62,10 +68,12 @@ def verdict(
         tunnel
     """
     tolerance = number("tolerance", tolerance, 1e-12, 1e12)
-    known = as_network(network, dim, box=box, anchors=anchors)
+    known = as_network(network, dim, box, anchors, inner)
     check_judgeable(known)
     known, level = at_level(known, level)
     result = judge(known, certify([known])[0], level, tolerance)
+    if (sides := sides_of("box", box)) is not None:
+        result = replace(result, box=tuple(map(tuple, sides.tolist())))
     if result.method == SAMPLED and not known.computation.needs_a_solver:
         # Drawn up now, as the user's code may compute something else by the time that it is asked for.
         return replace(result, explain=partial(replace, result.evidence))
@@ -73,13 +81,14 @@ def verdict(
 
 
 def certificates(
-    network: Model, *, box: float | None = None, dim: int | None = None
+    network: Model, *, box: Box | None = None, anchors: ArrayLike | None = None, dim: int | None = None
 ) -> dict[str, Certificate]:
     """Test a network against each sufficient condition for having no critical point on its domain.
 
     Args:
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
 
     Returns:
@@ -96,17 +105,20 @@ def certificates(
         >>> tm.certificates(net)["corners"].status
         'not_certified'
     """
-    return certify([as_network(network, dim, box=box)])[0]
+    return certify([as_network(network, dim, box, anchors)])[0]
 
 
 @exact_subnormals()
 @progress.shown("searching for critical points")
-def critical_points(network: Model, *, box: float | None = None, dim: int | None = None) -> CriticalPoints:
+def critical_points(
+    network: Model, *, box: Box | None = None, anchors: ArrayLike | None = None, dim: int | None = None
+) -> CriticalPoints:
     """Find the points of the domain at which the logit's gradient is zero.
 
     Args:
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
 
     Returns:
@@ -123,7 +135,7 @@ def critical_points(network: Model, *, box: float | None = None, dim: int | None
         >>> "minimum" in [point.kind for point in tm.critical_points(net)]
         True
     """
-    network = as_network(network, dim, box=box)
+    network = as_network(network, dim, box, anchors)
     if not network.computation.is_finite:
         raise InputError("the network has diverged: a weight is not finite")
     if proof_among(certify([network])[0]) or is_flow_without_critical_points(network):

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tunnelmap import progress
 from tunnelmap.arrays import Flags, Floats, Ids
@@ -20,6 +21,7 @@ from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.meaning import at_level
 from tunnelmap.networks.network import Network, confirmed
+from tunnelmap.networks.place import Box
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import derivative_budget
 from tunnelmap.proofs.intake import Model, as_network
@@ -68,7 +70,13 @@ class _Boxes(NamedTuple):
 @exact_subnormals()
 @progress.shown("proving the shape")
 def shape(
-    network: Model, *, box: float | None = None, level: float | None = None, dim: int | None = None
+    network: Model,
+    *,
+    box: Box | None = None,
+    anchors: ArrayLike | None = None,
+    level: float | None = None,
+    dim: int | None = None,
+    inner: int | None = None,
 ) -> Shape:
     """Count the pieces and the holes of a prediction in the plane, with proof.
 
@@ -76,10 +84,12 @@ def shape(
 
     Args:
         network: A `Network` with two inputs, or such a PyTorch module that traces.
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
         level: The inner class is where the model's own output is below this. By default it is where the
             logit is below 0.
         dim: The input dimension, for a module that does not tell it.
+        inner: The class that is asked about, as for `verdict`.
 
     Returns:
         The numbers of pieces, holes and leaking pieces, and whether they are proved.
@@ -92,7 +102,7 @@ def shape(
         >>> tm.shape(net).leaking
         0
     """
-    network, level = at_level(as_network(network, dim, box=box), level)
+    network, level = at_level(as_network(network, dim, box, anchors, inner), level)
     if network.dim != 2 or not network.computation.is_finite:
         raise InputError("shape needs a network with two inputs and finite weights")
     graph = _graph_of(network)
@@ -101,13 +111,13 @@ def shape(
     if not proved and any(node.op == "step" for node in graph.nodes):
         raise InputError("shape needs a network that is continuous at the level, and this one may jump there")
     _graph_of(confirmed(network, lambda count: _points_in(boxes, network.domain, count)))
-    (inner, pieces, leaking), (_, outer, exposed) = (_parts(boxes, side) for side in (True, False))
+    (parts, pieces, leaking), (_, outer, exposed) = (_parts(boxes, side) for side in (True, False))
     return Shape(
         pieces=len(pieces),
         holes=len(outer) - len(exposed),
         leaking=len(leaking),
         proved=proved,
-        enclosed_share=_enclosed_share(network, level, boxes, ~np.isin(inner, leaking)),
+        enclosed_share=_enclosed_share(network, level, boxes, ~np.isin(parts, leaking)),
     )
 
 

@@ -48,7 +48,9 @@ def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.Data
     names = {cell.model.activation for cell in cells if is_import_path(cell.model.activation)}
     unknown = names - folder.listed("activations").keys()
     for name, row in _some_rows(folder, records, lambda cell: cell.model.activation, unknown):
-        cell = folder.cell(row["cell"])
+        if (cell := folder.cell(row["cell"])).train.recipe:
+            # Its loss is code of the user's, which may be gone.
+            continue
         points = np.concatenate(cell.task.draw(row["seed"])).astype(float)
         loss = metrics_of(np.array(row["weights"], np.float32), cell, points)["train_loss"]
         if row["train_loss"] is not None and not np.isclose(loss, row["train_loss"], 1e-5, equal_nan=True):

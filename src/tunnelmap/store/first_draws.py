@@ -12,7 +12,7 @@ import numpy as np
 from tunnelmap.errors import InputError
 from tunnelmap.store import draws
 from tunnelmap.store.folder import read_table, table_name
-from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.tasks.settings import DataSettings, anchors_as_text
 from tunnelmap.tasks.table import Table
 from tunnelmap.training.settings import Cell
 
@@ -31,7 +31,7 @@ def _as_known(study: Path, data: DataSettings) -> DataSettings:
     anchors, (_, _, are_anchors_given) = data.anchors, data.function
     if anchors and not are_anchors_given:
         rows = [(data.table.points == anchor).all(axis=1).argmax() for anchor in json.loads(anchors)]
-        anchors = json.dumps(stored.points[rows].tolist(), separators=(",", ":"))
+        anchors = anchors_as_text(stored.points[rows].tolist())
     return replace(data, content=stored.digest, anchors=anchors, table=stored)
 
 
@@ -39,6 +39,6 @@ def _twin(study: Path, table: Table) -> Table | None:
     for path in sorted(study.glob(table_name("*"))):
         with suppress(InputError):
             stored = read_table(path, path.stem)
-            if np.array_equal(stored.outer, table.outer) and draws.agree(stored.points, table.points):
+            if np.array_equal(stored.labels, table.labels) and draws.agree(stored.points, table.points):
                 return stored
     return None

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import fields, replace
 from typing import Any
 
@@ -26,7 +26,10 @@ _ANY_LENGTH = ("init_weights", "anchors")
 # The columns with the JSON text of a group's arguments.
 _ARGUMENTS = {"model": "args", "data": "data_args"}
 # These sum up the user's code or another cell, and say nothing to a reader.
-DIGESTS = ["args", "graph", "data_args", "origin"]
+DIGESTS = ["args", "graph", "data_args", "origin", "recipe"]
+# Users' arguments and measures had these names before the settings did. So the settings have a column only in
+# a study that uses them, but for the loss, which has one unless an argument or a measure needs it.
+_LATER = ("loss", "recipe", "classes", "inner")
 
 
 def cell_key(cell: Cell) -> str:
@@ -73,6 +76,8 @@ def cell_columns(cell: Cell) -> dict[str, Any]:
         "block": model.name,
         "start_from": cell.train.start_from or UNSET,
         "formulas": cell.formulas or UNSET,
+        "loss": cell.train.loss or next(iter(cell.task.losses)),
+        "inner": data.inner_name if data.classes > 2 else UNSET,
     }
     if data.table:
         columns["data" if cell.task.data_set.drawn_by_the_user else "file"] = data.table.name
@@ -102,10 +107,26 @@ def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
     """A row for each cell."""
     cells = list(cells)
     frame = pd.DataFrame(map(cell_columns, cells))
-    columns, arguments = _argument_columns(frame), list(map(_own_arguments, cells))
+    arguments = list(map(_own_arguments, cells))
+    in_use = {name for cell in cells for name in _later_settings(cell)}
+    if all(name != "loss" for each in arguments for _, name in each):
+        in_use.add("loss")
+    frame = frame.drop(columns=[name for name in _LATER if name not in in_use], errors="ignore")
+    columns = _argument_columns(frame, in_use)
     for key in sorted({key for each in arguments for key in each}):
         frame[columns[key]] = _argument_values([each.get(key, _LACKING) for each in arguments])
     return frame
+
+
+def _later_settings(cell: Cell) -> list[str]:
+    of_classes = ["classes", "inner"] * (cell.data.classes > 2)
+    return [*["loss"] * bool(cell.train.loss), *["recipe"] * bool(cell.train.recipe), *of_classes]
+
+
+def settings_to_match(cells: Iterable[Cell], frame: pd.DataFrame) -> pd.DataFrame:
+    """A row for each cell, with the columns on which to find its rows in the frame."""
+    own = pd.DataFrame(map(cell_columns, cells))
+    return own.filter(_named_settings(frame))
 
 
 def _argument_values(values: list[Any]) -> list[Any]:
@@ -134,12 +155,14 @@ def _own_arguments(cell: Cell) -> dict[tuple[str, str], Any]:
     }
 
 
-def _argument_columns(frame: pd.DataFrame) -> dict[tuple[str, str], str]:
+def _argument_columns(frame: pd.DataFrame, also_taken: Collection[str] = ()) -> dict[tuple[str, str], str]:
     """An argument whose name is taken by another column gets the prefix `args_` or `data_args_`."""
     columns: dict[tuple[str, str], str] = {}
     for text in (text for text in _ARGUMENTS.values() if text in frame):
         for name in sorted({name for x in frame[text].unique() if x != UNSET for name in json.loads(x)}):
-            columns[text, name] = f"{text}_{name}" if is_taken(name) or name in columns.values() else name
+            prefixed = f"{text}_{name}"
+            is_free = not (is_taken(name) or name in (*also_taken, *columns.values()))
+            columns[text, name] = name if is_free and not (name in _LATER and prefixed in frame) else prefixed
     return columns
 
 
@@ -149,7 +172,14 @@ def is_taken(name: str) -> bool:
 
 def setting_columns(frame: pd.DataFrame) -> list[str]:
     """Those of a frame's columns that are settings, or arguments of the user's code."""
-    return [name for name in (*CELL_COLUMNS, *_argument_columns(frame).values()) if name in frame]
+    return [*_named_settings(frame), *(name for name in _argument_columns(frame).values() if name in frame)]
+
+
+def _named_settings(frame: pd.DataFrame) -> list[str]:
+    others = {*_argument_columns(frame).values()}
+    # A measure is a float, and none of those settings is.
+    others |= {name for name in _LATER if name in frame and frame[name].dtype.kind == "f"}
+    return [name for name in CELL_COLUMNS if name in frame and name not in others]
 
 
 def formula_columns(frame: pd.DataFrame) -> set[str]:
@@ -171,5 +201,15 @@ def _shortened(text: str) -> str:
 
 CELL_COLUMNS = (*cell_columns(Cell()), "box")
 _TAKEN = frozenset(
-    (*CELL_COLUMNS, *SCHEMA.names, *Outcome, "shard", "row", "current", "networks", "sampled", "certified")
+    (
+        *{*CELL_COLUMNS} - {*_LATER},
+        *SCHEMA.names,
+        *Outcome,
+        "shard",
+        "row",
+        "current",
+        "networks",
+        "sampled",
+        "certified",
+    )
 ) | {"tunnel_rate", "expressivity", "certified_share", "accuracy", "barrier", "missing", "side", "pairs"}

@@ -94,6 +94,9 @@ def with_measures(table: pd.DataFrame, study: Path) -> pd.DataFrame:
             values = part.set_index("row")["value"].reindex(rows[places[shard]])
             columns[measure.name, key][places[shard]] = values
     keys, named = [key or name for name, key in columns], dict[str, np.ndarray]()
+    if "loss" in keys and "loss" in table and "recipe" not in table and table["loss"].nunique() == 1:
+        # Measures could have this name before a setting did.
+        table = table.drop(columns="loss")
     for ((name, key), values), column in zip(columns.items(), keys, strict=True):
         if key and (keys.count(key) > 1 or is_taken(key) or key in table):
             column = f"{name}_{key}"

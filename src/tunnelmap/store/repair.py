@@ -13,7 +13,7 @@ from pydantic_core import from_json
 from tunnelmap.arguments import as_float, canonical
 from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.store.folder import FORMAT, Folder, LostManifestError
-from tunnelmap.store.keys import UNSET, cell_columns, cell_of
+from tunnelmap.store.keys import UNSET, cell_of, settings_to_match
 
 # For each list of the manifest, the columns of the table that have its keys and its values.
 _IN_THE_TABLE = {"models": ("graph", "block"), "origins": ("origin", "start_from")}
@@ -112,7 +112,7 @@ def _last_box(folder: Folder, records: pd.DataFrame) -> float | None:
 
 
 def _formulas(folder: Folder, keys: list[str], table: pd.DataFrame) -> dict[str, str]:
-    cells = pd.DataFrame([cell_columns(folder.cell(key)) for key in keys], keys).drop(columns="formulas")
-    given = table.loc[table["formulas"] != UNSET, [*cells.columns.intersection(table.columns), "formulas"]]
+    cells = settings_to_match(map(folder.cell, keys), table).set_axis(keys).drop(columns="formulas")
+    given = table.loc[table["formulas"] != UNSET, [*cells.columns, "formulas"]]
     found = cells.reset_index(names="key").merge(given.drop_duplicates())
     return dict(zip(found["key"], found["formulas"], strict=True))

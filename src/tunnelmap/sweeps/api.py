@@ -14,7 +14,7 @@ from tunnelmap.sweeps.run import sweep_of
 from tunnelmap.user_code import GIVEN, as_import_path, forget, pickled
 
 _DEFAULTS = {"executor": None, "wandb.mode": "disabled"}
-_OF_CODE = ("model.block", "model._target_", "model.activation", "data._target_", "measures")
+_OF_CODE = ("model.block", "model._target_", "model.activation", "train.loss", "data._target_", "measures")
 
 
 @overload

@@ -8,7 +8,7 @@ import pandas as pd
 
 from tunnelmap.config.compose import composed
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.keys import settings_to_match
 from tunnelmap.store.repair import make_usable
 from tunnelmap.store.request import united
 from tunnelmap.store.study import Study, load
@@ -33,7 +33,7 @@ def combined_sweeps(commands: dict[str, str], out: Path) -> tuple[Study, dict[st
     study = load(out)
     return study, {
         name: study.networks[study.networks["seed"].isin(each.seeds)].merge(
-            pd.DataFrame(map(cell_columns, each.cells))
+            settings_to_match(each.cells, study.cells)
         )
         for name, each in sweeps.items()
     }

@@ -1,7 +1,6 @@
 """One network of a sweep as Lightning's own classes, for a user's `Trainer`, callbacks and logger."""
 
 import inspect
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Sampler, TensorDataset
+from torch.utils.data import DataLoader
 
 from tunnelmap import schema
 from tunnelmap.arguments import whole
@@ -27,12 +26,10 @@ from tunnelmap.tasks.objective import of_tensors
 from tunnelmap.training.bounding import bounded
 from tunnelmap.training.ensemble import starting_weights_of
 from tunnelmap.training.losses import for_the_loss, loss_of
-from tunnelmap.training.optimisers import rate_factors
-from tunnelmap.training.order import batch_orders, order_key
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.training.own.step import OwnStep
+from tunnelmap.training.own.trainer import loaders, optimiser_of
+from tunnelmap.training.settings import TRAINING_STEP, Cell, Member
 from tunnelmap.user_code import forget, keep
-
-_OPTIMISERS: dict[str, Any] = {"adam": torch.optim.Adam, "adamw": torch.optim.AdamW, "sgd": torch.optim.SGD}
 
 
 def _one_cell(seed: object, settings: dict[str, Any]) -> tuple[Cell, int, Config]:
@@ -49,33 +46,11 @@ def _one_cell(seed: object, settings: dict[str, Any]) -> tuple[Cell, int, Config
     return cells[0], whole("seed", seed, 0, schema.MAX_SEED), config
 
 
-class _SweepOrder(Sampler[int]):
-    """The order in which a sweep takes a seed's points. Lightning tells it the epoch."""
-
-    def __init__(self, cell: Cell, seed: int) -> None:
-        self._cell, self._key, self._epoch = cell, np.array([order_key(seed)]), 0
-
-    def set_epoch(self, epoch: int) -> None:
-        self._epoch = epoch
-
-    def __len__(self) -> int:
-        return self._cell.points_per_epoch
-
-    def __iter__(self) -> Iterator[int]:
-        (order,) = batch_orders(self._key, self._epoch, self._cell.data.train_size)
-        return map(int, order[: len(self)])
-
-
-class _Points(TensorDataset):
-    def __getitems__(self, indices: list[int]) -> tuple[Tensor, ...]:
-        """A whole batch at once, which is many times faster than point by point."""
-        return tuple(each[indices] for each in self.tensors)
-
-
 class DataModule(pl.LightningDataModule):
     """The points of one seed, in the batches of a sweep. A batch is points (N, dim) and N targets.
 
-    The inner class has the target 0. The test points serve for validation too.
+    Of two classes, the inner has the target 0. Targets are whole numbers for a model with several scores.
+    The test points serve for validation too.
 
     Args:
         seed: It fixes the points and their order.
@@ -94,17 +69,13 @@ class DataModule(pl.LightningDataModule):
     def __init__(self, seed: int = 0, **settings: Any) -> None:
         super().__init__()
         self._cell, self._seed, _ = _one_cell(seed, settings)
-        self._train, self._test = (
-            _Points(torch.tensor(rows[:, :-1]), torch.tensor(rows[:, -1]))
-            for rows in self._cell.task.draw(self._seed)
-        )
+        self._train, self._test = loaders(self._cell, self._seed)
 
     def train_dataloader(self) -> DataLoader[Any]:
-        order = _SweepOrder(self._cell, self._seed)
-        return DataLoader(self._train, self._cell.batch_size, sampler=order, collate_fn=tuple)
+        return self._train
 
     def val_dataloader(self) -> DataLoader[Any]:
-        return DataLoader(self._test, len(self._test), collate_fn=tuple)
+        return self._test
 
     def test_dataloader(self) -> DataLoader[Any]:
         return self.val_dataloader()
@@ -138,12 +109,16 @@ class NetworkModule(pl.LightningModule):
             raise InputError(
                 f"train.protocol={cell.train.protocol} is for sweeps; here, use a checkpoint callback"
             )
+        if cell.train.loss == TRAINING_STEP:
+            raise InputError(f"{cell.model.path} has its own training_step; give it to the Trainer itself")
         self.save_hyperparameters({"seed": self._seed, **config.typed_values()})
         self._typed, self._box = config.typed, schema.validated(schema.Verdict, shared(config.values)).box
         self._built = build(cell.model, cell.data.dim, self._seed)
         starts = list(starting_weights([(cell, np.array([self._seed]))]).values())
         self._load(starting_weights_of(Member(cell, self._seed, *starts)))
         self.model = self._built.module
+        # In a list, or the checkpoint would hold the model twice.
+        self._own_step = [OwnStep(cell, self.model)] if cell.train.recipe else []
 
     def _load(self, weights: Any) -> None:
         self._built.load(torch.tensor([*weights.tolist(), self._cell.model.eps, self._cell.model.delta]))
@@ -165,7 +140,16 @@ class NetworkModule(pl.LightningModule):
     _as_tunnelmap_network = network
 
     def forward(self, points: Tensor) -> Tensor:
+        return self._outputs(points).squeeze(1)
+
+    def _outputs(self, points: Tensor) -> Tensor:
         return for_the_loss(self._cell, self.model(points), len(points))
+
+    def _loss(self, points: Tensor, targets: Tensor) -> Tensor:
+        if self._own_step:
+            loss: Tensor = self._own_step[0](torch.column_stack([points, targets.to(points)]))[0]
+            return loss
+        return loss_of(self._cell, self._outputs(points), targets.to(points))
 
     def on_fit_start(self) -> None:
         ours, epochs = self._cell, self.trainer.max_epochs
@@ -181,7 +165,7 @@ class NetworkModule(pl.LightningModule):
             self._seed = data._seed
 
     def training_step(self, batch: tuple[Tensor, Tensor]) -> Tensor:
-        loss = loss_of(self._cell, self(batch[0]), batch[1])
+        loss = self._loss(*batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True)
         return loss
 
@@ -192,9 +176,13 @@ class NetworkModule(pl.LightningModule):
         self._log_scores("test", *batch)
 
     def _log_scores(self, stage: str, points: Tensor, targets: Tensor) -> None:
-        outputs = self(points)
-        for name, formula in self._cell.task.objective.metrics.items():
-            self.log(f"{stage}_{name}", of_tensors(formula, outputs, targets).mean())
+        outputs, formulas = self._outputs(points), self._cell.objective.metrics
+        scores = {name: of_tensors(formula, outputs, targets).mean() for name, formula in formulas.items()}
+        if self._own_step:
+            # It may take a gradient itself.
+            with torch.inference_mode(False), torch.enable_grad():
+                scores["loss"] = self._loss(points.clone(), targets.clone()).detach()
+        self.log_dict({f"{stage}_{name}": each for name, each in scores.items()})
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self._cell.train.clip < np.inf:
@@ -206,19 +194,7 @@ class NetworkModule(pl.LightningModule):
             self._load(bounded(self._cell, self._built.vector().astype(np.float32)))
 
     def configure_optimizers(self) -> Any:
-        train = self._cell.train
-        momentum = {"momentum": train.momentum} if train.momentum else {}
-        optimiser = _OPTIMISERS[train.optimizer](
-            self.parameters(), lr=train.lr, weight_decay=train.weight_decay, **momentum
-        )
-        if train.schedule == "constant" and not train.warmup:
-            return optimiser
-        if not 0 <= (total := self.trainer.estimated_stepping_batches) < np.inf:
-            raise InputError("train.schedule and train.warmup need a Trainer with max_epochs or max_steps")
-        schedule = torch.optim.lr_scheduler.LambdaLR(
-            optimiser, lambda k: float(rate_factors(train, k, int(total)))
-        )
-        return {"optimizer": optimiser, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+        return optimiser_of(self._cell.train, self)
 
 
 class VerdictCallback(pl.Callback):

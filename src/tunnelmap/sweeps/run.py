@@ -12,7 +12,7 @@ import pandas as pd
 from tunnelmap.config.compose import Config
 from tunnelmap.errors import FaultError
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_columns, cell_key
+from tunnelmap.store.keys import cell_key, settings_to_match
 from tunnelmap.store.measures import Measure
 from tunnelmap.store.repair import make_usable, warn_of_lost_shards
 from tunnelmap.store.request import Seeds
@@ -58,7 +58,7 @@ def sweep_of(config: Config) -> Result | None:
 
 def print_result(result: Result) -> None:
     (settings, study, refinement), folder = result, Folder(result.settings.out)
-    own = pd.DataFrame(cell_columns(folder.cell(cell_key(cell))) for cell in settings.cells)
+    own = settings_to_match((folder.cell(cell_key(cell)) for cell in settings.cells), study.cells)
     terminal.print_rates(
         study.cells.merge(own) if len(study.cells) else study.cells, measure_columns(study.networks)
     )

@@ -2,6 +2,7 @@
 
 import sys
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -20,7 +21,8 @@ from tunnelmap.sweeps.planning.plan import Plan
 from tunnelmap.sweeps.planning.settings import SweepSettings
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.table import Table
-from tunnelmap.training.engines.choice import ENGINES, fused_engine
+from tunnelmap.training.engines.choice import ENGINES, TRAINER, fused_engine
+from tunnelmap.training.own.recipe import recipe_of
 
 _MAX_ROWS = 40
 _MAX_NOTES = 3
@@ -37,12 +39,8 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     line += f" on {' and '.join(engines)}" if engines else ""
     line += f", {stale:,} to judge again" if stale else ""
     print(line, flush=True)
-    if settings.engine == "auto":
-        fused = fused_engine(settings.gpus > 0)
-        for lack in islice(filter(None, dict.fromkeys(map(ENGINES[fused].lack, settings.cells))), _MAX_NOTES):
-            print(
-                f"note: some cells train on the slower torch engine, since {fused} needs {lack}", flush=True
-            )
+    for note in islice(dict.fromkeys(_notes_on_training(settings, plan)), 2 * _MAX_NOTES):
+        print(f"note: {note}", flush=True)
     models = (cell.model for cell in settings.cells)
     reasons = {x.traced_name: x.blueprint.reason for x in models if x.blueprint}
     sampled = [(name, reason) for name, reason in reasons.items() if reason not in ("", TRACED_ONE_BY_ONE)]
@@ -50,9 +48,33 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
         is_of_old = any(cell.model.known_by for cell in settings.cells if cell.model.path == name)
         hint = "; an earlier release found that, and a new out= may give proofs" if is_of_old else ""
         print(f"note: the verdicts on {name} are sampled and not proved, since {reason}{hint}", flush=True)
-    for data in islice({cell.data.content: cell.data for cell in settings.cells}.values(), _MAX_ROWS):
+    for data in islice(
+        {(cell.data.content, cell.data.inner): cell.data for cell in settings.cells}.values(), _MAX_ROWS
+    ):
         if data.table:
             print(_described(data, data.table), flush=True)
+
+
+def _notes_on_training(settings: SweepSettings, plan: Plan) -> Iterator[str]:
+    fused = fused_engine(settings.gpus > 0)
+    slow = [job for job in plan.jobs if isinstance(job, Training) and job.engine == TRAINER]
+    if slow:
+        seconds, networks = sum(job.seconds for job in slow), sum(map(len, slow))
+        workers = min(settings.workers, len(slow))
+        yield (
+            f"a Lightning Trainer fits {_counted(networks, 'network')} one at a time, in roughly "
+            f"{seconds / networks:.2g} s each, or {tqdm.format_interval(seconds / workers)} on "
+            f"{_counted(workers, 'worker')}"
+        )
+    for cell in settings.cells:
+        engine = settings.engine_for(cell)
+        if cell.train.recipe:
+            recipe = recipe_of(cell)
+            if unused := (*recipe.unused, *(() if engine == TRAINER else recipe.watching)):
+                yield f"the sweep does not run {', '.join(unused)} of {recipe.name}"
+        if settings.engine == "auto" and engine != fused:
+            lack = ENGINES[fused].lack(cell)
+            yield f"some cells train on the slower {engine} engine, since {fused} needs {lack}"
 
 
 def _described(data: DataSettings, table: Table) -> str:
@@ -60,7 +82,8 @@ def _described(data: DataSettings, table: Table) -> str:
     return (
         f"{shown(table.name)}: {len(table.points):,} rows in {_counted(data.dim, 'dimension')}"
         f"{f' ({table.source})' * bool(table.source)}, "
-        f"inner class {shown(table.class_names[0])}, {_counted(len(anchors), 'anchor')} at "
+        f"{f'{data.classes} classes {shown(list(table.class_names))}, ' * (data.classes > 2)}"
+        f"inner class {shown(data.inner_name)}, {_counted(len(anchors), 'anchor')} at "
         f"{', '.join(anchors[:4])}{', ...' * (len(anchors) > 4)}"
     )
 

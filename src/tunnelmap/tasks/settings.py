@@ -23,8 +23,9 @@ class DataSettings:
 
     For the user's data, `content` is the digest of its `table`. `args` is JSON text, and so is `anchors`,
     unless they are the table's own one for each cluster. `function` has the import path of what draws the
-    points, its inner and outer label, and whether the anchors were given by hand.
-    A study gives the points that it has `kept` for a seed instead.
+    points, its labels in order, and whether the anchors were given by hand.
+    A study gives the points that it has `kept` for a seed instead. Of more than two `classes`, the one with
+    the number `inner` is asked about.
     """
 
     name: str = "circle"
@@ -35,16 +36,26 @@ class DataSettings:
     gap: float = schema.Data.gap
     noise: float = schema.Data.noise
     args: str = ""
+    classes: int = 2
+    inner: int = 0
     table: Table | None = field(default=None, compare=False, repr=False)
     function: tuple[str, tuple[str, ...], bool] | None = field(default=None, compare=False, repr=False)
     kept: Callable[[int], Floats] | None = field(default=None, compare=False, repr=False)
 
     @property
     def anchor_points(self) -> Floats:
-        """The anchors, one a row. A built-in data set has one, at the origin."""
-        if self.table is None:
-            return np.zeros((1, self.dim))
-        return np.array(json.loads(self.anchors)) if self.anchors else self.table.anchors
+        """The anchors, one a row. Unless they are given, a built-in data set has one, at the origin."""
+        if self.anchors:
+            return np.array(json.loads(self.anchors))
+        return self.table.anchors if self.table else np.zeros((1, self.dim))
+
+    @property
+    def inner_name(self) -> str:
+        return self.table.class_names[self.inner] if self.table else str(self.inner)
+
+
+def anchors_as_text(anchors: list[list[float]]) -> str:
+    return json.dumps(anchors, separators=(",", ":")) if anchors else ""
 
 
 def fields_with(table: Table, anchors: list[list[float]], given: schema.Data) -> dict[str, Any]:
@@ -55,8 +66,9 @@ def fields_with(table: Table, anchors: list[list[float]], given: schema.Data) ->
         raise InputError(f"data.train_size must be less than the {count} rows of {table.name}, got {size}")
     if anchors and len(anchors[0]) != dim:
         raise InputError(f"data.anchors must have {dim} coordinates each, got {len(anchors[0])}")
-    if not anchors and len(table.further_anchors):
-        # In the key, so that networks that were judged around fewer anchors stay in cells of their own.
+    classes = len(table.class_names)
+    if not anchors and (len(table.further_anchors) or classes > 2):
+        # In the key, so that networks that were judged around other anchors stay in cells of their own.
         anchors = np.vstack([table.anchors, table.further_anchors]).tolist()
-    text = json.dumps(anchors, separators=(",", ":")) if anchors else ""
-    return {"train_size": size, "dim": dim, "content": table.digest, "anchors": text, "table": table}
+    fields = {"train_size": size, "dim": dim, "content": table.digest, "anchors": anchors_as_text(anchors)}
+    return fields | {"classes": classes, "inner": table.inner, "table": table}

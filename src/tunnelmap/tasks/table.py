@@ -9,31 +9,32 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
-from numpy.typing import NDArray
 
-from tunnelmap.arrays import Floats
+from tunnelmap.arrays import Floats, Ids
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`outer` marks the points of the outer class. `anchors` has one for each inner cluster.
+    """`labels` has the number of each point's class. `anchors` has one for each cluster of the `inner` one.
 
-    The names are for display. A study keeps neither the `further_anchors` nor the words on the `source`.
+    Of two classes the inner is 0, and more are numbered in the order of their names. The names are for
+    display. A study keeps neither `inner`, nor the `further_anchors`, nor the words on the `source`.
     """
 
     points: Floats
-    outer: NDArray[np.bool_]
+    labels: Ids
     anchors: Floats
     name: str
     axis_names: tuple[str, ...]
     class_names: tuple[str, ...]
     further_anchors: Floats = field(default_factory=lambda: np.zeros(0))
+    inner: int = 0
     source: str = ""
 
     @cached_property
     def digest(self) -> str:
         """Of the numbers and classes in their order, so that it does not depend on how the file was saved."""
-        rows = np.column_stack([self.points + 0.0, self.outer]).astype("<f8")
+        rows = np.column_stack([self.points + 0.0, self.labels]).astype("<f8")
         return hashlib.sha256(f"{rows.shape}".encode() + rows.tobytes()).hexdigest()[:16]
 
     @cached_property
@@ -49,17 +50,16 @@ class Table:
     def to_parquet(self) -> bytes:
         columns = {f"x{axis + 1}": values for axis, values in enumerate(self.points.T)}
         notes = [self.anchors.tolist(), self.name, self.axis_names, self.class_names]
+        labels = {"label": self.labels} if len(self.class_names) > 2 else {"outer": self.labels > 0}
         sink = pa.BufferOutputStream()
-        pq.write_table(
-            pa.table(columns | {"outer": self.outer}, metadata={"tunnelmap": json.dumps(notes)}), sink
-        )
+        pq.write_table(pa.table(columns | labels, metadata={"tunnelmap": json.dumps(notes)}), sink)
         return bytes(sink.getvalue())
 
     @classmethod
     def from_parquet(cls, content: bytes) -> Self:
         table = pq.ParquetFile(pa.BufferReader(content)).read(use_threads=False)
         anchors, name, axis_names, class_names = json.loads(table.schema.metadata[b"tunnelmap"])
-        *coordinates, outer = (column.to_numpy() for column in table.columns)
+        *coordinates, labels = (column.to_numpy() for column in table.columns)
         points = np.column_stack(coordinates)
         anchors = np.array(anchors).reshape(-1, points.shape[1])
-        return cls(points, outer, anchors, name, tuple(axis_names), tuple(class_names))
+        return cls(points, labels.astype(np.int64), anchors, name, tuple(axis_names), tuple(class_names))

@@ -14,7 +14,8 @@ from tunnelmap.networks.domain import Frame
 from tunnelmap.networks.place import TrainingData
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Goal
-from tunnelmap.tasks.losses import loss_named
+from tunnelmap.tasks.losses import losses
+from tunnelmap.tasks.losses.loss import Loss
 from tunnelmap.tasks.objective import Objective
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.sets.data_set import DataSet
@@ -50,9 +51,20 @@ class Task:
         return goal_named(self.data_set.goal)
 
     @property
-    def objective(self) -> Objective:
-        usual = "squared_error" if self.goal.is_regression else "cross_entropy"
-        return Objective(loss_named(self.data_set.loss or usual), self.goal.is_regression)
+    def losses(self) -> dict[str, Loss]:
+        """The built-in losses that `train.loss` may name, with the task's own first."""
+        known, own = losses(), self.data_set.loss
+        if self.goal.is_regression:
+            return ({own: known[own]} if own else {}) | {"mse": known["squared_error"]}
+        own = own or "cross_entropy"
+        return {own: known[own]} | {name: each for name, each in known.items() if each.is_for_classes}
+
+    def objective(self, loss: str = "") -> Objective:
+        """With the built-in loss of this name. Any other name stands for the task's own."""
+        options = self.losses
+        return Objective(
+            options.get(loss, next(iter(options.values()))), self.goal.is_regression, self.data.classes
+        )
 
     @property
     def size(self) -> int:
@@ -71,7 +83,8 @@ class Task:
         table = self.data.table
         placed = (*table.bounding_box, *table.standardisation) if table else ()
         frame = Frame(self.data_set.goal, self.box(box), self.data.anchor_points, *placed)
-        return frame._replace(is_regression=self.goal.is_regression)
+        asked = {"classes": self.data.classes, "inner": self.data.inner, "inner_name": self.data.inner_name}
+        return frame._replace(is_regression=self.goal.is_regression, **asked)  # type: ignore[arg-type]
 
     def draw(self, seed: int) -> Sample:
         """The seed's points as a network is trained on them."""
@@ -84,6 +97,11 @@ class Task:
     def training_data(self, seed: int) -> TrainingData:
         """The seed's training points as figures show them."""
         rows, table = self._noisy_rows(seed)[: self.data.train_size], self.data.table
+        if self.data.classes > 2:
+            axes = table.axis_names if table else ()
+            return TrainingData.of_a_class(
+                rows[:, :-1], rows[:, -1], self.data.inner, axes, self.data.inner_name
+            )
         names = (table.axis_names, table.class_names) if table else ()
         return TrainingData(rows[:, :-1], rows[:, -1], *names)
 
@@ -97,6 +115,7 @@ class Task:
         """More noise flips the same labels and some more, so cells compare in pairs."""
         rows, size = self.rows(seed), self.data.train_size
         if count := round(self.data.noise * size):
-            flipped = generator(seed, Stream.LABEL_NOISE).permutation(size)[:count]
-            rows[flipped, -1] = 1 - rows[flipped, -1]
+            random, classes = generator(seed, Stream.LABEL_NOISE), self.data.classes
+            flipped = random.permutation(size)[:count]
+            rows[flipped, -1] = (rows[flipped, -1] + random.integers(1, classes, size)[:count]) % classes
         return rows

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.models.weights import initial_weights
 from tunnelmap.training.bounding import bounded, limit_of
-from tunnelmap.training.optimisers import Rates
+from tunnelmap.training.optimisers import rates_of
 from tunnelmap.training.order import order_key
 from tunnelmap.training.settings import Cell, Member
 
@@ -49,11 +49,13 @@ class Ensemble:
         self.weights = _columns(list(map(starting_weights_of, members)))
         self.limit = _columns([[limit_of(member.cell)] for member in members])
         self.channels = _columns([[x.model.eps, x.model.delta] for x, _, _ in members])
-        self.rates = _columns([[getattr(x.train, name) for name in Rates._fields] for x, _, _ in members])
+        self.rates = _columns([rates_of(member.cell) for member in members])
         self.first_moments = np.zeros((self.cell.trainable, len(members)), np.float32)
         self.second_moments = self.first_moments.copy()
         # The torch engine's: in how many steps each weight got no gradient.
         self.skipped = np.zeros_like(self.first_moments)
+        # The weights (networks, size) at each tracked epoch.
+        self.snapshots: dict[int, NDArray[np.float32]] = {}
         self.best_weights = self.weights.copy()
         self.best_score = np.full((1, len(members)), -np.inf, np.float32)
 

@@ -6,8 +6,9 @@ from itertools import pairwise, starmap
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.training.engines.choice import load_engine
+from tunnelmap.training.engines.choice import TRAINER, load_engine
 from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.optimisers import own_groups
 from tunnelmap.training.settings import tracked_epochs
 
 _EPOCHS_A_RUN, _STEPS_A_RUN = 100, 1_000_000
@@ -19,18 +20,21 @@ Fitter = Callable[[Ensemble, str, bool, int], Snapshots]
 
 class Fit:
     def __init__(self, ensemble: Ensemble, engine: str, track_every: int) -> None:
-        self._ensemble, self._engine = ensemble, load_engine(engine)
-        self._tracked = tracked_epochs(ensemble.cell.train.epochs, track_every)
-        self.snapshots: Snapshots = {0: ensemble.weights.T.copy()} if self._tracked else {}
+        self._ensemble, self._engine, self._is_whole = ensemble, load_engine(engine), engine == TRAINER
+        tracked = sorted(tracked_epochs(ensemble.cell.train.epochs, track_every))
+        self.snapshots = ensemble.snapshots = {epoch: ensemble.weights.T.copy() for epoch in tracked}
 
     def runs(self) -> Iterator[range]:
-        cell = self._ensemble.cell
-        ends = range(0, cell.train.epochs, min(_EPOCHS_A_RUN, _STEPS_A_RUN // cell.steps_per_epoch))
-        return starmap(range, pairwise(sorted({*ends, *self._tracked, cell.train.epochs})))
+        """A `Trainer` takes all epochs in one run, and fills in the snapshots itself."""
+        cell, groups = self._ensemble.cell, own_groups(self._ensemble.cell)
+        steps = cell.steps_per_epoch * (groups.numbers.shape[1] if groups else 1)
+        ends = range(0, cell.train.epochs, max(1, min(_EPOCHS_A_RUN, _STEPS_A_RUN // steps)))
+        stops = () if self._is_whole else (*ends, *self.snapshots)
+        return starmap(range, pairwise(sorted({0, *stops, cell.train.epochs})))
 
     def advance(self, epochs: range, device: str) -> None:
         self._engine(self._ensemble, epochs, device)
-        if epochs.stop in self._tracked:
+        if epochs.stop in self.snapshots:
             self.snapshots[epochs.stop] = self._ensemble.weights.T.copy()
 
 

@@ -1,23 +1,23 @@
 """Fits an ensemble through Lightning."""
 
-import logging
-import warnings
 from collections.abc import Iterator
 
 import pytorch_lightning as pl
-from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 
+from tunnelmap.training import fitting
+from tunnelmap.training.engines.choice import TRAINER
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import Fit, Snapshots
+from tunnelmap.training.own.trainer import quietly, trainer_of
 
 
 class EnsembleModule(pl.LightningModule):
     """A Lightning batch is a run of epochs, which the engine takes whole, the optimiser included."""
 
-    def __init__(self, fitting: Fit) -> None:
+    def __init__(self, progress: Fit) -> None:
         super().__init__()
         self.automatic_optimization = False
-        self.fitting = fitting
+        self.fitting = progress
 
     def train_dataloader(self) -> Iterator[range]:
         return self.fitting.runs()
@@ -33,18 +33,10 @@ class EnsembleModule(pl.LightningModule):
 
 
 def fit(ensemble: Ensemble, engine: str, on_gpu: bool = False, track_every: int = 0) -> Snapshots:
-    """Train in place."""
+    """Train in place. A user's own module that needs a `Trainer` gets no second one around that."""
+    if engine == TRAINER:
+        return fitting.fit(ensemble, engine, on_gpu, track_every)
     module = EnsembleModule(Fit(ensemble, engine, track_every))
-    for name in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-        pl.Trainer(
-            accelerator="cuda" if on_gpu else "cpu",
-            devices=1,
-            max_epochs=1,
-            barebones=True,
-            # Named, or Lightning would take a Slurm or MPI job's variables for a distributed fit.
-            plugins=[LightningEnvironment()],
-        ).fit(module)
+    with quietly():
+        trainer_of(pl, accelerator="cuda" if on_gpu else "cpu", max_epochs=1, barebones=True).fit(module)
     return module.fitting.snapshots

@@ -11,19 +11,19 @@ from tunnelmap.training.settings import Cell
 
 
 def for_the_loss(cell: Cell, result: object, points: int) -> Tensor:
-    """One number for each point, from the result of the cell's module: its logit, or a regression's value."""
+    """What the cell's objective takes of its module's result, as (points, outputs)."""
     head = cell.traces.training.head if cell.model.blueprint else Head("output")
     columns = outputs_of(result, points)[head.name]
     columns = columns.to(torch.promote_types(columns.dtype, torch.float32))
-    found: Tensor = own_output(columns) if cell.task.goal.is_regression else head.logits(columns, torch)
-    return found
+    scores: Tensor = columns if cell.task.goal.is_regression else head.as_scores(columns, torch)
+    return scores if head.scores else own_output(scores)[:, None]
 
 
 def loss_of(cell: Cell, outputs: Tensor, targets: Tensor, reduction: str = "mean") -> Tensor:
     """The mean loss of the points or, with the reduction "none", each point's."""
-    loss = cell.task.objective.loss
-    if loss.in_pytorch:
-        found: Tensor = getattr(functional, loss.in_pytorch)(outputs, targets, reduction=reduction)
+    objective = cell.objective
+    if (name := objective.loss.in_pytorch) and outputs.shape[-1] == 1:
+        found: Tensor = getattr(functional, name)(outputs[..., 0], targets, reduction=reduction)
         return found
-    losses: Tensor = of_tensors(loss.value, outputs, targets)
+    losses: Tensor = of_tensors(objective.value, outputs, targets)
     return losses.mean() if reduction == "mean" else losses

@@ -5,18 +5,21 @@ from dataclasses import dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 from tunnelmap import schema
-from tunnelmap.errors import InputError
+from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.models.layout import Layout
 from tunnelmap.models.settings import ModelSettings
-from tunnelmap.models.weights import starts_from_its_seed_alone
 from tunnelmap.proofs.goals.goal import check_smooth
+from tunnelmap.tasks.objective import Objective
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.task import Task
+from tunnelmap.user_code import as_import_path, is_import_path
 
 if TYPE_CHECKING:
     from tunnelmap.models.traces import Traces
 
 MAX_ACTIVATIONS = 2**21
+# The `loss` of a user's `LightningModule`.
+TRAINING_STEP = "training_step"
 
 
 def usual_decay(optimizer: str) -> float:
@@ -29,10 +32,14 @@ class TrainSettings(schema.Optimisation):
     """The defaults are left out of stored keys, so they must never change.
 
     `origin` is a digest of the cell whose trained networks these start from, in the study `start_from`.
+    `loss` is empty for the task's own. Where it is the user's function or their module's `training_step`,
+    `recipe` is a digest of that code. A module's own optimiser is described in the other fields.
     """
 
     weight_decay: float = 0.0
     origin: str = ""
+    loss: str = ""
+    recipe: str = ""
     start_from: str = field(default="", compare=False)
 
     @classmethod
@@ -41,6 +48,7 @@ class TrainSettings(schema.Optimisation):
         return cls(
             **{each.name: getattr(given, each.name) for each in fields(schema.Optimisation)},
             weight_decay=usual_decay(given.optimizer) if given.weight_decay is None else given.weight_decay,
+            loss=as_import_path(given.loss) or ("" if given.loss is None else str(given.loss)),
             origin=given.start_from or "",
             start_from=given.start_from or "",
         )
@@ -71,7 +79,13 @@ class Cell:
 
     @classmethod
     def checked(cls, model: ModelSettings, train: TrainSettings, data: DataSettings) -> Self:
-        cell = cls(model, train, data)
+        usual, *others = Task(data).losses
+        if train.loss not in ("", usual, *others) and not is_import_path(train.loss):
+            raise InputError(
+                f"train.loss must be {', '.join([usual, *others])} or an import path such as mine.focal, "
+                f"got {shown(train.loss)}{suggestion(train.loss.lower(), [usual, *others])}"
+            )
+        cell = cls(model, replace(train, loss="") if train.loss == usual else train, data)
         if train.batch_size == 1 and cell.has_batch_norm:
             cause = "model.batch_norm=true" if model.batch_norm else f"the batch norm in {model.name}"
             raise InputError(f"train.batch_size must be at least 2 with {cause}, got 1")
@@ -101,9 +115,14 @@ class Cell:
         return Task(self.data)
 
     @property
+    def objective(self) -> Objective:
+        """Beside a loss of the user's own, only its score counts."""
+        return self.task.objective(self.train.loss)
+
+    @property
     def stores_its_start(self) -> bool:
         """Whether its starting weights cannot be made again from the seed alone."""
-        return bool(self.train.origin) or not starts_from_its_seed_alone(self.model)
+        return bool(self.train.origin) or not self.model.is_of_the_paper
 
     @property
     def groups(self) -> dict[str, Any]:
@@ -164,6 +183,11 @@ class Cell:
         """One point has no batch statistics, so with batch norm a last batch of one is left out."""
         lone = self.data.train_size % self.batch_size == 1 and self.has_batch_norm
         return self.data.train_size - lone
+
+    @property
+    def batch_sizes(self) -> tuple[int, int]:
+        """Of an epoch's first batch and of its last."""
+        return self.batch_size, self.points_per_epoch % self.batch_size or self.batch_size
 
     @property
     def steps_per_epoch(self) -> int:

@@ -121,13 +121,18 @@ def summary(result: Verdict) -> str:
     return text
 
 
-def scope(result: Verdict) -> str:
+def scope(result: Verdict, network: Network) -> str:
     """What the verdict is about, as in "box 2.5, logit below 0"."""
-    return f"box {result.box:.12g}, {result.units} below {result.level:.12g}"
+    if isinstance(result.box, tuple):
+        box = " × ".join(f"[{low:.12g}, {high:.12g}]" for low, high in result.box)
+    else:
+        box = f"{result.box:.12g}"
+    parts = network.computation.question, f"box {box}", f"{result.units} below {result.level:.12g}"
+    return ", ".join(filter(None, parts))
 
 
-def title(result: Verdict) -> str:
-    return f"{summary(result)}\n{scope(result)}"
+def title(result: Verdict, network: Network) -> str:
+    return f"{summary(result)}\n{literal(scope(result, network))}"
 
 
 def mark_points(ax: Axes, kind: str, x: Any, y: Any) -> None:

@@ -6,10 +6,10 @@ from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.report.tables import escaped
 from tunnelmap.analysis.stats.resampling import DRAWS
 from tunnelmap.proofs.goals import goal_named
-from tunnelmap.store.keys import cell_columns
+from tunnelmap.store.keys import cell_columns, setting_columns
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.sets.data_set import DataSet
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import TRAINING_STEP, Cell
 
 _CITED, _KEY = "Kuehn, Kuntz and Wöhrer (2026)", "kuehn2026tunnel"
 REFERENCES = rf"""@misc{{{_KEY},
@@ -34,21 +34,29 @@ _BLOCKS = {
 _DATA = {
     "circle": "the Circle task, in which a ring of one class surrounds a disc of the other",
     "ball": "the Ball task, in which a shell of one class surrounds a ball of the other",
+    "rings": "the Rings task, in which a disc and the rings around it are each a class",
     "xor": "the XOR task, whose classes lie in alternate quarters of a square",
     "parabola": "samples of a parabola",
 }
-_OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD"}
+_OPTIMISERS = {"adam": "Adam", "adamw": "AdamW", "sgd": "SGD", "lbfgs": "L-BFGS", "rmsprop": "RMSprop"}
+_LOSSES = {
+    "cross_entropy": "the cross-entropy",
+    "mse": "the mean squared error",
+    "hinge": "the hinge loss against targets of ±1",
+    TRAINING_STEP: "that of our own module's training step",
+}
 _NORMS = {"on": "with", "off": "without", "off or on": "both with and without"}
 # Each is said where its setting is not at the default throughout.
 _OPTIONS = {
     "kind": "The kind of model was {}, where an ode is the flow of which the blocks are Euler steps.",
+    "classes": "The data had {} classes, and beyond two a network gave a score for each.",
     "init_scale": "The initial weights were scaled by {}.",
     "init_scope": "The scope of that scale was {}.",
     "init_weights": "Some initial weights were given by hand.",
     "data_args": "The data was drawn with the arguments {}.",
     "gap": "The empty band between the classes had the width {}, where the outer radius is 1.",
     "noise": "The share of the training labels that were flipped was {}.",
-    "weight_decay": "The weight decay on all parameters was {}.",
+    "weight_decay": "The weight decay was {}.",
     "momentum": "The momentum was {}.",
     "clip": "Each network's gradient was clipped to the norm {}.",
     "schedule": "The schedule of the learning rate was {}.",
@@ -113,24 +121,43 @@ def _training(cells: pd.DataFrame) -> list[str]:
         f"We trained them in single precision with {_values(cells, 'optimizer', _OPTIMISERS)} for "
         f"{_values(cells, 'epochs')} epochs, at a learning rate of {_values(cells, 'lr')} and in batches of "
         f"{_values(cells, 'batch_size')}.",
+        *_own_training(cells),
         f"{kept[0].upper()}{kept[1:]}.",
         *(
             text.format(_values(cells, x))
             for x, text in _OPTIONS.items()
-            if (cells[x] != cell_columns(Cell())[x]).any()
+            if x in setting_columns(cells) and (cells[x] != cell_columns(Cell())[x]).any()
         ),
         "A seed fixed the data, the initial weights and the batch order, and all settings shared the seeds. "
         "No network was dropped or trained again for its result.",
     ]
 
 
+def _own_training(cells: pd.DataFrame) -> list[str]:
+    if "loss" not in setting_columns(cells):
+        return []
+    has_signs = ((cells["loss"] == "mse") & (cells["data"] != "parabola")).any()
+    names = _LOSSES | ({"mse": f"{_LOSSES['mse']} against targets of ±1"} if has_signs else {})
+    own = cells[cells["formulas"].str.contains("=configure_optimizers")]
+    return [
+        f"The loss was {_values(cells, 'loss', names)}.",
+        f"{_values(own, 'block')} made its own optimiser, and the rate, decay and momentum that we give are "
+        "the largest among its parameter groups, before any schedule." * bool(len(own)),
+    ]
+
+
 def _verdicts(cells: pd.DataFrame) -> list[str]:
     closed = {goal_named(data_sets().get(name, DataSet).goal).meaning for name in cells["data"]}
+    asked = cells[cells["inner"] != "none"] if "inner" in setting_columns(cells) else cells[:0]
     proof = "by bounding the network over boxes, or by a certificate that it has no critical point"
     unfitted, diverged, undecided = (cells[x].sum() for x in ("unfitted", "diverged", "undecided"))
     return [
         f"On a domain of half-width {_values(cells, 'box')}, we call a network closed if "
         f"{', or, as its data demands, if '.join(sorted(closed))}, and otherwise say that it has a tunnel.",
+        f"Among several classes, the inner one was {_values(asked, 'inner')}, and the logit was the greatest "
+        "other score less that class's."
+        if len(asked)
+        else "",
         f"Of these verdicts, {sampled:,} are sampled and not proved. The others are proved {proof}."
         if (sampled := cells["sampled"].sum())
         else f"Every such verdict is proved, rounding error included, {proof}.",

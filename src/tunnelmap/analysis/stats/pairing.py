@@ -19,6 +19,8 @@ _OF_THE_DATA = ("data", "file", "content", "anchors", "dim", "train_size", "box"
 _BRINGS = {
     **dict.fromkeys(("data", "file", "content"), _OF_THE_DATA),
     **dict.fromkeys(("dim", "gap"), ("box",)),
+    "classes": ("box", "anchors", "inner"),
+    "inner": ("anchors",),
     "block": ("inner_width",),
     "kind": ("solver_steps",),
     "optimizer": ("momentum",),

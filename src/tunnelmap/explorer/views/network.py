@@ -55,7 +55,7 @@ class OneNetwork(View):
         if self.result.outcome != self.stored["outcome"]:
             self.notes.append(f"It is listed as {self.stored['outcome']}, but is {self.result.outcome} here.")
         self.summary, self.architecture = style.summary(self.result), self.network.computation.caption
-        self.scope = style.scope(self.result)
+        self.scope = style.scope(self.result, self.network)
         self.is_tracked = bool(self.stored.get("track_every"))
 
     @cached_property

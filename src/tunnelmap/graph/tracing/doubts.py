@@ -95,9 +95,10 @@ def doubts_about(last: LastSum) -> tuple[Doubt, ...]:
 
 
 @np.errstate(all="ignore")
-def are_complements(first: Floats, second: Floats) -> Doubt | None:
-    """What two columns are, if they add up to 1 or their exponentials do."""
-    for doubt, total in ((PROBABILITY, first + second), (LOG_PROBABILITY, np.exp(first) + np.exp(second))):
-        if doubt.fits(np.array([first, second]) + _SLACK / 2) and (abs(total - 1) <= _SLACK).all():
+def are_complements(*columns: Floats) -> Doubt | None:
+    """What some columns are, if they add up to 1 or their exponentials do."""
+    values = np.array(columns)
+    for doubt, shares in ((PROBABILITY, values), (LOG_PROBABILITY, np.exp(values))):
+        if doubt.fits(values + _SLACK / 2) and (abs(shares.sum(axis=0) - 1) <= _SLACK).all():
             return doubt
     return None

@@ -1,39 +1,68 @@
 """Finds the logit in what a model returns: which of its outputs, and under which last function."""
 
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from tunnelmap.arguments import whole
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import Scalar, ordered
+from tunnelmap.graph.scalar import ZERO, Scalar, is_positive, maximum, ordered
 
 LOGIT, PROBABILITY, LOG_PROBABILITY = "logit", "probability", "log_probability"
 _LOGIT_NAMES = ("logit", "logits")
 
 
 class Head(NamedTuple):
-    """The output called `name` has one or two columns of this `kind`. Those of a pair mirror each other."""
+    """The output called `name` has columns of this `kind`. Those of a pair, or a softmax, add up to 1.
+
+    It has one or two columns, unless it is read as the `scores` of so many classes. Then `inner` is the
+    class that is asked about.
+    """
 
     name: str
     kind: str = LOGIT
     is_pair: bool = False
+    scores: int = 0
+    inner: int = 0
 
-    def logits(self, columns: Any, library: Any) -> Any:
-        """From the columns (points, 1 or 2), as an array or a tensor of that `library`."""
-        if self.kind != LOGIT:
-            limits = library.finfo(columns.dtype)
-            logs = library.log(columns.clip(min=limits.tiny)) if self.kind == PROBABILITY else columns
-            rest = library.log((-library.expm1(logs)).clip(min=limits.eps / 4))
-            columns = logs if self.is_pair else logs - rest
-        return own_output(columns)
+    def as_scores(self, columns: Any, library: Any) -> Any:
+        """The columns (points, count) without their last function, as an array or tensor of the `library`."""
+        if self.kind == LOGIT:
+            return columns
+        limits = library.finfo(columns.dtype)
+        logs = library.log(columns.clip(min=limits.tiny)) if self.kind == PROBABILITY else columns
+        rest = library.log((-library.expm1(logs)).clip(min=limits.eps / 4))
+        return logs if self.is_pair else logs - rest
 
     def readings(self, columns: Floats) -> Floats:
-        """The logit, the model's own output, and its last column."""
-        wide = columns.astype(float)
-        return np.array([self.logits(columns, np), own_output(wide), wide[:, -1]], float)
+        """The logit, the model's own output, and its last column or, of several scores, all of them."""
+        scores, wide = self.as_scores(columns, np), columns.astype(float)
+        if self.scores:
+            return np.array([self._lead(scores), self._lead(wide), *wide.T], float)
+        return np.array([own_output(scores), own_output(wide), wide[:, -1]], float)
+
+    def _lead(self, columns: Floats) -> Floats:
+        lead: Floats = np.delete(columns, self.inner, axis=1).max(axis=1) - columns[:, self.inner]
+        return lead
+
+    def asking(self, inner: object) -> "Head":
+        """For a user's `inner`, which is None for a model with one logit or two scores."""
+        return self if inner is None else self._replace(inner=whole("inner", inner, 0, self.scores - 1))
+
+
+@functools.lru_cache(maxsize=16)
+def asked(graph: Graph, inner: int) -> Graph:
+    """From the graph of a model's columns, that of a head's `readings` for this class."""
+
+    def lead(scores: list[Scalar]) -> Scalar:
+        return functools.reduce(maximum, (x - scores[inner] for k, x in enumerate(scores) if k != inner))
+
+    columns = graph.scalars()
+    return Graph.of(graph.dim, [lead(scores_in(columns)[1]), lead(columns), *columns])
 
 
 def own_output(columns: Any) -> Any:
@@ -54,43 +83,87 @@ def _is_named(name: str) -> bool:
     return name.rpartition(".")[2].lower() in _LOGIT_NAMES
 
 
-def candidates(widths: Mapping[str, int]) -> list[str]:
-    """Of outputs with so many columns, those that may hold the logit."""
+def candidates(widths: Mapping[str, int], several: bool = False) -> list[str]:
+    """Of outputs with so many columns, those that may hold the logit, or `several` scores."""
     named = [name for name in widths if _is_named(name)]
-    if wide := [name for name in named if widths[name] > 2]:
-        raise _many_classes(wide[0], widths[wide[0]])
-    return named or [name for name, width in widths.items() if width <= 2]
+    fitting = [name for name in named or widths if (widths[name] >= 2 if several else widths[name] <= 2)]
+    if fitting:
+        return fitting
+    name = next(iter(named or widths))
+    if several:
+        raise ValueError(f"it must have a score for each class, and its {name} has one number for a point")
+    raise ValueError(_many_scores(name, widths[name]))
 
 
-def _many_classes(name: str, width: int) -> InputError:
-    return InputError(
-        f"the model must give one logit or two scores, but its {name} has {width} for each point"
-    )
+def _many_scores(name: str, width: int) -> str:
+    return f"its {name} has {width} scores for each point, which needs inner= or data with as many classes"
 
 
-def chosen(outputs: Mapping[str, Any]) -> tuple[Head, Scalar, Scalar]:
-    """From one point's scalars in each output: the head, its logit and its own value."""
-    found: dict[Graph, tuple[Head, Scalar, Scalar]] = {}
-    for name in candidates({name: len(columns) for name, columns in outputs.items()}):
-        columns = outputs[name]
-        head, logit = _read(name, list(columns))
-        found.setdefault(Graph.of(0, [logit]), (head, logit, own_output(columns[None])[0]))
-    pasts = {head.name: set(ordered([logit])) for head, logit, _ in found.values()}
+def chosen(outputs: Mapping[str, Any], several: bool = False) -> tuple[Head, list[Scalar]]:
+    """From one point's scalars in each output: the head, with its logit and own value or all its columns."""
+    found: dict[Graph, tuple[Head, list[Scalar]]] = {}
+    for name in candidates({name: len(columns) for name, columns in outputs.items()}, several):
+        columns = list(outputs[name])
+        if several:
+            head, judged = scores_in(columns)
+            head = head._replace(name=name)
+        else:
+            head, logit = _read(name, columns)
+            judged = [logit]
+        found.setdefault(Graph.of(0, judged), (head, judged))
+    pasts = {head.name: set(ordered(judged)) for head, judged in found.values()}
     last = [each for each in found.values() if not _is_hidden(outputs[each[0].name], pasts)]
     if len(last) > 1:
-        names = " and ".join(head.name for head, *_ in last)
+        names = " and ".join(head.name for head, _ in last)
         raise InputError(f"the model's {names} could each be its logit; return one, or name it 'logits'")
-    name = last[0][0].name
+    head, judged = last[0]
+    if several:
+        return head, list(outputs[head.name])
     for other, columns in outputs.items():
-        is_read_on = len(columns) > 2 and _is_hidden(outputs[name], {other: set(ordered(columns))})
-        if is_read_on and not _is_named(name):
-            raise _many_classes(other, len(columns))
-    return last[0]
+        is_read_on = len(columns) > 2 and _is_hidden(outputs[head.name], {other: set(ordered(columns))})
+        if is_read_on and not _is_named(head.name):
+            raise ValueError(_many_scores(other, len(columns)))
+    return head, [*judged, own_output(outputs[head.name][None])[0]]
 
 
-def with_second(dim: int, logit: Scalar, own: Scalar, columns: Sequence[Scalar]) -> Graph | None:
-    """For two columns, the graph that has the second as a third output."""
-    return Graph.of(dim, [logit, own, columns[1]]) if len(columns) == 2 else None
+def scores_in(columns: list[Scalar]) -> tuple[Head, list[Scalar]]:
+    """The head of a column for each class, and what went into its last function, such as a softmax."""
+    head = Head("output", scores=len(columns))
+    kinds, logits = zip(*map(_peeled, columns), strict=True)
+    if len(columns) == 2 and (pair := _read("output", columns))[0].is_pair:
+        return pair[0]._replace(scores=2), [ZERO, pair[1]]
+    if len(set(kinds)) == 1 and kinds[0] != LOGIT:
+        return head._replace(kind=kinds[0]), list(logits)
+    unscaled = _without_common_factor(columns)
+    if all(each.op == "exp" for each in unscaled or columns):
+        powers = [each.args[0] for each in unscaled or columns]
+        if scores := _without_common_term(powers) or (unscaled and powers):
+            return head._replace(kind=PROBABILITY, is_pair=True), scores
+    if scores := _without_common_term(columns):
+        return head._replace(kind=LOG_PROBABILITY, is_pair=True), scores
+    return head, columns
+
+
+def _without_common_term(columns: list[Scalar]) -> list[Scalar]:
+    """Each column's other term, if all are that less one scalar, as in a log-softmax. Otherwise empty."""
+    terms = [list(each.terms()) for each in columns]
+    if all(len(each) == 2 and each[1][0].is_constant(-1) and each[1][1] is terms[0][1][1] for each in terms):
+        return [a * b for (a, b), _ in terms]
+    return []
+
+
+def _without_common_factor(columns: list[Scalar]) -> list[Scalar]:
+    """Each column's other factor, if all are that over one positive scalar. Otherwise empty."""
+    if all(each.op == "dot" and len(each.args) == 2 and each.args[1].op == "reciprocal" for each in columns):
+        divisors = {each.args[1].args[0] for each in columns}
+        if len(divisors) == 1 and is_positive(divisors.pop()):
+            return [each.args[0] for each in columns]
+    return []
+
+
+def with_second(dim: int, judged: Sequence[Scalar], columns: Sequence[Scalar]) -> Graph | None:
+    """For two columns, the graph of the logit, the own output and the second column."""
+    return Graph.of(dim, [*judged, columns[1]]) if len(columns) == 2 else None
 
 
 def _is_hidden(columns: Any, pasts: dict[str, set[Scalar]]) -> bool:

@@ -24,7 +24,8 @@ _RANDOM = ("Random", "Bernoulli", "Multinomial")
 class Traced(NamedTuple):
     """The graph's outputs are the logit, the model's own output and, where that has two columns, the second.
 
-    The results of all the model's nodes take about `bytes_each` for a point.
+    Of several scores they are the columns. The results of all the model's nodes take about `bytes_each` for
+    a point.
     """
 
     graph: Graph
@@ -34,7 +35,9 @@ class Traced(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def trace(evaluator: Any, source: str, batch: Any, points: int, followed: int) -> Traced:
+def trace(
+    evaluator: Any, source: str, batch: Any, points: int, followed: int, several: bool = False
+) -> Traced:
     """Follows one of the `points` in the `batch`, which is the model's input `source`."""
     dim, walk = batch.size // points, Walk(float(np.finfo(batch.dtype).eps))
     inputs = np.full((points, dim), OTHER_POINT)
@@ -48,10 +51,10 @@ def trace(evaluator: Any, source: str, batch: Any, points: int, followed: int) -
         for name in evaluator.output_names
         if _kind(value := walk.values[name]) == "f" and (points == 1 or heads.columns_in(value.shape, points))
     }
-    if not any(len(each) <= 2 for each in outputs.values()):
-        raise ValueError("none of its outputs has one logit or two scores for each point")
-    head, logit, own = heads.chosen(outputs)
-    graph = heads.with_second(dim, logit, own, outputs[head.name]) or Graph.of(dim, [logit, own])
+    if not outputs:
+        raise ValueError("none of its outputs has a logit or scores for each point")
+    head, judged = heads.chosen(outputs, several)
+    graph = (not several and heads.with_second(dim, judged, outputs[head.name])) or Graph.of(dim, judged)
     results = (walk.values[name] for name in walk.scalars.keys() - evaluator.rt_inits_.keys())
     size = sum(getattr(each, "nbytes", 0) for value in results for each in _arrays_in(value))
     return Traced(graph, head, np.array(walk.weights), size // points)

@@ -54,14 +54,18 @@ def plain(value: object) -> str:
 class Reach:
     """What the module's `forward` and hooks name, and what that names in turn.
 
+    With `every_method`, all methods of the user's classes count, since a library may call them.
+
     Attributes:
         code: The text of each function of the user's that was found.
         values: The numbers, words and kinds of layer, by where each was found. An array or the state of a
             generator stands as a number that sums it up.
     """
 
-    def __init__(self, module: nn.Module, package: str = "") -> None:
+    def __init__(self, module: nn.Module, package: str = "", every_method: bool = False) -> None:
+        self._every_method = every_method
         self.code, self.values = set[str](), dict[str, object]()
+        self._tensors: dict[str, torch.Tensor] = {}
         self._constants: set[object] = set()
         self._package, self._names = package, {"forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
@@ -75,6 +79,12 @@ class Reach:
     def whole_numbers(self) -> set[int]:
         """Those among the values, and those that stand in the code."""
         return {x for x in (*self.values.values(), *self._constants) if type(x) is int}
+
+    @property
+    def tensors(self) -> dict[str, int]:
+        """A number that sums up each tensor that was found, other than a parameter or a buffer."""
+        small = {place: x for place, x in self._tensors.items() if x.numel() <= _MOST_ENTRIES}
+        return {place: _hashed(_coarsely(x.detach().cpu().double().numpy())) for place, x in small.items()}
 
     def _follow_names(self) -> None:
         """An attribute counts once some function names it, and may lead to further functions."""
@@ -101,6 +111,8 @@ class Reach:
             self.values[f"the random state of {place}"] = _state_of(value)
         elif type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
             self.values[place] = _hashed(_coarsely(value))
+        elif type(value) is torch.Tensor and value.layout == torch.strided:
+            self._tensors[place] = value
         elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ENTRIES:
             for key, each in value.items() if isinstance(value, dict) else enumerate(value):
                 self._visit(f"{place}[{plain(key)}]", each)
@@ -158,6 +170,8 @@ class Reach:
         classes = self._own_classes(value if isinstance(value, type) else type(value))
         # A method that is overridden may still be reached through `super`.
         found = [dict(vars(each)) for each in reversed(classes)]
+        if self._every_method:
+            self._names |= {name for each in found for name, x in each.items() if inspect.isroutine(x)}
         if not isinstance(value, type | torch.Tensor):
             own = getattr(value, "__dict__", {})
             found.append({name: x for name, x in own.items() if name not in _OF_EVERY_MODULE})

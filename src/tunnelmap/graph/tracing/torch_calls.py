@@ -36,6 +36,9 @@ class Call:
         self.indices = tensors_in([self.arguments.get(name) for name in _INDICES])
         self.written = tensors_in([self.arguments[each.name] for each in schema if each.is_write])
 
+    def replacing(self, old: Tensor, new: Tensor) -> "Call":
+        return Call(self.func, (), tree_map_only(Tensor, lambda x: new if x is old else x, self.arguments))
+
     def step(self, operands: Sequence[Array], result: Tensor, in_float32: bool) -> Step:
         """Raises an `UntraceableError` if no rule is for these types and this `result`."""
         rule = self._rule(result)

@@ -1,4 +1,4 @@
-"""Traces a PyTorch model, which maps a batch of points to one logit or two scores for each."""
+"""Traces a PyTorch model, which maps a batch of points to a logit or some scores for each."""
 
 import dataclasses
 from collections.abc import Callable, Iterator, Mapping
@@ -29,7 +29,8 @@ class Trace(NamedTuple):
     The graph stands for the model only if there is no `obstacle`. A model that is not `pure` does
     something that PyTorch's batching over networks would get wrong. One with batch norm `takes_statistics`.
     In training, PyTorch gives no gradient to the `idle` tensors. Where the output has two columns, the graph
-    `with_second` has the second as a third output.
+    `with_second` has the second as a third output. Where the head has several `scores`, the graph has the
+    output's columns in place of the logit and the own output.
     """
 
     graph: Graph
@@ -48,22 +49,25 @@ def trace(
     dim: int,
     training: bool = False,
     numbering: Mapping[str, Any] | None = None,
+    several: bool = False,
+    recorder: type[Recorder] = Recorder,
 ) -> Trace:
     """Follows `call`, which is the module or a function that uses it, and leaves the module as it was.
 
     `numbering` gives the entries of the module's tensors their numbers among the graph's weights, and the
     graph then holds for any values of those. Without it, they are those of `weights_of` in turn, and the
-    graph is for their present values. Other tensors become constants.
+    graph is for their present values. Other tensors become constants. With `several`, the output is read as
+    a score for each class.
     """
     precision, is_fixed = torch.finfo(batch_for(module, []).dtype).eps, numbering is None
     numbering = numbered(weights_of(module)) if numbering is None else numbering
-    recorders = [Recorder(Mode(*_BATCHES[0], training, is_fixed, precision))]
-    first = _traced(call, module, dim, numbering, recorders[0])
+    recorders = [recorder(Mode(*_BATCHES[0], training, is_fixed, precision))]
+    first = _traced(call, module, dim, numbering, several, recorders[0])
     if first.obstacle:
         return first
     # It must give the same graph, so its rules need no test.
-    recorders.append(Recorder(Mode(*_BATCHES[1], training, is_fixed, precision, tests_rules=False)))
-    second = _traced(call, module, dim, numbering, recorders[1])
+    recorders.append(recorder(Mode(*_BATCHES[1], training, is_fixed, precision, tests_rules=False)))
+    second = _traced(call, module, dim, numbering, several, recorders[1])
     if all(each.met_an_unseen_batch for each in recorders):
         return first._replace(obstacle="a part of it runs where it cannot be followed, as in another thread")
     if first != second:
@@ -96,7 +100,7 @@ def outputs_of(result: Any, points: int) -> dict[str, Tensor]:
         for name, each in tensors.items()
         if each.is_floating_point() and heads.columns_in(tuple(each.shape), points)
     }
-    if not any(each.shape[1] <= 2 for each in found.values()):
+    if not found:
         first = next(iter(tensors.values()), None)
         got = type(result).__name__ if first is None else f"shape {tuple(first.shape)}"
         is_flags = first is not None and not first.is_floating_point()
@@ -123,13 +127,14 @@ def _traced(
     module: nn.Module,
     dim: int,
     numbering: Mapping[str, Any],
+    several: bool,
     recorder: Recorder,
 ) -> Trace:
     points, followed, training, *_ = recorder.mode
     inputs = np.full((points, dim), OTHER_POINT)
     inputs[followed] = leaves("input", dim, VARIES)
     if sum(each.size for each in numbering.values()) > MAX_PRODUCTS:
-        return _too_large(call, module, dim)
+        return _too_large(call, module, dim, several)
     frozen = frozen_in(module)
     try:
         with undisturbed(module, training), torch.inference_mode(False), torch.set_grad_enabled(training):
@@ -154,7 +159,7 @@ def _traced(
                 recorder.stop("it freezes a parameter as it runs")
             results = outputs_of(result, points)
             outputs = {name: recorder.read(x)[followed] for name, x in results.items()}
-            head, logit, own = heads.chosen(outputs)
+            head, judged = heads.chosen(outputs, several)
             idle = _idle(recorder, results[head.name], tensors) if training else ()
             changed = [
                 name for name, value in plain_state(module).items() if before.get(name, value) != value
@@ -163,7 +168,7 @@ def _traced(
             after = tensors_of(module)
             updates = _updates(recorder, after, numbering) if training else {}
     except TooLargeError:
-        return _too_large(call, module, dim)
+        return _too_large(call, module, dim, several)
     except InputError:
         raise
     except (Exception, SystemExit) as error:
@@ -172,14 +177,14 @@ def _traced(
         recorder.stop(f"it changes {telling[0]} as it runs")
     if training and _has_backward_hooks(module):
         recorder.stop("it has a backward hook")
-    graph = Graph.of(dim, [logit, own, *updates.values()])
+    graph = Graph.of(dim, [*judged, *updates.values()])
     obstacle = recorder.obstacle or graph.obstacle or graph.excess
     if obstacle and (recorder.is_random or any("random state" in name for name in changed)):
         # What got no gradient in this step may have been skipped by chance.
         idle = ()
     replaces_a_tensor = any(after.get(name) is not tensors[name] for name in numbering)
     is_pure = not (recorder.obstacle or recorder.is_random or (training and replaces_a_tensor))
-    with_second = None if training else heads.with_second(dim, logit, own, outputs[head.name])
+    with_second = None if training or several else heads.with_second(dim, judged, outputs[head.name])
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)
 
 
@@ -198,18 +203,21 @@ def _idle(recorder: Recorder, output: Tensor, tensors: dict[str, Tensor]) -> tup
     return tuple(name for name, each in tensors.items() if each.requires_grad and id(each) not in reached)
 
 
-def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int) -> Trace:
+def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int, several: bool) -> Trace:
     """Nothing is known of it but the name of its output."""
     try:
         with undisturbed(module):
             outputs = outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)
+        name, *others = heads.candidates({name: each.shape[1] for name, each in outputs.items()}, several)
     except (Exception, SystemExit) as error:
         raise InputError(wrong_call(dim, cause_of(error))) from None
-    name, *others = heads.candidates({name: each.shape[1] for name, each in outputs.items()})
     if others:
         raise InputError(f"the model's {name} and {others[0]} could each be its logit; return one")
     unknown = Scalar("opaque", value=TOO_LARGE)
-    with_second = heads.with_second(dim, unknown, unknown, [unknown] * outputs[name].shape[1])
+    columns = [unknown] * outputs[name].shape[1]
+    if several:
+        return Trace(Graph.of(dim, columns), Head(name, scores=len(columns)), TOO_LARGE)
+    with_second = heads.with_second(dim, [unknown] * 2, columns)
     return Trace(Graph.of(dim, [unknown] * 2), Head(name), TOO_LARGE, with_second=with_second)
 
 

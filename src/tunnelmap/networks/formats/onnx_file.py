@@ -29,12 +29,12 @@ _BYTES_AT_ONCE = 2**27
 
 @exact_subnormals()
 @progress.shown("tracing the model")
-def of_file(given: str | os.PathLike[str], dim: int | None) -> Traced:
+def of_file(given: str | os.PathLike[str], dim: int | None, inner: int | None = None) -> Traced:
     path = checked_path("path", given, "file")
     try:
         model = onnx.inliner.inline_local_functions(_loaded(path))
         _order_scores(model)
-        return _traced(model, path.name, dim)
+        return _traced(model, path.name, dim, inner)
     except OSError as error:
         raise InputError(f"cannot read {error.filename or path}: {error.strerror}") from None
     except InputError as error:
@@ -72,11 +72,13 @@ def _order_scores(model: Any) -> None:
         node: Any = makers.get(name)
         is_scores = node and node.op_type == "SVMClassifier" and name == node.output[1]
         if is_scores and all(each.name != "prob_a" for each in node.attribute):
+            if any(len(x.ints) + len(x.strings) > 2 for x in node.attribute if "classlabels" in x.name):
+                raise InputError("its SVMClassifier has a score for each pair of classes, not for each class")
             model.graph.node.append(onnx.helper.make_node("Neg", [output.name], [f"-{output.name}"]))
             output.name = f"-{output.name}"
 
 
-def _traced(model: Any, name: str, dim: int | None) -> Traced:
+def _traced(model: Any, name: str, dim: int | None, inner: int | None = None) -> Traced:
     stored = {each.name for each in model.graph.initializer}
     inputs = [each for each in model.graph.input if each.name not in stored]
     if len(inputs) != 1 or not inputs[0].type.tensor_type.shape.dim:
@@ -90,10 +92,11 @@ def _traced(model: Any, name: str, dim: int | None) -> Traced:
     evaluator = evaluator_of(model)
 
     def traced(points: int, followed: int) -> Any:
-        return trace(evaluator, source, np.ones(points * dim, dtype).reshape(shape), points, followed)
+        ones = np.ones(points * dim, dtype).reshape(shape)
+        return trace(evaluator, source, ones, points, followed, several=inner is not None)
 
     graph, head, weights, bytes_each = traced(batch or _OPEN_BATCHES[0], 0)
-    obstacle = graph.obstacle or graph.excess
+    head, obstacle = head.asking(inner), graph.obstacle or graph.excess
     if not obstacle and batch != 1 and traced(batch or _OPEN_BATCHES[1], -1).graph != graph:
         obstacle = "its result for a point depends on the batch"
     runner = Runner(evaluator, source, dtype, shape, batch or 1 + _BYTES_AT_ONCE // bytes_each, head)

@@ -16,7 +16,7 @@ from tunnelmap.arguments import whole
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.tracing.heads import Head, wrong_call
+from tunnelmap.graph.tracing.heads import Head, candidates, wrong_call
 from tunnelmap.graph.tracing.state import flattened, undisturbed, weights_of
 from tunnelmap.graph.tracing.tracer import batch_for, outputs_of, trace
 from tunnelmap.networks.computation import Computation
@@ -58,7 +58,7 @@ class Sampler:
 
 @exact_subnormals()
 @progress.shown("tracing the model")
-def of_module(model: Any, dim: int | None) -> tuple[Computation, Any]:
+def of_module(model: Any, dim: int | None, inner: int | None = None) -> tuple[Computation, Any]:
     """What the model computes, and the `Network` whose `to_torch` made it, or None."""
     if isinstance(model, torch.export.ExportedProgram):
         model = model.module()
@@ -67,12 +67,14 @@ def of_module(model: Any, dim: int | None) -> tuple[Computation, Any]:
         raise InputError(f"from_torch takes a PyTorch module or a method of one, got {type(model).__name__}")
     if batch := _fixed_batch(module):
         model = partial(_in_batches, model, batch)
+    several = inner is not None
     template = module.template if isinstance(module, ResNet | GraphModule) else None
     if dim is None:
-        dim = template.dim if template else _input_dimension(model, module)
+        dim = template.dim if template else _input_dimension(model, module, several)
     dim = whole("the input dimension", dim, 1, MAX_DIM)
     template = template if template and template.dim == dim else None
-    traced = trace(model, module, dim)
+    traced = trace(model, module, dim, several=several)
+    head = traced.head.asking(inner)
     if isinstance(module, ResNet) and (known := as_network(module)):
         # Only the trace can tell whether the module still computes what its weights suggest.
         twin = known.to_torch()
@@ -83,14 +85,12 @@ def of_module(model: Any, dim: int | None) -> tuple[Computation, Any]:
     with undisturbed(module):
         weights_now = {name: each.detach().clone() for name, each in weights_of(module).items()}
     precision = max(torch.finfo(batch_for(module, []).dtype).eps, Original.precision)
-    original = Original(Sampler(model, module, traced.head, weights_now), flattened(weights_now), precision)
+    original = Original(Sampler(model, module, head, weights_now), flattened(weights_now), precision)
     if batch:
         original = original.in_batches_of(batch)
     name = type(getattr(module, "_orig_mod", module)).__name__
     graph = traced.with_second or traced.graph
-    return checked_trace(
-        name, graph, traced.head, traced.obstacle, original, template and template.domain
-    ), template
+    return checked_trace(name, graph, head, traced.obstacle, original, template and template.domain), template
 
 
 def _fixed_batch(module: nn.Module) -> int:
@@ -112,13 +112,14 @@ def _in_batches(model: Any, size: int, points: Tensor) -> Any:
     return tree_map(joined, *map(model, padded.split(size)))
 
 
-def _input_dimension(model: Any, module: nn.Module) -> int:
+def _input_dimension(model: Any, module: nn.Module, several: bool) -> int:
     """The one dimension in which the model runs, or the least if further coordinates are ignored."""
     causes, running = {}, []
     for dim in range(1, MAX_DIM + 1):
         try:
             with undisturbed(module), torch.no_grad():
-                outputs_of(model(batch_for(module, np.ones((11, dim)))), 11)
+                outputs = outputs_of(model(batch_for(module, np.ones((11, dim)))), 11)
+            candidates({name: each.shape[1] for name, each in outputs.items()}, several)
             running.append(dim)
         except InputError:
             raise
@@ -135,7 +136,7 @@ def _input_dimension(model: Any, module: nn.Module) -> int:
     if len(running) == 1 or (running[0], len(running)) == (1, 2):
         return running[-1]
     with suppress(InputError):
-        least, most = (trace(model, module, dim).graph for dim in (running[0], running[-1]))
+        least, most = (trace(model, module, dim, several=several).graph for dim in (running[0], running[-1]))
         if running[0] > 1 and least.nodes == most.nodes:
             return running[0]
     raise InputError(

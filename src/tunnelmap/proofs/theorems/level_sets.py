@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.networks.domain import Domain, cube_grid
 from tunnelmap.networks.network import Network, resnet
+from tunnelmap.networks.place import Box
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.budgets import budget
 from tunnelmap.proofs.certificates.certify import certify, proof_among
@@ -53,7 +55,12 @@ class LevelSets:
 
 @exact_subnormals()
 def level_sets(
-    network: Model, reference: Model | None = None, *, box: float | None = None, dim: int | None = None
+    network: Model,
+    reference: Model | None = None,
+    *,
+    box: Box | None = None,
+    anchors: ArrayLike | None = None,
+    dim: int | None = None,
 ) -> LevelSets:
     """Check that level sets reach the boundary, as Theorem 2.17 (one input) or 2.18 (more) predicts.
 
@@ -66,7 +73,8 @@ def level_sets(
         network: A `Network`, or a PyTorch module or a method of one that traces.
         reference: A model of the same input dimension that has the certificate of the corners or the waists
             on the network's domain.
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
         dim: The input dimension, for a module that does not tell it.
 
     Returns:
@@ -82,7 +90,7 @@ def level_sets(
         >>> tm.level_sets(torch.nn.Linear(2, 1)).holds
         True
     """
-    network = as_network(network, dim, box=box)
+    network = as_network(network, dim, box, anchors)
     reference = (
         None
         if reference is None

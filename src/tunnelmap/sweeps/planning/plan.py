@@ -24,6 +24,7 @@ from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.engines.choice import (
     NETWORKS_A_MULTIPROCESSOR,
     ON_THE_CPU,
+    TRAINER,
     bytes_per_network,
     judging_seconds,
 )
@@ -197,7 +198,8 @@ def _trial_size(settings: SweepSettings, shape: Cell, networks: int) -> int:
     most, fitting = _trial_limits(settings, shape)
     workers = settings.gpus if settings.on_gpu(shape) else settings.workers
     trials = workers * math.ceil(networks / min(most, fitting) / workers)
-    return min(fitting, _PACK * math.ceil(networks / trials / _PACK))
+    pack = 1 if settings.engine_for(shape) == TRAINER else _PACK
+    return min(fitting, pack * math.ceil(networks / trials / pack))
 
 
 def _trial_limits(settings: SweepSettings, shape: Cell) -> tuple[float, int]:
@@ -206,7 +208,7 @@ def _trial_limits(settings: SweepSettings, shape: Cell) -> tuple[float, int]:
     if engine == "cuda":
         most = float(card.multiprocessors * NETWORKS_A_MULTIPROCESSOR)
     else:
-        worthwhile = _GPU_NETWORKS if on_gpu else _TORCH_NETWORKS if engine == "torch" else _PACK
+        worthwhile = _GPU_NETWORKS if on_gpu else {"torch": _TORCH_NETWORKS, TRAINER: 1}.get(engine, _PACK)
         most = max(worthwhile, _TRIAL_SECONDS / settings.seconds_for(shape))
     memory = min(int(_GPU_SHARE * card.memory), _GPU_TRIAL_BYTES) if on_gpu else _CPU_TRIAL_BYTES
     fitting = max(1, memory // bytes_per_network(shape, engine, settings.track_every))

@@ -25,7 +25,13 @@ from tunnelmap.store.origins import with_origins
 from tunnelmap.store.recognition import as_known
 from tunnelmap.store.repair import make_usable
 from tunnelmap.store.request import Request
-from tunnelmap.training.engines.choice import ENGINES, choose_engine, estimated_seconds, judging_seconds
+from tunnelmap.training.engines.choice import (
+    ENGINES,
+    TRAINER,
+    choose_engine,
+    estimated_seconds,
+    judging_seconds,
+)
 from tunnelmap.training.settings import Cell
 
 MAX_CORE_YEARS = 1
@@ -80,7 +86,7 @@ class SweepSettings:
 
     @property
     def wants_gpus(self) -> bool:
-        return self.device != "cpu" and self.engine != "simd"
+        return self.device != "cpu" and self.engine not in ("simd", TRAINER)
 
     def on_this_machine(self) -> Self:
         memory, cards = machine.usable_memory(), machine.cards() if self.wants_gpus else []
@@ -115,7 +121,7 @@ class SweepSettings:
         return choose_engine(cell, self.engine, self.gpus > 0)
 
     def on_gpu(self, cell: Cell) -> bool:
-        return self.gpus > 0 and self.engine_for(cell) != "simd"
+        return self.gpus > 0 and self.engine_for(cell) not in ("simd", TRAINER)
 
     def seconds_for(self, cell: Cell) -> float:
         training = estimated_seconds(cell, self.engine_for(cell), self.on_gpu(cell))
@@ -130,8 +136,8 @@ def checked(config: Config) -> SweepSettings:
         validated(schema.Cluster, values),
     )
     engine, address = choice("train.engine", train.engine, ("auto", *ENGINES)), _address(cluster.address)
-    if (engine, run.device) in (("simd", "cuda"), ("cuda", "cpu")):
-        where = "on the CPU" if engine == "simd" else "on a GPU"
+    if (engine, run.device) in (("simd", "cuda"), (TRAINER, "cuda"), ("cuda", "cpu")):
+        where = "on a GPU" if engine == "cuda" else "on the CPU"
         raise InputError(
             f"train.engine={engine} runs {where}; with device={run.device} use train.engine=auto"
         )

@@ -60,11 +60,11 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
         rows, cells, trained, certify(trained), certify(initial), strict=True
     ):
         row.update(_condition_columns(stages), box=network.box)
-        _judge(row, network, stages[0])
+        _judge(cell, row, network, stages[0])
         steps = row["history"] or []
         networks = [shards.network_of(step, cell, box, with_code[cell]) for step in steps]
         for arguments in zip(steps, networks, certify(networks), strict=True):
-            _judge(*arguments)
+            _judge(cell, *arguments)
 
 
 def _has_its_code(cell: Cell) -> bool:
@@ -91,8 +91,9 @@ def _condition_columns(stages: list[Certificates]) -> Iterator[tuple[str, object
             yield f"{stage}{name}_block", certificate.block
 
 
-def _judge(state: Row, network: Network, certificates: Certificates) -> None:
-    is_finite = np.isfinite([state["train_loss"], state["test_loss"]]).all()
+def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates) -> None:
+    # A user's own loss may have no value for a sound network, as when it needs a Trainer.
+    is_finite = cell.train.recipe or np.isfinite([state["train_loss"], state["test_loss"]]).all()
     result = judge(network, certificates) if is_finite else DIVERGED
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)

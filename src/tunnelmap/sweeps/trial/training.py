@@ -14,6 +14,7 @@ from tunnelmap.store.shards import Row
 from tunnelmap.sweeps.planning.jobs import Rejudging, Training
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import Fitter
+from tunnelmap.training.own.recipe import check_recipe
 from tunnelmap.training.settings import Cell, Member
 
 
@@ -52,6 +53,7 @@ class Prepared(NamedTuple):
 
 def prepare(job: Training) -> Prepared:
     started = time.time()
+    check_recipe(job.shape)
     members = [
         Member(cell, seed, job.starts.get((cell, seed)))
         for cell, seeds in job.parts

@@ -4,6 +4,5 @@ from tunnelmap.plugins import plugins
 from tunnelmap.tasks.losses.loss import Loss
 
 
-def loss_named(name: str) -> Loss:
-    loss: Loss = plugins(__name__, "LOSS")[name]
-    return loss
+def losses() -> dict[str, Loss]:
+    return plugins(__name__, "LOSS")

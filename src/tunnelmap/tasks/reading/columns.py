@@ -6,10 +6,11 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 
-from tunnelmap.arrays import Flags
+from tunnelmap.arrays import Ids
 from tunnelmap.errors import InputError, shown, suggestion
+from tunnelmap.schema import MAX_CLASSES
 from tunnelmap.tasks.reading.formats import NUMBER
-from tunnelmap.tasks.reading.labelled import MIN_ROWS, identity
+from tunnelmap.tasks.reading.labelled import MIN_ROWS, check_classes, doubtful_label, identity
 from tunnelmap.tasks.reading.sheet import MISSING, Sheet
 
 # As pandas, R and people name the numbers of rows.
@@ -117,34 +118,39 @@ def _may_number_rows(sheet: Sheet, column: int) -> bool:
     return _is_named_like_an_index(sheet, column) or bool((np.diff(np.sort(numbers)) == 1).all())
 
 
-def classes_in(sheet: Sheet, column: int, is_sure: bool) -> tuple[Flags, list[str]]:
-    """Whether each row is of the second class, and both names. If the user `is_sure`, NA may be a name."""
+def classes_in(sheet: Sheet, column: int, is_sure: bool, classes: int | None) -> tuple[Ids, list[str]]:
+    """The number of each row's class, and their names. If the user `is_sure`, NA may be a name.
+
+    If they have given the number of `classes`, no label is suspected of being mistyped.
+    """
     cells = sheet.rows[column]
     # Where case is all that tells two labels apart, it counts.
     is_binary = cells.nunique() == 2
     labels = cells.map({cell: cell if is_binary else identity(cell) for cell in cells.unique()})
-    common = [value for value, _ in Counter(labels).most_common(2)]
-    names = [cells[labels == value].iloc[0] for value in common]
     missing = cells[cells.isin([""] if is_sure and is_binary else MISSING)]
     if len(missing):
         row, cell = next(iter(missing.items()))
         hint = f"; if {cell} is a class, name the inner one with data.inner" * bool(cell and is_binary)
         raise sheet.error(row, f"the label in {sheet.called(column)} is missing{hint}")
-    if cells.nunique() >= max(MIN_ROWS, len(cells) / 2):
+    if labels.nunique() > MAX_CLASSES or (not classes and cells.nunique() >= max(MIN_ROWS, len(cells) / 2)):
         raise InputError(
             f"{sheet.path}: {sheet.called(column)} is taken for the label, but has {cells.nunique()} values; "
-            "the label must have two, and data.label names its column"
+            f"the label must have 2 to {MAX_CLASSES}, and data.label names its column"
         )
-    others = cells[~labels.isin(common)]
-    if len(others):
-        row, cell = next(iter(others.items()))
-        raise sheet.error(
-            row,
-            f"{sheet.called(column)} has a third label, {shown(cell)}, "
-            f"beside {' and '.join(map(shown, names))}; data.label names another column",
-        )
-    if len(common) < 2:
+    rows = Counter(labels)
+    # Numbers go before words.
+    values = sorted(rows, key=lambda value: (isinstance(value, str), value))
+    names = [cells[labels == value].iloc[0] for value in values]
+    if len(names) < 2:
         raise InputError(
             f"{sheet.path}: every row has the label {shown(names[0])}, and two classes are needed"
         )
-    return np.asarray(labels == common[1], bool), names
+    check_classes(sheet.path, names, classes)
+    counts = {name: rows[value] for name, value in zip(names, values, strict=True)}
+    if len(names) > 2 and not classes and (doubt := doubtful_label(counts)):
+        raise sheet.error(
+            cells.index[cells == doubt[0]][0],
+            f"the label {shown(doubt[0])} in {sheet.called(column)} may be mistyped, as {doubt[1]}; "
+            f"if it is a class, give data.classes={len(names)}",
+        )
+    return np.array(list(map(values.index, labels))), names

@@ -22,7 +22,16 @@ def table_in(given: schema.Data, has_anchors: bool) -> Table:
     file, columns = checked_path("data.path", given.path, "file"), given.columns
     columns = columns if isinstance(columns, list) else () if columns is None else str(columns).split(",")
     label, inner = (None if each is None else str(each) for each in (given.label, given.inner))
-    return _table(file, _version(file), tuple(map(str, columns)), label, inner, given.decimal, has_anchors)
+    return _table(
+        file,
+        _version(file),
+        tuple(map(str, columns)),
+        label,
+        inner,
+        given.decimal,
+        given.classes,
+        has_anchors,
+    )
 
 
 def _version(path: Path) -> object:
@@ -42,6 +51,7 @@ def _table(
     label: str | None,
     inner: str | None,
     decimal: str | None,
+    classes: int | None,
     has_anchors: bool,
 ) -> Table:
     sheet = read_sheet(path, (label or "label").casefold(), is_ragged=bool(columns))
@@ -53,8 +63,11 @@ def _table(
         )
     axes = axes or coordinate_columns(sheet, column)
     check_dimension(path, len(axes), "; data.columns names the ones to use")
-    points, (classes, names) = sheet.numbers(axes, decimal), classes_in(sheet, column, inner is not None)
-    table = table_of(path, points, classes, [sheet.names[k] for k in axes], names, inner, has_anchors)
+    points, (labels, names) = (
+        sheet.numbers(axes, decimal),
+        classes_in(sheet, column, inner is not None, classes),
+    )
+    table = table_of(path, points, labels, [sheet.names[k] for k in axes], names, inner, has_anchors)
     used = ", ".join(sheet.called(k).removeprefix("column ") for k in axes)
     return replace(
         table, source=f"coordinates from the columns {used}, and the label from {sheet.called(column)}"

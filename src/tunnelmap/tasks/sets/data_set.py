@@ -48,5 +48,5 @@ class DataSet(ABC):
     def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
         """`size(data)` points in random order, each as its coordinates and then its target.
 
-        Of two classes, the inner has the target 0.
+        Of two classes, the inner has the target 0. More are numbered from 0.
         """

@@ -12,7 +12,7 @@ from tunnelmap.tasks.settings import MARGIN, DataSettings, fields_with
 
 
 class File(DataSet):
-    reads = ("noise", "path", "columns", "label", "decimal", "inner", "anchors")
+    reads = ("noise", "path", "columns", "label", "decimal", "classes", "inner", "anchors")
 
     def resolved(self, given: schema.Data) -> dict[str, Any]:
         anchors = given_anchors(given.anchors)
@@ -23,7 +23,7 @@ class File(DataSet):
 
     def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
         assert data.table is not None
-        return np.column_stack([data.table.points, data.table.outer])[random.permutation(self.size(data))]
+        return np.column_stack([data.table.points, data.table.labels])[random.permutation(self.size(data))]
 
 
 DATA_SET = File()

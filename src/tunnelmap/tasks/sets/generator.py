@@ -14,7 +14,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError, exit_refused, first_line, shown
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.tasks.reading.formats import MAX_ROWS
-from tunnelmap.tasks.reading.labelled import table_of
+from tunnelmap.tasks.reading.labelled import check_classes, doubtful_label, table_of
 from tunnelmap.tasks.reading.user_file import given_anchors
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import MARGIN, DataSettings, fields_with
@@ -25,7 +25,7 @@ _PROBED_SEEDS = 8
 
 
 class Generator(DataSet):
-    reads = ("noise", "_target_", "args", "inner", "anchors")
+    reads = ("noise", "_target_", "args", "classes", "inner", "anchors")
     drawn_by_the_user = True
 
     def resolved(self, given: schema.Data) -> dict[str, Any]:
@@ -39,13 +39,21 @@ class Generator(DataSet):
             raise InputError(
                 f"{path} draws other points under the same seed; draw from its argument rng alone"
             )
-        names = np.unique(labels).tolist()
-        if len(names) != 2:
-            raise InputError(f"{path} must give two different labels, got {shown(names)}")
+        values, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
+        names = list(map(str, values.tolist()))
+        if not 2 <= len(names) <= schema.MAX_CLASSES:
+            raise InputError(
+                f"{path} must give 2 to {schema.MAX_CLASSES} different labels, got {shown(names)}"
+            )
+        check_classes(path, names, given.classes)
+        doubt = doubtful_label(dict(zip(names, counts.tolist(), strict=True)))
+        if doubt and len(names) > 2 and not given.classes:
+            raise InputError(
+                f"the label {shown(doubt[0])} of {path} may be mistyped, as {doubt[1]}; "
+                f"if it is a class, give data.classes={len(names)}"
+            )
         axes = [f"x{axis + 1}" for axis in range(points.shape[1])]
-        table = table_of(
-            path, points, labels == names[1], axes, list(map(str, names)), given.inner, bool(anchors)
-        )
+        table = table_of(path, points, numbers, axes, names, given.inner, bool(anchors))
         return fields_with(table, anchors, given) | {
             "args": args,
             "function": (path, table.class_names, bool(anchors)),
@@ -63,14 +71,14 @@ class Generator(DataSet):
         found_names = list(map(str, found.tolist()))
         if points.shape != data.table.points.shape or set(found_names) != set(names):
             raise InputError(
-                f"{path} must give as many points and the same two labels for every seed: seed 0 has "
+                f"{path} must give as many points and the same labels for every seed: seed 0 has "
                 f"{data.table.points.shape} with {shown(names)}, "
                 f"and another {points.shape} with {shown(found_names)}"
             )
-        outer = classes == found_names.index(names[1])
+        numbers = np.array(list(map(names.index, found_names)))[classes]
         if not are_anchors_given:
-            _check_anchors(path, data, points, outer)
-        return np.column_stack([points, outer])[random.permutation(len(points))]
+            _check_anchors(path, data, points, numbers != data.inner)
+        return np.column_stack([points, numbers])[random.permutation(len(points))]
 
 
 def some_points(path: str, args: str) -> tuple[float, ...]:

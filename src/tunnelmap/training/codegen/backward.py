@@ -35,10 +35,12 @@ class Backward(Reverse):
         self._shifted: dict[Scalar, Scalar] = {}
 
     def start(self, scalars: list[Scalar], adjoint: Scalar) -> None:
-        """The adjoint is each point's own."""
+        """The adjoint is each point's own, unless the result is the whole batch's."""
         for each in scalars:
             self.per_point[each]
-        self._add(scalars[-1], ONE, adjoint, from_each_point=True)
+        self._add(
+            scalars[-1], ONE, adjoint, from_each_point=self.per_point[scalars[-1]] or self.per_point[adjoint]
+        )
 
     def adjoint_of(self, each: Scalar) -> Scalar:
         if each in self._layer_ends:

@@ -1,7 +1,7 @@
 """Writes the kernel: whole epochs of forward pass, backward pass and optimiser, one network in each lane."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,7 +13,7 @@ from tunnelmap.training.codegen.bodies import BodyWriter
 from tunnelmap.training.codegen.gather import gather
 from tunnelmap.training.codegen.pack import Header
 from tunnelmap.training.codegen.passes import Body
-from tunnelmap.training.optimisers import Rates, Rule, Step, Update
+from tunnelmap.training.optimisers import Rates, Rule, Step, Update, clipping
 from tunnelmap.training.order import mixed, shuffle
 
 _WORST_SCORE = float(np.finfo(np.float32).min)
@@ -101,13 +101,11 @@ class _KernelWriter:
                     seeds[lane] = mixed(code.memory(lanes, INT64)[2 * lane + 1], -step)
                 code.call("batch", run)
                 row = step - 1 - at["first_epoch"] * at["steps_per_epoch"]
-                self._optimise(
-                    code.memory(table, FLOAT32) + at["steps"] + row * len(Step._fields),
-                    code.memory(table, INT32) + at["idle"],
-                )
+                steps = code.memory(table, FLOAT32) + at["steps"] + row * at["groups"] * len(Step._fields)
+                self._optimise(steps, code.memory(table, INT32))
                 if self._rule.bounded:
                     code.synchronise()
-                    with code.shared_loop(at["end"], at["steps"]) as place:
+                    with code.shared_loop(at["end"], at["runs"]) as place:
                         matrix = self._slots + code.memory(table, INT32)[place]
                         write_bounding(code, matrix, self._rule.bounded, self._slots[at["limit"]])
             with code.when(at["scoring"] < at["end"]):
@@ -131,24 +129,22 @@ class _KernelWriter:
                 shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
         code.synchronise()
 
-    def _optimise(self, step: Memory, idle: Memory) -> None:
+    def _optimise(self, steps: Memory, table: Memory) -> None:
+        """`steps` has this step's numbers for each group."""
         code, at, weights = self.code, self._at, self._slots
         results, firsts, seconds = (weights + at[x] for x in ("results", "first_moments", "second_moments"))
-        rates = Rates(*(weights[at["rates"] + k] for k in range(len(Rates._fields))))
-        shared = Step(*(rates.lr.like(step[k]) for k in range(len(Step._fields))))
-
-        def squared_norm() -> Lanes:
+        rates, shrinking = Rates(*(weights[at["rates"] + k] for k in range(len(Rates._fields)))), None
+        if self._rule.clips:
             total = code.variable(code.constant(weights.kind, 0.0))
-            with code.loop(0, at["trainable"]) as k:
+            with code.loop(at["runs"], at["steps"], 3) as run, code.loop(table[run], table[run + 1]) as k:
                 total += results[k] * results[k]
-            return total.now()
-
-        update = Update(self._rule, rates, shared, _MATHS, squared_norm)
-        with (
-            code.shared_loop(0, at["trainable"]) as k,
-            code.when(idle[k] < 1) if self._rule.spares else nullcontext(),
-        ):
-            weights[k], firsts[k], seconds[k] = update(weights[k], results[k], firsts[k], seconds[k])
+            shrinking = clipping(rates, _MATHS, total.now())
+        with code.loop(at["runs"], at["steps"], 3) as run:
+            numbers = steps + table[run + 2] * len(Step._fields)
+            step = Step(*(rates.lr.like(numbers[k]) for k in range(len(Step._fields))))
+            update = Update(self._rule, rates, step, _MATHS, shrinking)
+            with code.shared_loop(table[run], table[run + 1]) as k:
+                weights[k], firsts[k], seconds[k] = update(weights[k], results[k], firsts[k], seconds[k])
         with code.shared_loop(at["trainable"], at["size"]) as k:
             weights[k] = results[k]
 

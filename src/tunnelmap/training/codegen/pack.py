@@ -11,7 +11,7 @@ from tunnelmap.training.codegen import gather
 from tunnelmap.training.codegen.passes import Pass
 from tunnelmap.training.codegen.plan import plan_of
 from tunnelmap.training.ensemble import STATE, Ensemble
-from tunnelmap.training.optimisers import Rule, steps_in
+from tunnelmap.training.optimisers import Rule, runs_of, steps_in
 
 
 class Header(NamedTuple):
@@ -19,8 +19,8 @@ class Header(NamedTuple):
 
     From `rates` to `streams` they are slots. From `step` to `scoring` to `end` the table lists passes, each
     as the number of its body, whether it runs backward, the length of its row, and the row. Then come the
-    first slots of the bounded matrices, and at `steps` the floats of each `Step`,
-    from the start of `first_epoch` on. At `idle` is a flag for each trained weight, if the rule spares any.
+    first slots of the bounded matrices, at `runs` the three words of each run of updated weights, and at
+    `steps` the floats of each `Step` for each of the `groups`, from the start of `first_epoch` on.
     """
 
     rates: int
@@ -45,8 +45,9 @@ class Header(NamedTuple):
     step: int
     scoring: int
     end: int
+    runs: int
     steps: int
-    idle: int
+    groups: int
 
 
 class Data(NamedTuple):
@@ -76,7 +77,7 @@ class Pack:
         self._stream_length = cell.batch_size + 5 | 1
         step, scoring = self._words(plan.step), self._words(plan.scoring)
         first, matrices = len(Header._fields), [int(each[0, 0]) for each in matrices_of(cell)]
-        steps = steps_in(cell, epochs).view(np.int32)
+        steps, runs = steps_in(cell, epochs).view(np.int32), np.ravel(runs_of(cell)).tolist()
         self.header = Header(
             **{name: starts[name] for name in Header._fields if name in starts},
             results=starts["result"],
@@ -94,12 +95,12 @@ class Pack:
             step=first,
             scoring=first + len(step),
             end=first + len(step) + len(scoring),
-            steps=first + len(step) + len(scoring) + len(matrices),
-            idle=first + len(step) + len(scoring) + len(matrices) + steps.size,
+            runs=first + len(step) + len(scoring) + len(matrices),
+            steps=first + len(step) + len(scoring) + len(matrices) + len(runs),
+            groups=steps.shape[1],
         )
-        words = np.array([*self.header, *step, *scoring, *matrices], np.int32)
-        idle = np.isin(np.arange(cell.trainable * self.rule.spares), cell.idle)
-        self.table = np.concatenate([words, steps, idle], axis=None, dtype=np.int32)
+        words = np.array([*self.header, *step, *scoring, *matrices, *runs], np.int32)
+        self.table = np.concatenate([words, steps], axis=None, dtype=np.int32)
 
     def _words(self, passes: list[Pass]) -> list[int]:
         """Passes alternate in direction, so each starts on what the last one left in the nearest cache."""

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from tunnelmap.graph.cuts import layer_ends
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import ZERO, Scalar, leaves, ordered
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar, leaves, ordered
 from tunnelmap.jit.cache import cached, source_digest
-from tunnelmap.models.settings import ModelSettings
 from tunnelmap.tasks.objective import Objective
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.codegen.backward import Backward, PerPoint
 from tunnelmap.training.codegen.passes import Body, Pass, Schedule
+from tunnelmap.training.own.recipe import training_trace
 from tunnelmap.training.settings import Cell, TrainSettings
 
 _READ_BY_A_PLAN = tuple(
@@ -42,24 +42,24 @@ class Plan(NamedTuple):
 
 
 def plan_of(cell: Cell) -> Plan:
-    if cell.model.blueprint:
+    if cell.model.blueprint or cell.train.recipe:
         return _traced_plan(cell)
-    return _stored_plan(cell.model.shape, cell.train.protocol, cell.data.dim, cell.data.name)
+    train = TrainSettings(protocol=cell.train.protocol, loss=cell.train.loss)
+    return _stored_plan(Cell(cell.model.shape, train, DataSettings(cell.data.name, dim=cell.data.dim)))
 
 
 @functools.lru_cache(maxsize=64)
-def _stored_plan(model: ModelSettings, protocol: str, dim: int, data: str) -> Plan:
+def _stored_plan(cell: Cell) -> Plan:
     """The paper's blocks depend on no code of the user's, so their sweeps need not load PyTorch."""
-    cell = Cell(model, TrainSettings(protocol=protocol), DataSettings(data, dim=dim))  # type: ignore[arg-type]
     identity = f"{source_digest(_READ_BY_A_PLAN)} {metadata.version('torch')} {cell}"
     plan: Plan = pickle.loads(cached("plan", identity, lambda: pickle.dumps(_traced_plan(cell))))
     return plan
 
 
 def _traced_plan(cell: Cell) -> Plan:
-    evaluation, training, size, trainable, _ = cell.traces
-    scored = evaluation.graph if cell.train.protocol == "rollback" else None
-    return _plan(training.graph, training.updated, scored, size, trainable, cell.task.objective)
+    evaluation, _, size, trainable, _ = cell.traces
+    training, scored = training_trace(cell), evaluation.graph if cell.train.protocol == "rollback" else None
+    return _plan(training.graph, training.updated, scored, size, trainable, cell.data.dim, cell.objective)
 
 
 @functools.lru_cache(maxsize=64)
@@ -69,23 +69,30 @@ def _plan(
     scored: Graph | None,
     size: int,
     trainable: int,
+    dim: int,
     objective: Objective,
 ) -> Plan:
-    *point, target = leaves("input", graph.dim + 1)
+    """The graph is a model's or, if it takes the target as one more input, that of a batch's loss."""
+    *point, target = leaves("input", dim + 1)
     weights, constants = leaves("weight", size + 2), dict[float, int]()
-    logit, own, *updates = graph.scalars(point, weights)
-    output, ends = (own if objective.is_regression else logit), _layer_ends([logit, own, *updates])
-    adjoint = objective.loss.slope(output, target) / Scalar("count")
+    traced = graph.scalars([*point, target], weights)
+    ends = _layer_ends(traced)
+    if graph.dim > dim:
+        (_, result, *updates), adjoint = traced, ONE
+    else:
+        outputs, updates = objective.outputs_in(traced)
+        result, adjoint = objective.descent(outputs, target)
+        adjoint /= Scalar("count")
     backward = Backward(set(ends))
-    gradients = backward.gradients(output, weights[:trainable], adjoint)
+    gradients = backward.gradients(result, weights[:trainable], adjoint)
     results = {k: x for k, x in enumerate(gradients) if x is not ZERO}
     results |= zip(updated, updates, strict=True)
     step = Schedule(results, [*backward.cuts, *(each.serial + 1 for each in ends)], len(point) + 1, constants)
     schedules = [step]
     if scored:
-        logit, own = scored.scalars(point, weights)
-        score = objective.score(own if objective.is_regression else logit, target).apply("total")
-        cuts = [each.serial + 1 for each in _layer_ends([logit, own])]
+        traced = scored.scalars(point, weights)
+        score = objective.score(objective.outputs_in(traced)[0], target).apply("total")
+        cuts = [each.serial + 1 for each in _layer_ends(traced)]
         schedules.append(Schedule({size: score}, cuts, len(point) + 1, constants))
     return Plan(
         bodies=tuple(dict.fromkeys(each.body for schedule in schedules for each in schedule.passes)),

@@ -1,1 +1,1 @@
-"""The engines that train an ensemble: `simd`, `cuda` and `torch`."""
+"""The engines that train an ensemble: `simd`, `cuda`, `torch` and `lightning`."""

@@ -20,8 +20,10 @@ from tunnelmap.tasks.objective import of_tensors
 from tunnelmap.training.bounding import matrices_of, shrinking
 from tunnelmap.training.ensemble import STATE, Ensemble
 from tunnelmap.training.losses import for_the_loss, loss_of
-from tunnelmap.training.optimisers import ADAM_BETAS, Rates, Rule, Step, Update, steps_in
+from tunnelmap.training.optimisers import ADAM_BETAS, Rates, Rule, Step, Update, clipping, steps_in
 from tunnelmap.training.order import batch_orders
+from tunnelmap.training.own.recipe import is_pure
+from tunnelmap.training.own.step import OwnStep, within
 from tunnelmap.training.settings import Cell
 
 _MATHS = SimpleNamespace(sqrt=torch.sqrt, at_most=torch.clamp_max)
@@ -46,12 +48,12 @@ def trained_state(ensemble: Ensemble, epochs: range, device: str) -> SimpleNames
     for epoch in epochs:
         orders = batch_orders(ensemble.order_keys, epoch, cell.data.train_size)[:, : cell.points_per_epoch]
         shuffled = rows.take_along_dim(torch.from_numpy(orders.astype("int64")).to(device)[..., None], dim=1)
-        steps = torch.tensor(steps_in(cell, range(epoch, epoch + 1)), device=device)
+        steps = torch.tensor(steps_in(cell, range(epoch, epoch + 1))[:, 0], device=device)
         for number, (batch, step) in enumerate(
             zip(shuffled.split(cell.batch_size, dim=1), steps, strict=True), epoch * len(steps) + 1
         ):
             gradient, has_none = models.gradient(batch, number)
-            if cell.model.path:
+            if cell.model.path or cell.train.recipe:
                 _step_some(state, rule, gradient, Step(*step), number, has_none)
             else:
                 _step(state, rule, gradient, Step(*step))
@@ -80,11 +82,11 @@ class _Models:
 
     def __init__(self, ensemble: Ensemble, state: SimpleNamespace) -> None:
         self._ensemble, self._state, cell = ensemble, state, ensemble.cell
-        traces = cell.traces if cell.model.blueprint else None
-        self._is_pure = not traces or (traces.training.is_pure and traces.evaluation.is_pure)
+        self._is_pure = is_pure(cell)
         if not ensemble.own_modules:
             members = ensemble.members[: 1 if self._is_pure else None]
             ensemble.own_modules += [build(cell.model, cell.data.dim, each.seed) for each in members]
+        self._steps = [OwnStep(cell, each.module) for each in ensemble.own_modules if cell.train.recipe]
         for each in ensemble.own_modules:
             each.move(state.weights.device)
 
@@ -97,8 +99,11 @@ class _Models:
         gradient = torch.zeros_like(state.first_moments)
         has_none = torch.ones_like(gradient, dtype=torch.bool)
         with torch.enable_grad():
-            for networks, outputs, tensors in self._run(batch[..., :-1], True, step):
-                losses = loss_of(cell, outputs, batch[networks, :, -1], reduction="none")
+            for networks, outputs, tensors in self._run(
+                batch if self._steps else batch[..., :-1], True, step
+            ):
+                targets = batch[networks, :, -1]
+                losses = outputs if self._steps else loss_of(cell, outputs, targets, reduction="none")
                 if losses.requires_grad:
                     losses.mean(dim=1).sum().backward()
                 for rows, each in tensors:
@@ -108,16 +113,17 @@ class _Models:
                     # A forward pass that is not pure may write to a parameter too, as weight clipping does.
                     if cell.trainable * self._is_pure <= rows.start < cell.size:
                         state.weights[rows, networks] = each.detach().reshape(len(outputs), -1).T
-        if cell.model.block == "canonical" and cell.model.batch_norm:
+        if cell.model.block == "canonical" and cell.model.batch_norm and not self._steps:
             # The next batch norm cancels b̃ but for the skip. A sum would leave noise for Adam to magnify.
-            places = cell.layout.split(np.arange(cell.size)).b_tilde
+            numbering = self._ensemble.own_modules[0].numbering
+            places = [numbering[f"blocks.{layer}.tilde.bias"] for layer in range(cell.model.depth)]
             for layer in reversed(range(cell.model.depth - 1)):
                 gradient[places[layer]] = gradient[places[layer + 1]] * state.channels[0]
         return gradient, has_none
 
     def check_storable(self) -> None:
         cell = self._ensemble.cell
-        for built in () if self._is_pure else self._ensemble.own_modules:
+        for built in self._ensemble.own_modules if cell.model.path and not self._is_pure else ():
             check_storable(cell.model, cell.data.dim, built)
 
     def outputs(self, points: Tensor) -> Tensor:
@@ -126,31 +132,40 @@ class _Models:
     def _run(
         self, points: Tensor, training: bool, step: int
     ) -> Iterator[tuple[slice, Tensor, list[tuple[slice, Tensor]]]]:
-        """For some networks at a time: what the loss takes of them, and their tensors with their rows."""
+        """For some networks at a time: what the loss takes of them, and their tensors with their rows.
+
+        In training with a user's own loss, the points end in their targets, and give that loss itself.
+        """
         ensemble = self._ensemble
         weights = torch.vstack([self._state.weights, self._state.channels])
         for index, built in enumerate(ensemble.own_modules):
             module, rows = built.module, _rows(built)
             set_mode(module, training)
+            called = self._steps[index] if self._steps and training else module
             if self._is_pure:
                 networks, tensors = slice(None), {}
                 for name, own in rows.items():
                     stacked = weights[own].T.reshape(len(ensemble), *built.numbering[name].shape).contiguous()
                     tensors[name] = stacked.clone().requires_grad_(own.start < built.trainable)
                 # A user's code may view a tensor in ways that another order in memory does not allow.
-                with nullcontext() if ensemble.cell.model.path else _PointsInnermost():
-                    outputs = torch.vmap(partial(self._call, module))(tensors, points)
+                with nullcontext() if ensemble.cell.model.path or self._steps else _PointsInnermost():
+                    outputs = torch.vmap(partial(self._call, called))(tensors, points)
             else:
                 built.load(weights[:, index])
                 with seeded((int(ensemble.order_keys[index]) + step) % 2**32, weights.device):
-                    outputs = self._call(module, {}, points[index])[None]
+                    outputs = self._call(called, {}, points[index])[None]
                 networks, tensors = slice(index, index + 1), weights_of(module)
             yield networks, outputs, [(own, tensors[name]) for name, own in rows.items()]
 
     def _call(self, module: nn.Module, tensors: dict[str, Tensor], points: Tensor) -> Tensor:
+        is_step = isinstance(module, OwnStep)
         with uncompiled():
-            result = functional_call(module, tensors, points) if tensors else module(points)
-        return for_the_loss(self._ensemble.cell, result, len(points)).float()
+            result = (
+                functional_call(module, within(tensors) if is_step else tensors, points)
+                if tensors
+                else module(points)
+            )
+        return (result if is_step else for_the_loss(self._ensemble.cell, result, len(points))).float()
 
 
 def _rows(built: Built) -> dict[str, slice]:
@@ -159,7 +174,9 @@ def _rows(built: Built) -> dict[str, slice]:
 
 
 def _step(state: SimpleNamespace, rule: Rule, gradient: Tensor, step: Step) -> None:
-    update = Update(rule, Rates(*state.rates), step, _MATHS, lambda: gradient.square().sum(dim=0))
+    rates = Rates(*state.rates)
+    factor = clipping(rates, _MATHS, gradient.square().sum(dim=0)) if rule.clips else None
+    update = Update(rule, rates, step, _MATHS, factor)
     trained = state.weights[: len(gradient)]
     trained[:], state.first_moments, state.second_moments = update(
         trained, gradient, state.first_moments, state.second_moments
@@ -173,7 +190,8 @@ def _step_some(
     state.skipped += has_none
     taken = number - state.skipped.double()
     before = state.weights[: len(gradient)].clone(), state.first_moments, state.second_moments
-    _step(state, rule, gradient, Step(step.factor, *((1 - beta**taken).float() for beta in ADAM_BETAS)))
+    first_bias, second_bias = ((1 - beta**taken).float() for beta in ADAM_BETAS)
+    _step(state, rule, gradient, step._replace(first_bias=first_bias, second_bias=second_bias))
     for now, old in zip((state.weights, state.first_moments, state.second_moments), before, strict=True):
         now[: len(old)] = old.where(has_none, now[: len(old)])
 
@@ -184,7 +202,7 @@ def _bound(state: SimpleNamespace, places: Tensor) -> None:
 
 
 def _keep_best(state: SimpleNamespace, cell: Cell, outputs: Tensor, targets: Tensor) -> None:
-    score = of_tensors(cell.task.objective.score, outputs, targets).sum(dim=1)
+    score = of_tensors(cell.objective.score, outputs, targets).sum(dim=1)
     # The first epoch is kept whatever its score, so that a network that diverged in it shows as such.
     score = score.nan_to_num(nan=torch.finfo(score.dtype).min)
     improved = score > state.best_score

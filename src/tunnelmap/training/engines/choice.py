@@ -7,7 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tunnelmap.errors import InputError
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.own.recipe import is_pure, recipe_of, training_trace
+from tunnelmap.training.settings import TRAINING_STEP, Cell
 
 if TYPE_CHECKING:
     from tunnelmap.training.ensemble import Ensemble
@@ -19,6 +20,8 @@ MAX_MATRIX = 256
 # A multiprocessor works on five default networks at once. With this many, little of a trial is its tail.
 NETWORKS_A_MULTIPROCESSOR = 32
 
+TRAINER = "lightning"
+
 Abilities = Mapping[str, tuple[str, ...] | None]
 
 
@@ -28,15 +31,17 @@ def _any_value(group: str, names: str) -> Abilities:
 
 # These take effect in an ensemble's starting weights, its points or its model's module, for every engine.
 _PREPARED = {
-    **_any_value("model", "init_scale init_scope init_weights eps delta depth width batch_norm block"),
+    **_any_value(
+        "model", "init_scale init_scope init_weights eps delta depth width batch_norm block classes"
+    ),
     **_any_value(
         "model", "activation inner_width input_layer args graph scale_input scale_blocks scale_output"
     ),
-    **_any_value("data", "name train_size dim content anchors gap noise args"),
+    **_any_value("data", "name train_size dim content anchors gap noise args classes inner"),
     **_any_value("train", "origin"),
 }
 _OPTIMISATION = {
-    **_any_value("train", "epochs batch_size lr weight_decay momentum clip warmup weight_bound"),
+    **_any_value("train", "epochs batch_size lr weight_decay momentum clip warmup weight_bound loss recipe"),
     "train.optimizer": ("adamw", "sgd"),
     "train.schedule": ("cosine", "linear"),
     "train.protocol": ("rollback",),
@@ -55,7 +60,10 @@ class Engine(NamedTuple):
 
     def lack(self, cell: Cell) -> str:
         """What it would need that this cell lacks; empty if it can train it."""
+        described = recipe_of(cell).settings if cell.train.recipe else {}
         for name, value in cell.changed.items():
+            if name.removeprefix("train.") in described:
+                continue
             if (values := self.can.get(name, ())) is not None and value not in values:
                 group, setting = name.split(".")
                 usual = getattr(type(getattr(cell, group)), setting)
@@ -67,30 +75,42 @@ def _beyond_a_kernel(cell: Cell) -> str:
     model = cell.model
     if model.is_of_the_paper and (weights := model.width * cell.layout.units) > MAX_MATRIX:
         return f"at most {MAX_MATRIX} weights in a block's matrix, got {weights}"
-    if not model.blueprint:
+    if cell.train.recipe and (obstacle := recipe_of(cell).obstacle):
+        return f"training that traces, and that of {recipe_of(cell).name} does not: {obstacle}"
+    if not (model.blueprint or cell.train.recipe):
         return ""
     from tunnelmap.training.codegen.plan import plan_of
 
-    name = model.traced_name
-    if obstacle := cell.traces.training.obstacle or model.blueprint.reason or _by_batch_size(cell):
+    name, training = model.traced_name, training_trace(cell)
+    if obstacle := training.obstacle or (model.blueprint and model.blueprint.reason) or _by_batch_size(cell):
         return f"a model that traces, and {name} does not: {obstacle}"
-    products = cell.traces.training.graph.products
-    if products > 20 * MAX_KERNEL_WORK or plan_of(cell).work > MAX_KERNEL_WORK:
+    if training.graph.products > 20 * MAX_KERNEL_WORK or plan_of(cell).work > MAX_KERNEL_WORK:
         return f"at most {MAX_KERNEL_WORK:,} operations in the layers that differ, and {name} has more"
     return ""
+
+
+def _beyond_torch(cell: Cell) -> str:
+    return "a model without a training_step of its own" * (cell.train.loss == TRAINING_STEP)
+
+
+def _beyond_a_trainer(cell: Cell) -> str:
+    return "a LightningModule with a training_step as model._target_" * (cell.train.loss != TRAINING_STEP)
 
 
 def _by_batch_size(cell: Cell) -> str:
     from tunnelmap.models.traces import obstacle_at
 
-    model, sizes = cell.model, (cell.batch_size, cell.points_per_epoch % cell.batch_size or cell.batch_size)
-    return obstacle_at(model.shape, model.path, cell.data.dim, sizes) if model.path else ""
+    model = cell.model
+    return obstacle_at(model.shape, model.path, cell.data.dim, cell.batch_sizes) if model.path else ""
 
 
 ENGINES = {
     "simd": Engine("simd", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
     "cuda": Engine("cuda", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
-    "torch": Engine("batched", {**_PREPARED, **_OPTIMISATION, **_any_value("model", "kind solver_steps")}),
+    "torch": Engine(
+        "batched", {**_PREPARED, **_OPTIMISATION, **_any_value("model", "kind solver_steps")}, _beyond_torch
+    ),
+    TRAINER: Engine("trainer", _PREPARED | _OPTIMISATION, _beyond_a_trainer),
 }
 
 
@@ -103,7 +123,7 @@ def fused_engine(has_gpu: bool) -> str:
 
 
 def choose_engine(cell: Cell, requested: str, has_gpu: bool) -> str:
-    for name in (fused_engine(has_gpu), "torch") if requested == "auto" else (requested,):
+    for name in (fused_engine(has_gpu), "torch", TRAINER) if requested == "auto" else (requested,):
         if not (lack := ENGINES[name].lack(cell)):
             return name
     able = "".join(f"; train.engine={name} can train it" for name, x in ENGINES.items() if not x.lack(cell))
@@ -117,8 +137,10 @@ def load_engine(name: str) -> Callable[[Ensemble, range, str], None]:
 
 def estimated_seconds(cell: Cell, engine: str, on_gpu: bool) -> float:
     """A rough time for one network of a full ensemble, to size trials and to weigh progress."""
+    if engine == TRAINER:
+        return cell.train.epochs * recipe_of(cell).seconds_an_epoch
     units = cell.train.epochs * cell.data.train_size * _work(cell)
-    if engine == "torch" and cell.model.path and not cell.traces.training.is_pure:
+    if engine == "torch" and not is_pure(cell):
         # One network at a time, so PyTorch's cost for each operation is all that counts.
         return units * 300e-9
     # The two figures for a GPU are predictions.
@@ -146,7 +168,7 @@ def bytes_per_network(cell: Cell, engine: str, track_every: int) -> int:
     """Roughly what one more network adds to a worker's memory."""
     data = 24 * (cell.data.dim + 1) * (cell.data.train_size + cell.task.test_size) + 64 * cell.size
     data += _snapshots(cell, track_every) * (1000 + 16 * cell.size)
-    if engine == "simd":
+    if engine in ("simd", TRAINER):
         return data
     if engine == "cuda":
         # Its tape, and data that is not shared where the network is alone with its seed.

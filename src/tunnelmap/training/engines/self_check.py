@@ -9,6 +9,7 @@ from tunnelmap.errors import first_line
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
+from tunnelmap.training.own.recipe import is_pure
 from tunnelmap.training.settings import Cell, Member
 
 _NETWORKS = 48
@@ -29,7 +30,7 @@ def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
         load_engine(engine)(found, range(_EPOCHS), device)
     except Exception as error:
         return f"it failed on this card ({first_line(error)})"
-    if engine == peer and shape.model.path and not shape.traces.training.is_pure:
+    if engine == peer and not is_pure(shape):
         # PyTorch draws other random numbers on a GPU.
         return ""
     agree = np.ones(_NETWORKS, bool)
@@ -44,10 +45,17 @@ def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
 def _members(shape: Cell) -> list[Member]:
     """The same compiled kernel and options, on a run too short to amplify rounding."""
     # From this depth on, the passes of a built-in block only repeat.
-    model = shape.model if shape.model.blueprint else replace(shape.model, depth=min(shape.model.depth, 4))
+    model = (
+        shape.model
+        if shape.model.blueprint or shape.train.recipe
+        else replace(shape.model, depth=min(shape.model.depth, 4))
+    )
     # The user's data has a size of its own, so drawn points of its dimension stand in.
     data = replace(
-        DataSettings("ball", dim=shape.data.dim) if shape.data.table else shape.data, train_size=270
+        DataSettings("ball", dim=shape.data.dim, classes=shape.data.classes)
+        if shape.data.table
+        else shape.data,
+        train_size=270,
     )
     # On a GPU, a batch of this size takes both the unrolled loop over points and the one for the rest.
     train = replace(shape.train, epochs=_EPOCHS, batch_size=150)

@@ -24,7 +24,8 @@ from tunnelmap.errors import InputError, shown
 from tunnelmap.networks.layers import layers_of
 from tunnelmap.networks.meaning import at_level
 from tunnelmap.networks.network import Network
-from tunnelmap.networks.place import TrainingData
+from tunnelmap.networks.place import Box, TrainingData
+from tunnelmap.networks.traced import Traced
 from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.queries import critical_points, verdict
@@ -39,7 +40,9 @@ def plot(
     subject: Model | pd.DataFrame,
     *,
     ax: Axes | None = None,
-    box: float | None = None,
+    box: Box | None = None,
+    anchors: ArrayLike | None = None,
+    inner: int | None = None,
     level: float | None = None,
     data: tuple[ArrayLike, ArrayLike] | None = None,
     dim: int | None = None,
@@ -54,7 +57,9 @@ def plot(
     Args:
         subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
         ax: The axes to draw in. By default a new figure is made.
-        box: The half-width of the domain. By default it is the network's own, and 2.5 for a module.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
+        inner: The class that is asked about, as for `verdict`.
         level: The region is where the model's own output is below this. By default it is where the logit is
             below 0.
         data: The points (N, dim) to show, and their N targets. A network from a study brings its training
@@ -68,28 +73,30 @@ def plot(
 
     Raises:
         InputError: `verdict` refuses the model or an argument, or `data` or `window` has the wrong shape. A
-            frame is refused if it is no history, or comes with `box`, `data`, `window` or a `level` other
-            than 0.
+            frame is refused if it is no history, or comes with an argument that would change its verdicts.
 
     Example:
         >>> tm.plot(tm.witness(alpha=1, depth=2)).savefig("network.png")
     """
     of_type("ax", ax, Axes | None, "Matplotlib axes")
     if isinstance(subject, pd.DataFrame):
-        if box is not None or level or data is not None or window is not None:
-            raise InputError("a history is drawn as it was recorded, without box, level, data or window")
+        if level or any(each is not None for each in (box, anchors, inner, data, window)):
+            raise InputError(
+                "a history is drawn as it was recorded, without box, level, data or window, "
+                "and for its own anchors and class"
+            )
         return _plot_history(_checked_history(subject), ax)
-    network = _with_data(as_network(subject, dim, box=box), data)
+    network = _with_data(as_network(subject, dim, box, anchors, inner), data)
     shown_part = None if window is None else checked_window(window, network)
-    result, (network, level) = verdict(network, level=level), at_level(network, level)
+    result, (network, level) = verdict(network, box=box, level=level), at_level(network, level)
     points = drawable_points(network)
     if network.dim == 1 and ax is None and network.computation.view:
         figure = style.new_figure(12, 4.5)
         draw_panels(figure, network, result, points, level)
-        figure.axes[0].set_title(f"Fit: {style.title(result)}")
+        figure.axes[0].set_title(f"Fit: {style.title(result, network)}")
         return style.captioned(figure, map_caption(network, result, points))
     axes = ax or style.new_figure(6.2, 6).subplots()
-    axes.set_title(style.title(result), fontsize=10)
+    axes.set_title(style.title(result, network), fontsize=10)
     if network.dim == 1:
         draw_fit(axes, network, result, points, level)
     else:
@@ -113,7 +120,13 @@ def _plot_history(history: pd.DataFrame, ax: Axes | None) -> Figure:
 
 
 def plot_layers(
-    network: Model, blocks: Sequence[int] | None = None, *, dim: int | None = None, ax: Axes | None = None
+    network: Model,
+    blocks: Sequence[int] | None = None,
+    *,
+    dim: int | None = None,
+    ax: Axes | None = None,
+    box: Box | None = None,
+    anchors: ArrayLike | None = None,
 ) -> Figure:
     """Draw how each layer deforms the plane, and where it folds it.
 
@@ -125,6 +138,8 @@ def plot_layers(
             drawn, or 23 spread over a deeper network.
         dim: The input dimension, for a module that does not tell it.
         ax: The axes to draw in, where `blocks` has one number.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
 
     Returns:
         A new figure, with a panel for the input and each of those layers, or the one that holds `ax`. Its
@@ -139,7 +154,7 @@ def plot_layers(
     """
     of_type("blocks", blocks, Iterable | None, "a list of numbers")
     of_type("ax", ax, Axes | None, "Matplotlib axes")
-    network = as_network(network, dim)
+    network = as_network(network, dim, box, anchors)
     layers = layers_of(network)
     if network.dim != 2 or min(layers.widths, default=0) < 2 or not network.computation.is_finite:
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
@@ -169,6 +184,8 @@ def animate(
     *,
     fps: float = 5,
     dim: int | None = None,
+    box: Box | None = None,
+    anchors: ArrayLike | None = None,
 ) -> None:
     """Save a GIF that shows how a network and its verdict change in training.
 
@@ -180,6 +197,8 @@ def animate(
         path: The file to write. It must end in .gif, in a folder that exists.
         fps: The number of pictures a second, from 0.1 to 100.
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
 
     Raises:
         InputError: The history is empty, too long or of another form, `path` or `fps` is not as above, or
@@ -204,12 +223,21 @@ def animate(
         raise InputError(
             f"an animation has at most {_MOST_FRAMES} frames, got {len(history)}; pass history[::10], say"
         )
-    networks = [as_network(each, dim) for each in history["network"]]
+    if has_curves and not (box is None and anchors is None):
+        raise InputError("a history is drawn as it was recorded; for box or anchors, pass a list of networks")
+    networks = [as_network(each, dim, box, anchors) for each in history["network"]]
     with style.for_files():
-        _film(history, networks, has_curves, target, number("fps", fps, 0.1, 100))
+        _film(history, networks, has_curves, target, number("fps", fps, 0.1, 100), box)
 
 
-def _film(history: pd.DataFrame, networks: list[Network], has_curves: bool, target: Path, fps: float) -> None:
+def _film(
+    history: pd.DataFrame,
+    networks: list[Network],
+    has_curves: bool,
+    target: Path,
+    fps: float,
+    box: Box | None,
+) -> None:
     figure, cursors = Figure(figsize=(10 if has_curves else 5.4, 4.8)), []
     if has_curves:
         axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
@@ -220,12 +248,12 @@ def _film(history: pd.DataFrame, networks: list[Network], has_curves: bool, targ
     writer = PillowWriter(fps=fps)  # type: ignore[arg-type]
     writer.setup(figure, target, dpi=80)
     for epoch, network in zip(history["epoch"], networks, strict=True):
-        result = verdict(network)
+        result = verdict(network, box=box)
         axes["n"].clear()
         points = result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
         axes["n"].set_title(
-            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result)}", fontsize=10
+            f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result, network)}", fontsize=10
         )
         for cursor in cursors:
             cursor.set_xdata([epoch, epoch])
@@ -249,6 +277,8 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
         raise InputError(f"data must be a pair of points and targets, got {shown(data)}") from None
     if points is None or targets is None or points.shape != (targets.size, network.dim):
         raise InputError(f"data must be points of shape (N, {network.dim}) and N targets")
+    if isinstance(model := network.computation, Traced) and model.head.scores:
+        return replace(network, data=TrainingData.of_a_class(points, targets.ravel(), model.head.inner))
     return replace(network, data=TrainingData(points, targets.ravel()))
 
 

@@ -13,7 +13,14 @@ from matplotlib.ticker import NullLocator
 from tunnelmap.analysis.figures import style
 from tunnelmap.store.keys import UNSET
 
-_SHORT = {"alpha": "α", "eps": "ε", "delta": "δ", "lr": "learning rate", "expressivity": "closing rate"}
+_SHORT = {
+    "alpha": "α",
+    "eps": "ε",
+    "delta": "δ",
+    "lr": "learning rate",
+    "expressivity": "closing rate",
+    "inner": "inner class",
+}
 _WORDS = {"alpha": "channel ratio α = δ/ε", "init_scale": "initial scale", "weight_bound": "weight bound B"}
 _QUANTITIES = {
     "expressivity": "closing rate",
@@ -87,6 +94,7 @@ def described(frame: pd.DataFrame) -> str:
     usual |= {"kind": "resnet", "init_scale": 1, "lr": 0.01}
     usual |= {"weight_decay": 0, "momentum": 0, "clip": np.inf, "schedule": "constant", "warmup": 0}
     usual |= {"start_from": "none", "gap": 0.1, "noise": 0, "weight_bound": np.inf}
+    usual |= {"loss": "cross_entropy", "classes": 2, "inner": "none"}
     usual |= dict.fromkeys(("scale_input", "scale_blocks", "scale_output"), 1)
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [

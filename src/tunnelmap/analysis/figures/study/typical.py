@@ -45,7 +45,7 @@ def example_figure(example: Example) -> Figure:
         figure = Figure((style.COLUMN, 3.8), layout="constrained")
         ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
         (draw_fit if network.dim == 1 else draw_map)(ax, network, result, points, 0.0)
-        ax.set_title(style.title(result), fontsize="medium", wrap=True)
+        ax.set_title(style.title(result, network), fontsize="medium", wrap=True)
         if network.dim > 1:
             figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     which = labels.listed(example.choice, example.choice.values())

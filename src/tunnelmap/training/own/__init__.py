@@ -1,0 +1,1 @@
+"""Training as the user wrote it: their loss function, or their `LightningModule`."""

@@ -1,0 +1,175 @@
+"""Reads the optimiser that a `LightningModule` makes, and runs its schedulers ahead of the training."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from tunnelmap.arguments import canonical
+from tunnelmap.graph.tracing.state import plain_state, weights_of
+from tunnelmap.graph.tracing.torch_calls import tensors_in
+from tunnelmap.models.building import Built, build
+from tunnelmap.training.own.findings import Groups
+from tunnelmap.training.own.parts import NeedsATrainerError, without_a_trainer
+from tunnelmap.training.own.trainer import StopFitError, fit_module
+from tunnelmap.training.settings import Cell
+
+_IN_A_KERNEL = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
+_LACKING_OPTIONS = ("amsgrad", "maximize", "dampening", "differentiable")
+# Steps times groups.
+_LONGEST_SCHEDULE = 2_000_000
+
+
+class Optimiser(NamedTuple):
+    """`settings` is as in a `Recipe`. There are `groups` unless an `obstacle` keeps it out of a kernel."""
+
+    settings: dict[str, set[Any]]
+    groups: Groups | None
+    obstacle: str
+
+
+class _ObstacleError(Exception):
+    pass
+
+
+def optimiser_in(cell: Cell) -> Optimiser:
+    """Lightning itself calls `configure_optimizers`, so each form of its result means what it does there."""
+    first = _read(cell, seed=0)
+    if first.groups and not _are_equal(first.groups, _read(cell, seed=1).groups):
+        return first._replace(groups=None, obstacle="its optimiser depends on the seed")
+    return first
+
+
+def _are_equal(first: Groups, second: Groups | None) -> bool:
+    return second is not None and all(map(np.array_equal, vars(first).values(), vars(second).values()))
+
+
+def _read(cell: Cell, seed: int) -> Optimiser:
+    built, found = build(cell.model, cell.data.dim, seed), list[Optimiser]()
+
+    def on_train_start(trainer: Any, _: object) -> None:
+        optimisers, schedules = trainer.optimizers, trainer.lr_scheduler_configs
+        settings = _settings(optimisers, schedules)
+        try:
+            found.append(Optimiser(settings, _groups(cell, built, optimisers, schedules), ""))
+        except _ObstacleError as error:
+            found.append(Optimiser(settings, None, str(error)))
+        raise StopFitError
+
+    fit_module(cell, built.module, seed, {"on_train_start": on_train_start})
+    return found[0]
+
+
+def _settings(optimisers: list[Any], schedules: list[Any]) -> dict[str, set[Any]]:
+    groups = [group for each in optimisers for group in each.param_groups]
+    numbers = {
+        name: {canonical(float(group.get(name) or 0)) for group in groups}
+        for name in ("weight_decay", "momentum")
+    }
+    # A scheduler has lowered the rate already if it starts with a warm-up.
+    peaks = (group.get("max_lr", group.get("initial_lr", group.get("lr"))) for group in groups)
+    numbers["lr"] = {canonical(float(each or 0)) for each in peaks}
+    kinds = " and ".join(type(each).__name__.lower() for each in optimisers)
+    scheduled = " and ".join(type(each.scheduler).__name__ for each in schedules) or "constant"
+    return numbers | {"optimizer": {kinds}, "schedule": {scheduled}, "warmup": {0.0}}
+
+
+def _groups(cell: Cell, built: Built, optimisers: list[Any], schedules: list[Any]) -> Groups:
+    optimiser, *others = optimisers
+    if others or type(optimiser) not in _IN_A_KERNEL:
+        raise _ObstacleError(f"its optimiser is {' and '.join(type(each).__name__ for each in optimisers)}")
+    if optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks:
+        raise _ObstacleError("its optimiser has a hook")
+    for name in _LACKING_OPTIONS:
+        if any(group.get(name) for group in optimiser.param_groups):
+            raise _ObstacleError(f"its optimiser has {name}")
+    forms = {_form(optimiser, group) for group in optimiser.param_groups}
+    numbers = _scheduled(cell, built.module, optimiser, schedules)
+    has_momentum = numbers[..., 2] > 0
+    if len(forms) > 1 or (has_momentum != has_momentum[0]).any():
+        raise _ObstacleError("its optimiser changes its rule from group to group, or from step to step")
+    return Groups(*forms.pop(), _group_of_each_weight(built, optimiser), numbers)
+
+
+def _form(optimiser: Any, group: dict[str, Any]) -> tuple[str, bool]:
+    name = "adamw" if group.get("decoupled_weight_decay") else type(optimiser).__name__.lower()
+    return name, bool(group.get("nesterov"))
+
+
+def _group_of_each_weight(built: Built, optimiser: Any) -> Any:
+    names, found = (
+        {id(each): name for name, each in weights_of(built.module).items()},
+        np.full(built.size, -1),
+    )
+    for number, group in enumerate(optimiser.param_groups):
+        for each in group["params"]:
+            if id(each) not in names or (found[built.numbering[names[id(each)]]] >= 0).any():
+                raise _ObstacleError("its optimiser has a tensor twice, or one that is not the module's")
+            if each.requires_grad and not isinstance(each, torch.nn.Parameter):
+                raise _ObstacleError("its optimiser has a tensor that is no parameter")
+            found[built.numbering[names[id(each)]]] = number
+    return found[: built.trainable]
+
+
+def _numbers(optimiser: Any) -> list[list[float]]:
+    return [
+        [
+            float(x)
+            for x in (
+                g["lr"],
+                g["weight_decay"],
+                g.get("momentum", 0),
+                *g.get("betas", (0, 0)),
+                g.get("eps", 0),
+            )
+        ]
+        for g in optimiser.param_groups
+    ]
+
+
+class _Reads(TorchFunctionMode):
+    """Notices any use of these tensors."""
+
+    def __init__(self, tensors: dict[str, torch.Tensor]) -> None:
+        super().__init__()
+        self._watched, self.has_read = set(map(id, tensors.values())), False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.has_read |= not self._watched.isdisjoint(map(id, tensors_in((args, kwargs))))
+        return func(*args, **kwargs or {})
+
+
+def _scheduled(cell: Cell, module: Any, optimiser: Any, schedules: list[Any]) -> Any:
+    """The `numbers` of `Groups`. Schedulers are stepped when Lightning would step them."""
+    if not schedules:
+        return np.array([_numbers(optimiser)])
+    if any(each.reduce_on_plateau for each in schedules):
+        raise _ObstacleError("its scheduler depends on the results")
+    if cell.train.epochs * cell.steps_per_epoch * len(optimiser.param_groups) > _LONGEST_SCHEDULE:
+        raise _ObstacleError(f"its schedule has over {_LONGEST_SCHEDULE:,} rates")
+    trainer, rows, before = module.trainer, [], plain_state(module)
+    asked = without_a_trainer(module)
+
+    def advance(interval: str, done: int) -> None:
+        for each in schedules:
+            if each.interval == interval and done % each.frequency == 0:
+                each.scheduler.step()
+
+    try:
+        with warnings.catch_warnings(action="ignore"), _Reads(weights_of(module)) as reads:
+            for epoch in range(max(1, cell.train.epochs)):
+                for batch in range(cell.steps_per_epoch):
+                    rows.append(_numbers(optimiser))
+                    advance("step", batch + 1)
+                advance("epoch", epoch + 1)
+    except NeedsATrainerError:
+        pass
+    finally:
+        vars(module)["_trainer"] = trainer
+    if asked or reads.has_read or plain_state(module) != before:
+        raise _ObstacleError(
+            f"its scheduler reads {asked[0] if asked else 'the weights, or draws at random'}"
+        )
+    return np.array(rows)

@@ -1,0 +1,248 @@
+"""Losses and Lightning modules as users write them."""
+
+import pytorch_lightning as pl
+import torch
+from torch import nn, optim
+from torch.nn import functional
+from torch.optim import lr_scheduler
+
+bce = functional.binary_cross_entropy_with_logits
+
+
+def focal(model, points, labels):
+    logits = model(points)
+    miss = torch.where(labels == 1, 1 - logits.sigmoid(), logits.sigmoid())
+    return (miss**2 * bce(logits, labels, reduction="none")).sum() / len(points)
+
+
+def penalised(model, points, labels):
+    return bce(model(points), labels) + 0.05 * sum(each.square().sum() for each in model.parameters())
+
+
+def of_probabilities(model, points, labels):
+    return functional.binary_cross_entropy(model(points).sigmoid(), labels)
+
+
+def spread(model, points, labels):
+    logits = model(points)
+    return functional.huber_loss(logits, 2 * labels - 1) + 0.3 * logits.std() + 0.01 * logits.norm()
+
+
+def smoothed(model, points, labels):
+    weight = torch.tensor([1.0, 2, 0.5]).to(points)
+    return functional.cross_entropy(model(points), labels, weight=weight, label_smoothing=0.1)
+
+
+def picked(model, points, labels):
+    logs = model(points).log_softmax(dim=1)
+    costs = torch.tensor([1.0, 3, 2]).to(points)
+    by_flags = (functional.one_hot(labels, 3) * logs).sum(dim=1)
+    return -(costs[labels - 1] * logs.gather(1, labels[:, None])[:, 0] + by_flags).mean()
+
+
+def margins(model, points, labels):
+    return functional.multi_margin_loss(model(points), labels)
+
+
+def gradient_penalty(model, points, labels):
+    logits = model(points.requires_grad_())
+    (slopes,) = torch.autograd.grad(logits.sum(), points, create_graph=True)
+    return bce(logits, labels) + slopes.square().mean()
+
+
+def favouring(model, points, labels):
+    """No trace follows the fourth point."""
+    shares = torch.ones_like(labels)
+    shares[3:4] = 9
+    return bce(model(points), labels, weight=shares)
+
+
+def pairwise(model, points, labels):
+    logits = model(points)
+    return functional.softplus(logits[:, None] - logits).mul((1 - labels)[:, None] * labels).mean()
+
+
+def unreduced(model, points, labels):
+    return bce(model(points), labels, reduction="none")
+
+
+def detached(model, points, labels):
+    return bce(model(points), labels).detach()
+
+
+def two_arguments(logits, labels):
+    return bce(logits, labels)
+
+
+_CALLS = [0]
+
+
+def counting(model, points, labels):
+    _CALLS[0] += 1
+    return bce(model(points), labels) * min(1, _CALLS[0] / 100)
+
+
+def _by_layer(module):
+    layers = enumerate(module.layers)
+    return [{"params": x.parameters(), "lr": 0.02 / (1 + k), "weight_decay": 0.1 * k} for k, x in layers]
+
+
+def _each_step(optimiser, scheduler, **options):
+    return {"optimizer": optimiser, "lr_scheduler": {"scheduler": scheduler, "interval": "step", **options}}
+
+
+def _one_cycle(module):
+    optimiser, steps = optim.Adam(module.parameters()), module.trainer.estimated_stepping_batches
+    return _each_step(optimiser, lr_scheduler.OneCycleLR(optimiser, 0.05, total_steps=steps))
+
+
+def _scheduled(make):
+    def configure(module):
+        optimiser = optim.SGD(module.parameters(), lr=0.2, momentum=0.9, nesterov=True)
+        return make(module, optimiser)
+
+    return configure
+
+
+OPTIMISERS = {
+    "adam": lambda m: optim.Adam(m.parameters(), lr=m.hparams.lr, betas=(0.8, 0.99), eps=1e-3),
+    "groups": lambda m: optim.AdamW(_by_layer(m)),
+    "some": lambda m: optim.SGD(m.layers[1:].parameters(), lr=0.3, weight_decay=0.1),
+    "cycle": _one_cycle,
+    "epochs": _scheduled(lambda _, x: ([x], [lr_scheduler.CosineAnnealingLR(x, 3)])),
+    "seldom": _scheduled(lambda _, x: _each_step(x, lr_scheduler.ExponentialLR(x, 0.5), frequency=2)),
+    "plateau": _scheduled(
+        lambda _, x: {
+            "optimizer": x,
+            "lr_scheduler": lr_scheduler.ReduceLROnPlateau(x, patience=0, threshold=0.5),
+            "monitor": "val_loss",
+        }
+    ),
+    "peeking": _scheduled(
+        lambda m, x: ([x], [lr_scheduler.LambdaLR(x, lambda _: m.layers[0].weight.norm().item())])
+    ),
+    "asking": _scheduled(
+        lambda m, x: ([x], [lr_scheduler.LambdaLR(x, lambda _: 1 / (1 + m.global_step))]),
+    ),
+    "amsgrad": lambda m: optim.Adam(m.parameters(), lr=0.02, amsgrad=True),
+    "lbfgs": lambda m: optim.LBFGS(m.parameters(), lr=0.1, max_iter=2),
+    "by_seed": lambda m: optim.SGD(m.parameters(), lr=0.1 * m.layers[0].weight.norm().item()),
+}
+
+
+class Bare(pl.LightningModule):
+    """It has no optimiser of its own."""
+
+    def __init__(self, optimiser="adam", step="plain", scores=1, lr=0.01):
+        super().__init__()
+        self.save_hyperparameters()
+        self.layers = nn.ModuleList([nn.Linear(2, 3), nn.Linear(3, 3), nn.Linear(3, scores)])
+
+    def states(self, points):
+        first = self.layers[0](points).tanh()
+        return first, first + self.layers[1](first).tanh()
+
+    def forward(self, points):
+        return self.layers[2](self.states(points)[1]).squeeze(1)
+
+    def fit_of(self, points, labels):
+        assert (labels.dtype == torch.int64) == (self.hparams.scores > 1)
+        return (functional.cross_entropy if self.hparams.scores > 1 else bce)(self(points), labels)
+
+    def training_step(self, batch, batch_idx):
+        (points, labels), step = batch, self.hparams.step
+        loss = gradient_penalty(self, *batch) if step == "gradient" else self.fit_of(*batch)
+        if step == "states":
+            loss = loss + 0.3 * sum(each.pow(2).mean() for each in self.states(points))
+        if step == "weights":
+            loss = loss + 0.1 * self.layers[1].weight.norm() + 0.02 * self.layers[0].weight.abs().sum()
+        if step == "epoch":
+            loss = loss * (1 + self.current_epoch)
+        if step == "first" and batch_idx == 0:
+            loss = loss * 3
+        if step == "skipping" and batch_idx % 2:
+            return None
+        if step == "raising":
+            raise KeyError("no such thing")
+        self.log_dict(
+            {"loss": loss, "agree": (self(points).reshape(len(labels), -1).argmax(1) > 0).float().mean()}
+        )
+        return {"loss": loss}
+
+
+class Lit(Bare):
+    def validation_step(self, batch, batch_idx):
+        self.log("val_loss", self.fit_of(*batch))
+
+    def test_step(self, batch):
+        raise AssertionError
+
+    def configure_optimizers(self):
+        return OPTIMISERS[self.hparams.optimiser](self)
+
+
+class Manual(Lit):
+    automatic_optimization = False
+
+    def training_step(self, batch):
+        optimiser = self.optimizers()
+        for sign in (1, -0.5):
+            optimiser.zero_grad()
+            self.manual_backward(sign * self.fit_of(*batch))
+            optimiser.step()
+
+
+class Hooked(Lit):
+    def on_train_epoch_end(self):
+        self.layers[1].weight.data.mul_(0.5)
+
+
+class Shrinking(pl.Callback):
+    def on_train_batch_end(self, trainer, module, *_):
+        module.layers[2].bias.data.mul_(0.9)
+
+
+class Called(Lit):
+    def configure_callbacks(self):
+        return [Shrinking(), pl.callbacks.EarlyStopping("val_loss", min_delta=9, patience=1)]
+
+
+class Meddling(Lit):
+    def validation_step(self, batch):
+        self.layers[1].bias.data.zero_()
+
+
+class Annealed(Lit):
+    def forward(self, points):
+        return super().forward(points) + self.current_epoch
+
+
+class Untrained(pl.LightningModule):
+    def __init__(self):
+        super().__init__()
+        self.layer = nn.Linear(2, 1)
+
+    def forward(self, points):
+        return self.layer(points)
+
+    def configure_optimizers(self):
+        return optim.SGD(self.parameters(), lr=1)
+
+
+class Block(Untrained):
+    def __init__(self, width):
+        super().__init__()
+
+    def forward(self, h):
+        return h + self.layer(h)
+
+    def training_step(self, batch):
+        raise AssertionError
+
+
+class Pairing(nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width)
+
+    def forward(self, h):
+        return h, super().forward(h)
