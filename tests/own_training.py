@@ -194,7 +194,7 @@ class Manual(Lit):
 
 class Hooked(Lit):
     def on_train_epoch_end(self):
-        self.layers[1].weight.data.mul_(0.5)
+        self.layers[1].weight.data.mul_(0.9)
 
 
 class Shrinking(pl.Callback):

@@ -16,6 +16,8 @@ SMALL = ["seeds=4", "train.epochs=10"]
 # The metric that each example estimates, and words from the labels of its figure's two axes.
 SHOWN = {
     "depth_scaling": ("expressivity", "depth", "close"),
+    "lightning_module": ("expressivity", "α", "penalty"),
+    "momentum_resnet": ("expressivity", "α", "gamma"),
     "own_measure": ("steepness", "α", "depth"),
     "weight_decay": ("expressivity", "α", "decay"),
 }

@@ -113,7 +113,7 @@ def test_the_features_of_a_model_with_three_classes_are_not_taken_for_scores():
     last = nn.Linear(2, 3)
     for head in (lambda z, x: (h := scores(z), last(h)), lambda z, x: {"h": x, "logits": last(x)}):
         (module := Well(head)).last = last
-        with pytest.raises(tm.InputError, match="has 3 for each point"):
+        with pytest.raises(tm.InputError, match="has 3 scores for each point"):
             tm.verdict(module)
 
 
@@ -144,7 +144,7 @@ def test_a_linear_output_that_happens_to_lie_in_the_unit_interval_is_a_logit():
     [
         (lambda z, x: (z, x[:, 0] * z[:, 0]), r"output\[0\] and output\[1\] could each be its logit"),
         (lambda z, x: (scores(z), scores(z).amax(1)), "could each be its logit"),
-        (lambda z, x: z.repeat(1, 3), r"returns shape \(11, 3\)"),
+        (lambda z, x: z.repeat(1, 3), r"3 scores for each point, which needs inner="),
         (lambda z, x: z > 0, "true or false"),
         (lambda z, x: "text", "returns str"),
     ],
@@ -293,7 +293,7 @@ def test_a_file_that_is_no_such_model_is_refused(refused, tmp_path):
     whole = exported(Well(), tmp_path / "net.onnx").read_bytes()
     assert "input dimension is 2, not 3" in refused("verdict", "net.onnx", "--dim", 3)
     exported(Well(lambda z, x: z.repeat(1, 3)), tmp_path / "net.onnx")
-    assert "one logit or two scores" in refused("verdict", "net.onnx")
+    assert "3 scores for each point, which needs inner=" in refused("verdict", "net.onnx")
     for content in (b"", b"text", whole[:100]):
         (tmp_path / "net.onnx").write_bytes(content)
         assert "not an ONNX model" in refused("verdict", "net.onnx")

@@ -78,9 +78,9 @@ def test_keys_are_pinned():
         for group in cell_of("{}").groups.values()
     ]
     assert defaults == [
-        (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh", 0, True, "", "resnet", 0, "", "", 1, 1, 1),
-        (300, 128, 0.01, "plain", "adam", 0, np.inf, "constant", 0, np.inf, 0, ""),
-        ("circle", 1400, 2, "", "", 0.1, 0, ""),
+        (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh", 0, True, "", "resnet", 0, "", "", 1, 1, 1, 2),
+        (300, 128, 0.01, "plain", "adam", 0, np.inf, "constant", 0, np.inf, 0, "", "", ""),
+        ("circle", 1400, 2, "", "", 0.1, 0, "", 2, 0),
     ]
 
 
@@ -88,6 +88,8 @@ def test_last_names_of_settings_are_unique_among_the_columns(folder):
     names = [field.name for group in Cell().groups.values() for field in fields(group)]
     # The data's arguments are in the column data_args.
     names.remove("args")
+    # The model has as many classes as its data.
+    names.remove("classes")
     assert len(set(names)) == len(names)
     assert tm.load(folder).networks.columns.is_unique
 

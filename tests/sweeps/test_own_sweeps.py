@@ -179,7 +179,10 @@ def test_a_node_with_another_class_is_noticed(tmp_path):
         ("model.args.hidden=3", "needs a class of your own"),
         ("model._target_=own_models.Net model.depth=10", "give model.args.depth"),
         ("model._target_=own_models.Net data=ball", "must map points of shape (N, 3)"),
-        ("model._target_=own_models.Net model.args.scores=3 model.args.hidden=3", "returns shape (11, 3)"),
+        (
+            "model._target_=own_models.Net model.args.scores=3 model.args.hidden=3",
+            "has 3 scores for each point",
+        ),
         ("model._target_=own_models.Rescaled", "seems to return probabilities"),
         ("model._target_=own_models.Voting", "seems to return probabilities"),
         ("model._target_=own_models.Tied", "up.weight and down.weight, which share their storage"),

@@ -165,7 +165,7 @@ def test_a_file_as_people_save_it_is_the_same_data(read, content):
         (edited(7, "#N/A,1,1"), "row 7: column 'x' must be a number"),
         (edited(7, "110,1e999,1"), "row 7: .* the limit is"),
         (edited(9, '110,"0,5",1'), "row 9: .* another decimal mark"),
-        (edited(9, "110,0.5,2"), "row 9: column 'label' has a third label, '2'"),
+        (edited(9, "110,0.5,2"), "row 9: the label '2' in column 'label' may be mistyped"),
         (edited(9, "110,0.5,NA"), "row 9: the label .* is missing"),
         ("NA,NA,1\n" + text(header=()), "row 1: column 1 must be a number, but the value is missing"),
         (
@@ -328,7 +328,7 @@ def test_the_label_the_inner_class_and_anchors_may_be_given(read):
     assert read(text(POINTS[:, 1] > 0), inner=0, anchors={"a": [130, 2]}).class_names == ("0", "1")
     for options, message in [
         ({"inner": 1}, "the class '1' is not enclosed"),
-        ({"inner": "ore"}, "data.inner must be '1' or '0'"),
+        ({"inner": "ore"}, "data.inner must be '0' or '1'"),
         ({"label": "kind"}, "data.label is 'kind', but the columns"),
         ({"anchors": 3}, "must be a mapping"),
         ({"anchors": {"a": [1, 2, 3]}}, "must have 2 coordinates"),

@@ -131,7 +131,7 @@ def test_other_last_bits_resume_without_training(tmp_path, monkeypatch):
         ("data._target_=own_data.rings data.args.cont=5", "unexpected keyword argument 'cont'"),
         ("data._target_=own_data.unseeded", "draw from its argument rng alone"),
         ("data._target_=own_data.points_alone", "must return points of shape (N, dim) and N labels"),
-        ("data._target_=own_data.three_classes", "two different labels"),
+        ("data._target_=own_data.three_classes", "no class is enclosed by the others"),
         ("data._target_=own_data.rings seeds=1e6", "at most 50,000,000"),
     ],
 )

@@ -39,6 +39,8 @@ CHANGES = {
     "model.args.factor": ["model._target_=own_models.Scaled", 3],
     "train.epochs": ["", 4],
     "train.batch_size": ["", 8],
+    "train.loss": ["", "mse", "hinge", "own_training.penalised"],
+    "data.classes": ["data=rings", 4],
     "train.lr": ["", 0.1],
     "train.protocol": ["train.epochs=12", "rollback"],
     "train.optimizer": ["train.weight_decay=0.1", "adamw", "sgd"],
@@ -98,7 +100,7 @@ def test_every_setting_of_a_cell_is_tried():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize("engine", ["simd", "cuda", "torch"])
 def test_an_engine_refuses_a_setting_or_trains_otherwise(engine, folder, monkeypatch):
     Card(monkeypatch)
     ignored, refused = [], set()
@@ -129,3 +131,13 @@ def test_adamw_decays_by_pytorchs_default_unless_told_otherwise():
     assert [cell.train.weight_decay for cell in cells("train.optimizer=[adam,adamw]")] == [0, 0.01]
     assert cells("train.optimizer=adamw", "train.weight_decay=0")[0].train.weight_decay == 0
     assert [x.train.momentum for x in cells("train.optimizer=[adam,sgd]", "train.momentum=0.9")] == [0, 0.9]
+
+
+@pytest.mark.slow
+def test_a_trainer_trains_otherwise_for_each_setting_of_training(folder):
+    module = "model._target_=own_training.Bare"
+    for name, (context, *values) in CHANGES.items():
+        if name.startswith("train.") and name not in ("train.loss", "train.weight_bound", "train.start_from"):
+            settings = ["", *(f"{name}={value}" for value in values)]
+            results = [str(trained("lightning", folder, f"{module} {context} {each}")) for each in settings]
+            assert len({"None", *results}) == 1 + len(results), name

@@ -13,11 +13,14 @@ class Plain(nn.Module):
         self.input, self.output = nn.Linear(2, 2), nn.Linear(2, 1)
         self.blocks = nn.ModuleList(nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)) for _ in range(depth))
 
-    def forward(self, points: Tensor) -> Tensor:
-        h = torch.tanh(self.input(points))
+    def states(self, points: Tensor) -> list[Tensor]:
+        found = [torch.tanh(self.input(points))]
         for block in self.blocks:
-            h = self.eps * h + self.delta * torch.tanh(block(h))
-        return torch.squeeze(self.output(h), -1)
+            found.append(self.eps * found[-1] + self.delta * torch.tanh(block(found[-1])))
+        return found
+
+    def forward(self, points: Tensor) -> Tensor:
+        return torch.squeeze(self.output(self.states(points)[-1]), -1)
 
 
 class Gated(nn.Module):

@@ -39,6 +39,12 @@ def bench(quick: bool, other_release: Path | None = None) -> None:
     _report_growth(quick)
     _report_options(quick)
     _report_own_models(quick)
+    if find_spec("pytorch_lightning"):
+        from tunnelmap.bench.own_training import costs
+
+        print("\nThe simd engine's time for a LightningModule, over that with the built-in loss")
+        for way, ratio in costs(*(1, 1) if quick else (100, 21)).items():
+            _line(way, f"{ratio:.2f}")
     if find_spec("hydra"):
         print("\ntm.sweep of 32 default networks, with warm caches")
         first, second = options.python_sweeps(1 if quick else 5)

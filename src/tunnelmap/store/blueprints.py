@@ -42,7 +42,7 @@ def read(path: Path) -> Blueprint:
         facts = json.loads(first)
         graph = None if facts["reason"] else Graph.from_json(second)
         if facts["digest"] == (graph and graph.digest):
-            head = Head(**facts["head"])
+            head = Head(**{name: x for name, x in facts["head"].items() if name in Head._fields})
             return Blueprint(int(facts["size"]), graph, facts["reason"], head)
     raise InputError(f"{path} is missing or damaged; remove it, and the sweep of its model restores it")
 

@@ -137,7 +137,7 @@ def free_axes(cells: pd.DataFrame) -> list[str]:
     """The settings that are `varying`, without what formulas gave, unless cells differ in that alone."""
     if not (derived := formula_columns(cells)):
         return varying(cells)
-    names = varying(cells.drop(columns=[*derived, *DIGESTS], errors="ignore"))
+    names = [x for x in varying(cells.drop(columns=[*derived], errors="ignore")) if x not in DIGESTS]
     for _, part in cells.groupby("formulas"):
         names += [x for x in varying(part) if x in derived - formula_columns(part) and x not in names]
     # Of ε, δ and α, one that was given has fewer values than one that follows.

@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 
 from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import MAX_PRODUCTS, Graph
 from tunnelmap.graph.scalar import OTHER_POINT, VARIES, ZERO, Scalar, leaves
 from tunnelmap.graph.tracing import formulas, heads, onnx_rules
@@ -53,7 +54,10 @@ def trace(
     }
     if not outputs:
         raise ValueError("none of its outputs has a logit or scores for each point")
-    head, judged = heads.chosen(outputs, several)
+    try:
+        head, judged = heads.chosen(outputs, several)
+    except ValueError as error:
+        raise InputError(str(error)) from None
     graph = (not several and heads.with_second(dim, judged, outputs[head.name])) or Graph.of(dim, judged)
     results = (walk.values[name] for name in walk.scalars.keys() - evaluator.rt_inits_.keys())
     size = sum(getattr(each, "nbytes", 0) for value in results for each in _arrays_in(value))
