@@ -246,3 +246,39 @@ class Pairing(nn.Linear):
 
     def forward(self, h):
         return h, super().forward(h)
+
+
+class Configuring(Lit):
+    """Its `step` argument says what `configure_optimizers` does to it on the way."""
+
+    share = 0.0
+
+    def training_step(self, batch):
+        return self.fit_of(*batch) + self.share * self.layers[1].weight.square().sum()
+
+    def configure_optimizers(self):
+        way, layer = self.hparams.step, self.layers[0]
+        layer.requires_grad_(way != "freezing")
+        if way == "hooking":
+            layer.weight.register_hook(torch.neg)
+        if way == "starting":
+            nn.init.constant_(layer.bias, 2.0)
+        if way == "setting":
+            self.share = 1 / self.trainer.estimated_stepping_batches
+        return super().configure_optimizers()
+
+
+class Frozen(Lit):
+    def __init__(self):
+        super().__init__()
+        self.layers[1] = nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3).eval())
+
+
+class Moody(Lit):
+    def train(self, mode=True):
+        self.layers[0].requires_grad_(not mode)
+        return super().train(mode)
+
+
+def in_both_modes(model, points, labels):
+    return sum(bce(model.train(mode)(points), labels) for mode in (True, False)) + 0 * model.train().training

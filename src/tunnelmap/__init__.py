@@ -17,8 +17,9 @@ if TYPE_CHECKING:
     from tunnelmap.networks.adjoint import adjoint_gradients
     from tunnelmap.networks.flow import NeuralODE
     from tunnelmap.networks.network import Network
+    from tunnelmap.networks.patches import Patch
     from tunnelmap.proofs.outcome import Outcome, Verdict
-    from tunnelmap.proofs.queries import certificates, critical_points, verdict
+    from tunnelmap.proofs.queries import certificates, critical_points, separation, verdict
     from tunnelmap.proofs.shape import Shape, shape
     from tunnelmap.proofs.theorems.distances import Distance, mlp_distance, ode_distance
     from tunnelmap.proofs.theorems.level_sets import level_sets
@@ -37,6 +38,7 @@ __all__ = [
     "NetworkModule",
     "NeuralODE",
     "Outcome",
+    "Patch",
     "Shape",
     "Study",
     "Verdict",
@@ -57,6 +59,7 @@ __all__ = [
     "plot_scaling",
     "rates",
     "scaling",
+    "separation",
     "shape",
     "sweep",
     "unrolled",
@@ -74,8 +77,9 @@ _HOMES = {
     "networks.adjoint": ("adjoint_gradients",),
     "networks.flow": ("NeuralODE",),
     "networks.network": ("Network",),
+    "networks.patches": ("Patch",),
     "proofs.outcome": ("Outcome", "Verdict"),
-    "proofs.queries": ("certificates", "critical_points", "verdict"),
+    "proofs.queries": ("certificates", "critical_points", "separation", "verdict"),
     "proofs.shape": ("Shape", "shape"),
     "proofs.theorems.distances": ("Distance", "mlp_distance", "ode_distance"),
     "proofs.theorems.level_sets": ("level_sets",),

@@ -159,13 +159,15 @@ class Train(Optimisation):
 class Data:
     name: str = _setting(
         "circle",
-        "`circle`, `ball`, `rings`, `xor`, `parabola`, `file` or `generator`. `data=xor` also brings that "
-        "data set's defaults, which a list here does not.",
+        "`circle`, `ball`, `rings`, `link`, `xor`, `parabola`, `file` or `generator`. `data=xor` also "
+        "brings that data set's defaults, which a list here does not.",
     )
     train_size: Whole | None = _setting(
         1400, "The number of training points. Of your own data it is 70%.", ge=2, le=MAX_TRAIN_SIZE
     )
-    dim: Whole | None = _setting(None, "The dimension of `ball`. Unset, it is 3.", ge=1, le=MAX_DIM)
+    dim: Whole | None = _setting(
+        None, "The dimension of `ball` and `link`. Unset, it is 3.", ge=1, le=MAX_DIM
+    )
     classes: Whole | None = _setting(
         None,
         "The number of classes of `rings`, 3 if unset. For your own data, it "
@@ -175,6 +177,9 @@ class Data:
     )
     gap: Real = _setting(
         0.1, "The width of the empty band between the classes of `circle` and `ball`.", ge=0, lt=0.9
+    )
+    thickness: Real = _setting(
+        0.2, "How far the points of `link` lie from its circles, at most.", ge=0, lt=0.5
     )
     noise: Real = _setting(0.0, "The share of the training labels that are flipped.", ge=0, le=1)
     path: Any = _setting(None, "The file of points, for `data=file`.", is_text=True)

@@ -12,6 +12,7 @@ from problems import FIXTURES
 import tunnelmap as tm
 from tunnelmap.analysis.report.tables import latex, readable
 from tunnelmap.cli import main
+from tunnelmap.proofs.goals.goal import Words
 
 pytestmark = pytest.mark.slow
 
@@ -90,7 +91,7 @@ def test_what_cannot_be_reported_is_refused(tmp_path, refused):
 
 def test_text_stays_text_in_latex():
     frame = pd.DataFrame({"file": [AWKWARD, "[\\x]"], "alpha": [0.0316228, np.inf], "rate": [1 / 3, np.nan]})
-    lines = latex(readable(frame.assign(rate_low=0.25, rate_high=0.5), ["alpha"]), "").splitlines()
+    lines = latex(readable(frame.assign(rate_low=0.25, rate_high=0.5), ["alpha"], Words()), "").splitlines()
     assert lines[3:7] == [
         r"file & $\alpha$ & rate \\",
         r"\midrule",
@@ -103,7 +104,7 @@ def test_a_column_has_one_precision():
     frame = pd.DataFrame(
         {"lower": [0.0412, 3.2, 0.5], "expressivity": [0.0, 1.0, 0.5], "loss": [1e-9, 2.0, 30.0]}
     )
-    assert readable(frame.assign(lower_low=0.0, lower_high=np.inf), []) == (
+    assert readable(frame.assign(lower_low=0.0, lower_high=np.inf), [], Words()) == (
         ["lower", "closing rate", "loss"],
         [
             ["0.041 [0.000, ∞]", "0.000", "1.00e-09"],

@@ -1,5 +1,6 @@
 """Every way to train is held to plain Lightning in float64."""
 
+import copy
 import pkgutil
 import re
 
@@ -65,7 +66,7 @@ class Batches:
     def __init__(self, cell, seed, module):
         self.cell, self.seed, self.module = cell, seed, module
         self.rows = torch.tensor(cell.task.draw(seed).train).double()
-        self.is_whole = module.eval()(self.rows[:2, :-1]).ndim > 1
+        self.is_whole = copy.deepcopy(module)(self.rows[:2, :-1]).ndim > 1
 
     def split(self, rows):
         return rows[:, :-1].clone(), rows[:, -1].long() if self.is_whole else rows[:, -1]
@@ -92,7 +93,7 @@ def by_plain_lightning(cell, seed, **options):
     trainer = pl.Trainer(
         accelerator="cpu", precision="64-true", max_epochs=cell.train.epochs, **quiet, **options
     )
-    trainer.fit(module.train(), batches, torch.utils.data.DataLoader(test, batch_size=None))
+    trainer.fit(module, batches, torch.utils.data.DataLoader(test, batch_size=None))
     return built.vector()
 
 
@@ -127,7 +128,12 @@ def test_losses_train_as_in_lightning(text, engine):
 
 @pytest.mark.parametrize(
     ("name", "reason"),
-    [("gradient_penalty", "takes a gradient"), ("favouring", "and its trace"), ("pairwise", "other points")],
+    [
+        ("gradient_penalty", "takes a gradient"),
+        ("favouring", "and its trace"),
+        ("pairwise", "other points"),
+        ("in_both_modes", "cuts off a gradient"),
+    ],
 )
 def test_a_loss_that_does_not_trace_says_why_and_trains_on_torch(name, reason):
     cell = cell_of(f"{BY_SGD} train.loss=own_training.{name}")
@@ -156,6 +162,7 @@ def module_of(text):
         *(f"Lit optimiser={name}" for name in ("adam", "groups", "some", "cycle", "epochs", "seldom")),
         *(f"Lit step={name}" for name in ("states", "weights")),
         "Lit scores=2",
+        "Configuring",
         "Lit scores=3 data=rings",
         "Bare train.optimizer=sgd train.lr=0.3",
     ],
@@ -181,6 +188,12 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ("Lit optimiser=amsgrad", "amsgrad"),
         ("Lit optimiser=by_seed", "depends on the seed"),
         ("Manual", "manually"),
+        *(
+            (f"Configuring step={x}", "changes the module")
+            for x in ("freezing", "hooking", "starting", "setting")
+        ),
+        ("Frozen", "layers.1.1 in evaluation mode"),
+        ("Moody", "its own way to change modes"),
         ("Hooked", "on_train_epoch_end"),
         ("Called", "configure_callbacks"),
         ("Meddling", "validation_step changes"),

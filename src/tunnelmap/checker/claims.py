@@ -5,7 +5,7 @@ The geometry is done exactly, in the cube ±1 that stands for the domain.
 
 import itertools
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any
 
@@ -14,7 +14,7 @@ from flint import arb
 from scipy import ndimage
 
 from tunnelmap.checker.balls import CannotCheckError, Enclosure
-from tunnelmap.checker.evaluation import logit_function
+from tunnelmap.checker.evaluation import Logit, logit_function, patch_functions
 
 _MOST_PIECES = 50_000
 _MOST_GRID_CELLS = 50_000_000
@@ -31,7 +31,9 @@ def check(network: Any, outcome: str, evidence: Any) -> None:
     if outcome == "diverged":
         if np.isfinite(network.weights).all():
             raise CannotCheckError("its weights are finite, and it was its loss that was not")
-        return
+        return None
+    if network.goal == "separation":
+        return _check_separation(network, outcome, evidence)
     if network.goal != "enclosure":
         raise CannotCheckError(f"the checker has no proof for the goal {network.goal}")
     claim = _Claim(network)
@@ -47,11 +49,39 @@ def check(network: Any, outcome: str, evidence: Any) -> None:
         claim.check_loops(evidence.loops)
     elif outcome == "closed":
         claim.check_walls(evidence.boxes)
+    return None
+
+
+def _check_separation(network: Any, outcome: str, evidence: Any) -> None:
+    """The logit has the right sign on all of each patch, or the wrong one at the named parameters."""
+    patches = patch_functions(network)
+    if outcome == "closed":
+        for (side, _), (function, ranges) in patches.items():
+            centre, half = [(arb(a) + b) / 2 for a, b in ranges], [(arb(b) - a) / 2 for a, b in ranges]
+            spans = [[x if axis == k else arb(0) for axis, x in enumerate(half)] for k in range(len(half))]
+            _Claim(network, function).check_side(centre, spans, side == "inner")
+        return
+    if outcome != "tunnel" or evidence.patch not in patches:
+        raise CannotCheckError("it rests on a certificate, and no wrong point was found")
+    (function, ranges), parameters = patches[evidence.patch], evidence.parameters.tolist()
+    if not all(low <= x <= high for x, (low, high) in zip(parameters, ranges, strict=True)):
+        raise RefutedError("the wrong point does not lie on its patch")
+    logit, is_inner = (
+        _Claim(network, function).logit(list(map(arb, parameters))),
+        evidence.patch[0] == "inner",
+    )
+    if logit < 0 if is_inner else logit >= 0:
+        raise RefutedError(f"the point that should be wrong has the logit {float(logit):.3g}")
+    if not (logit >= 0 if is_inner else logit < 0):
+        raise CannotCheckError("the logit at the wrong point is too near 0")
 
 
 class _Claim:
-    def __init__(self, network: Any) -> None:
-        self._network, self.logit, self._left = network, logit_function(network), _MOST_PIECES
+    """With a `patch`, the logit is that of its parameters."""
+
+    def __init__(self, network: Any, patch: Callable[[Sequence[Any]], Sequence[Any]] = list) -> None:
+        self._network, self._left, logit = network, _MOST_PIECES, logit_function(network)
+        self.logit: Logit = lambda place: logit(patch(place))
         self._centre = list(map(arb, network.centre.tolist()))
         self._half = [arb(network.box) * each for each in network.scale.tolist()]
         self._anchors = [
@@ -106,7 +136,7 @@ class _Claim:
                 raise RefutedError("the walls do not cut an anchor off from the boundary")
         for low, high in corners:
             spans = np.diag(high - low) / 2
-            self._check_side(
+            self.check_side(
                 self._point((low + high) / 2), [self._offset(each) for each in spans], inner=False
             )
 
@@ -125,9 +155,9 @@ class _Claim:
     def _check_segments(self, points: Iterable[list[Any]], inner: bool) -> None:
         for start, end in itertools.pairwise(points):
             span = [(b - a) / 2 for a, b in zip(start, end, strict=True)]
-            self._check_side(_moved(start, span, 1), [span], inner)
+            self.check_side(_moved(start, span, 1), [span], inner)
 
-    def _check_side(self, centre: list[Any], spans: list[list[Any]], inner: bool) -> None:
+    def check_side(self, centre: list[Any], spans: list[list[Any]], inner: bool) -> None:
         """On centre + Σ tₖ spansₖ for all t in [−1, 1]. Where the balls do not tell, a span is halved."""
         waiting = [(centre, spans, 0)]
         while waiting:

@@ -20,9 +20,37 @@ def logit_function(network: Any) -> Logit:
         parts = {name: _exact(getattr(network, name)) for name in names if getattr(network, name) is not None}
         return partial(_of_blocks, network, parts)
     if network.graph is None:
-        raise CannotCheckError("the model has no graph")
+        raise CannotCheckError(
+            "the checker has no integrator" if network.is_flow else "the model has no graph"
+        )
     model = network.computation
     return partial(_of_graph, model.trace, model.trace.outputs[model.reads], _exact(network.weights))
+
+
+def patch_functions(network: Any) -> dict[tuple[str, int], tuple[Callable[..., list[Any]], Any]]:
+    """By its side and its place, each patch's function and ranges. The linked spheres are written anew."""
+    if network.patches is None:
+        ranges = [(0, 3.1416)] * (network.dim // 2 - 1) + [(-3.1416, 3.1416)]
+        return {(side, 0): (partial(_on_a_linked_sphere, side), ranges) for side in ("inner", "outer")}
+    return {
+        (side, index): (partial(_on_a_patch, patch.graph), patch.ranges)
+        for side, own in zip(("inner", "outer"), network.patches, strict=True)
+        for index, patch in enumerate(own)
+    }
+
+
+def _on_a_patch(graph: Any, parameters: Sequence[Any]) -> list[Any]:
+    return [_of_graph(graph, output, [], parameters) for output in graph.outputs]
+
+
+def _on_a_linked_sphere(side: str, angles: Sequence[Any]) -> list[Any]:
+    radius, heights = arb(1), []
+    for angle in angles[:-1]:
+        heights.append(applied("cos", angle) * radius)
+        radius = applied("sin", angle) * radius
+    first, others = applied("cos", angles[-1]) * radius, [applied("sin", angles[-1]) * radius, *heights]
+    zeros = [arb(0)] * len(angles)
+    return [first + arb(-0.5), *others, *zeros] if side == "inner" else [first + arb(0.5), *zeros, *others]
 
 
 def _exact(numbers: Any) -> Any:

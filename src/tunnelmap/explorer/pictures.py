@@ -10,9 +10,11 @@ from matplotlib.figure import Figure
 from PIL import Image, ImageDraw
 
 from tunnelmap.analysis.figures.fonts import with_fonts
-from tunnelmap.analysis.figures.network.line import draw_fit
-from tunnelmap.analysis.figures.network.map import Window, draw_map, sliced
+from tunnelmap.analysis.figures.network.map import Window, sliced
+from tunnelmap.analysis.figures.network.panel import draw_panel
+from tunnelmap.analysis.figures.network.rings import curves_of
 from tunnelmap.networks.network import Network
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 
 # Left, bottom, width and height of the plane within its picture, by which a drag finds its window.
@@ -24,9 +26,11 @@ _OUTER, _INNER, _UNKNOWN = (251, 232, 214), (0, 90, 140), (150, 150, 150)
 
 
 def thumbnail(network: Network) -> Image.Image:
-    """Dark where the inner class is predicted. With one input, the graph of the output."""
+    """Dark where the inner class is predicted. Else the graph of the output, or of the logit on patches."""
     samples = _FLOW_SAMPLES if network.computation.needs_a_solver else _SAMPLES
     with np.errstate(all="ignore"):
+        if goal_named(network.goal).has_patches:
+            return _along_patches(network)
         if network.dim > 1:
             coarse = Image.fromarray(sliced(network, samples)[2][::-1].astype(np.float32))
             logits = np.asarray(coarse.resize((_PIXELS, _PIXELS), Image.Resampling.BILINEAR))
@@ -43,16 +47,26 @@ def thumbnail(network: Network) -> Image.Image:
     return image
 
 
+def _along_patches(network: Network) -> Image.Image:
+    """A line for each patch, which should keep to its own half: the lower for an inner one."""
+    image = Image.new("RGB", (_PIXELS, _PIXELS), _OUTER)
+    pen = ImageDraw.Draw(image)
+    pen.rectangle((0, _PIXELS // 2, _PIXELS, _PIXELS), fill=(205, 228, 240))
+    for curve in curves_of(network, 0.0):
+        heights = _PIXELS * (0.5 - 0.45 * np.tanh(np.nan_to_num(curve.logits) / 4))
+        places = zip(np.linspace(0, _PIXELS, len(heights)), heights, strict=True)
+        pen.line(list(places), _INNER if curve.side == "inner" else (213, 94, 0), 2)
+    return image
+
+
 def prediction(
     network: Network, result: Verdict, points: CriticalPoints, window: Window | None
 ) -> Image.Image:
     """What `tm.plot` draws, in a fixed layout, which takes a third of the time."""
     figure = Figure(_SIZE)
     ax = figure.add_axes(FRAME)
-    if network.dim == 1:
-        draw_fit(ax, network, result, points, 0.0)
-    else:
-        _as_image(ax, draw_map(ax, network, result, points, 0.0, window))
+    if mesh := draw_panel(ax, network, result, points, 0.0, window):
+        _as_image(ax, mesh)
     figure.legend(loc="lower center", ncols=4, frameon=False, fontsize=9, columnspacing=1, handletextpad=0.4)
     content = io.BytesIO()
     with_fonts(figure).savefig(content, format="rgba", dpi=120)

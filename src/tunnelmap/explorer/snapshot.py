@@ -13,7 +13,7 @@ from tunnelmap.analysis.stats.phases import METRICS
 from tunnelmap.errors import InputError, shown
 from tunnelmap.explorer.address import Address, Control
 from tunnelmap.store.keys import UNSET, cell_columns, setting_columns
-from tunnelmap.store.tables import grouped, measure_columns, varying
+from tunnelmap.store.tables import grouped, measure_columns, varying, words_of
 from tunnelmap.training.settings import Cell
 
 # They say where a network is stored, and are no result.
@@ -39,7 +39,8 @@ class Snapshot:
         names = dict.fromkeys(
             [*METRICS, *(x for x in measure_columns(networks) if x in finite), *SHARES, *finite]
         )
-        self.metrics = {name: labels.quantity(name) for name in names}
+        self.words = words_of(self.cells)
+        self.metrics = {name: labels.quantity(name, self.words) for name in names}
 
     def networks_in(self, cells: pd.DataFrame) -> pd.DataFrame:
         return self.networks[np.isin(self._owners, cells.index)]

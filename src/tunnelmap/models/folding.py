@@ -33,7 +33,7 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_cod
     `with_code` says that the user's class is at hand, so that proofs are confirmed on it.
     """
     dim = frame.anchors.shape[1]
-    place = {"goal": frame.goal, "box": frame.box, "anchors": frame.anchors.copy()}
+    place = {"goal": frame.goal, "box": frame.box, "anchors": frame.anchors.copy(), "patches": frame.patches}
     place |= {"centre": np.full(dim, frame.centre), "scale": np.full(dim, frame.scale)}
     if not model.is_of_the_paper:
         return Network._unchecked(_traced(flat, model, frame, with_code and bool(model.path)), **place)

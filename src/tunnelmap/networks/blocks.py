@@ -127,6 +127,11 @@ class Blocks(Computation):
         return np.concatenate(self._parts(), axis=None)
 
     @property
+    def shapes(self) -> tuple[tuple[int, ...], ...]:
+        """Of the parts of the `weights`."""
+        return tuple(getattr(part, "shape", ()) for part in self._parts())
+
+    @property
     def caption(self) -> str:
         sizes = f"depth {self.depth}, width {self.width}, ε = {self.eps:.3g}, δ = {self.delta:.3g}"
         return ", ".join([sizes, *self._unusual().values()])
@@ -137,8 +142,7 @@ class Blocks(Computation):
 
     def traced(self, with_slopes: bool = False) -> Graph:
         """The graph of the logit. `with_slopes` adds σ′ at each unit as an output, layer by layer."""
-        shapes = tuple(getattr(part, "shape", ()) for part in self._parts())
-        return _graph(shapes, activation_named(self.activation), self.input_layer, with_slopes)
+        return _graph(self.shapes, activation_named(self.activation), self.input_layer, with_slopes)
 
     @np.errstate(all="ignore")
     def values(self, points: Floats) -> Floats:
@@ -204,17 +208,22 @@ class Blocks(Computation):
         return {name: value for name, value in named.items() if value != getattr(Blocks, name)}
 
 
-@functools.lru_cache(maxsize=32)
-def _graph(
-    shapes: tuple[tuple[int, ...], ...], activation: Activation, input_layer: bool, with_slopes: bool
-) -> Graph:
-    """Traces the blocks. One graph serves all networks of a shape, as even ε and δ are among its weights."""
+def traced_blocks(shapes: tuple[tuple[int, ...], ...], input_layer: bool) -> Any:
+    """`Blocks` whose numbers are a graph's weights, in the order of `weights`."""
     parts: dict[str, Any] = {}
     start = 0
     for name, shape in zip(WEIGHTS, shapes, strict=False):
         parts[name] = formulas.weights(start + np.arange(math.prod(shape)).reshape(shape))
         start += math.prod(shape)
-    blocks = Blocks(input_layer=input_layer, **parts)
+    return Blocks(input_layer=input_layer, **parts)
+
+
+@functools.lru_cache(maxsize=32)
+def _graph(
+    shapes: tuple[tuple[int, ...], ...], activation: Activation, input_layer: bool, with_slopes: bool
+) -> Graph:
+    """Traces the blocks. One graph serves all networks of a shape, as even ε and δ are among its weights."""
+    blocks = traced_blocks(shapes, input_layer)
     inputs = np.array(leaves("input", blocks.dim))[:, None]
     activate = functools.partial(formulas.each, activation.on_scalar)
     sums, states = zip(*blocks.run(inputs, formulas.matmul, activate), strict=True)

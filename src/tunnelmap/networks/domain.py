@@ -1,6 +1,6 @@
 """The box in which a network is judged."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -48,6 +48,7 @@ class Frame(NamedTuple):
     classes: int = 2
     inner: int = 0
     inner_name: str = ""
+    patches: Any = None
 
 
 def cube_grid(dim: int, count: int) -> Floats:

@@ -38,7 +38,7 @@ class Flow(Computation):
 
     @property
     def reason(self) -> str:
-        return "it is a neural ODE, which only a numerical solver can evaluate"
+        return "it is a neural ODE, which has bounds only on its values and with a built-in activation"
 
     @property
     def weights(self) -> Floats:

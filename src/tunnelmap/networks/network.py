@@ -18,6 +18,7 @@ from tunnelmap.networks.blocks import WEIGHTS, Blocks
 from tunnelmap.networks.computation import Computation
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.formats import exchange
+from tunnelmap.networks.patches import Patches, link
 from tunnelmap.networks.place import DEFAULT_GOAL, PLACE, Box, TrainingData, checked_place, moved
 
 if TYPE_CHECKING:
@@ -53,11 +54,13 @@ class Network:
         input_layer: Whether σ follows the first affine map.
         w_tilde: The second matrices of canonical blocks, of shape (depth, width, inner width), or None.
         b_tilde: The second biases of canonical blocks, of shape (depth, width), or None.
-        goal: What counts as closed: an "enclosure" of each anchor, a "saddle" as on XOR, or a "minimum" as
-            on the parabola.
+        goal: What counts as closed: an "enclosure" of each anchor, a "saddle" as on XOR, a "minimum" as on
+            the parabola, or the "separation" of two sets.
         centre: The centre of the domain.
         scale: The factor on `box` along each axis.
         data: The training data that plots show, or None.
+        patches: For a separation, the sets that a data function brought. None stands for those of
+            `data=link`.
 
     Raises:
         InputError: A field has the wrong shape or an invalid value, or the network is too large.
@@ -82,6 +85,7 @@ class Network:
     centre: Floats = 0.0  # type: ignore[assignment]
     scale: Floats = 1.0  # type: ignore[assignment]
     data: TrainingData | None = None
+    patches: Patches | None = None
     if TYPE_CHECKING:
         computation: Computation
     else:
@@ -105,7 +109,8 @@ class Network:
         if view or computation is None:
             computation = self._computing(Blocks.checked(view))
         data = of_type("data", fields.get("data"), TrainingData | None, "the data of another network")
-        self._hold(computation, **checked_place(fields, computation.dim), data=data)
+        patches = of_type("patches", fields.get("patches"), Patches | None, "those of another network")
+        self._hold(computation, **checked_place(fields, computation.dim), data=data, patches=patches)
 
     def _hold(self, computation: Computation, **place: Any) -> None:
         vars(self).update(
@@ -236,6 +241,10 @@ class Network:
         """
         if self.blocks is None:
             raise InputError(f"the exchange format holds only networks of the paper's blocks, got {self!r}")
+        if self.patches:
+            raise InputError(
+                "the exchange format holds no patches; write replace(net, patches=None, goal='enclosure')"
+            )
         return exchange.record_of(vars(self))
 
     @property
@@ -395,6 +404,13 @@ Network.__dataclass_fields__ = _PresentFields(Network.__dataclass_fields__)  # t
 def placed(network: Network, box: Box | None, anchors: ArrayLike | None) -> Network:
     """A copy with a user's `box` and `anchors`, where those are not None."""
     return replace(network, **moved(network.anchors, box, anchors))
+
+
+def patches_of(network: Network) -> Patches:
+    """Those that a network with the goal `separation` is asked about."""
+    if not network.patches and network.dim not in (3, 5, 7):
+        raise InputError(f"the goal separation needs input dimension 3, 5 or 7, got {network.dim}")
+    return network.patches or link(network.dim)
 
 
 def confirmed(network: Network, points: Callable[[int], Floats] | None = None) -> Network:

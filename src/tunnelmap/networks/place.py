@@ -11,15 +11,15 @@ from tunnelmap.errors import InputError, shown
 from tunnelmap.schema import HALF_WIDTHS
 
 DEFAULT_HALF_WIDTH = 2.5
-DEFAULT_GOAL = "enclosure"
+DEFAULT_GOAL, SEPARATION = "enclosure", "separation"
 MAX_ANCHORS = 256
 # A half-width, or the pair (low, high) for each axis.
 Box: TypeAlias = float | ArrayLike
 # The fields of a `Network` that do not say what it computes.
-PLACE = ("goal", "box", "anchors", "centre", "scale", "data")
+PLACE = ("goal", "box", "anchors", "centre", "scale", "data", "patches")
 # The goals that a network may have, each with the input dimension that it needs, if any. These are the ones
 # that the exchange format names, and any other goal enters itself when it is loaded.
-GOAL_DIMENSIONS: dict[str, int | None] = {DEFAULT_GOAL: None, "minimum": 1, "saddle": 2}
+GOAL_DIMENSIONS: dict[str, int | None] = {DEFAULT_GOAL: None, "minimum": 1, "saddle": 2, SEPARATION: None}
 
 
 class TrainingData(NamedTuple):

@@ -3,14 +3,19 @@
 import numpy as np
 
 from tunnelmap.arrays import Floats
-from tunnelmap.networks.network import Network
+from tunnelmap.networks.network import Network, patches_of
+from tunnelmap.networks.place import SEPARATION
 from tunnelmap.proofs.outcome import Evidence
 
 
 def points_along(evidence: Evidence, network: Network, count: int) -> Floats:
-    """The anchors, any critical points, and about `count` points on the path, the loops or the wall."""
+    """The anchors, any critical points, and about `count` points on the path, loops, wall or patches."""
     random = np.random.default_rng(0)
     found = [network.anchors, *(np.array([each.position]) for each in evidence.critical_points or ())]
+    if network.goal == SEPARATION:
+        return np.vstack(
+            [patches_of(network).sample(count), *([] if evidence.point is None else [evidence.point])]
+        )
     lines = evidence.loops if evidence.path is None else [evidence.path]
     found += [_spread_along(line, network.scale, max(count // len(lines), count // 8)) for line in lines]
     if evidence.boxes is not None and not lines:

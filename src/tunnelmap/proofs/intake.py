@@ -14,9 +14,11 @@ from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.heads import Head, candidates, columns_in, wrong_call
 from tunnelmap.networks.network import Network, confirmed, placed
-from tunnelmap.networks.place import Box, sides_of
+from tunnelmap.networks.place import SEPARATION, Box, sides_of
 from tunnelmap.networks.traced import Traced
 from tunnelmap.schema import MAX_DIM
+
+_PATCH_SAMPLES = 1024
 
 Model: TypeAlias = Network | Callable[[Any], Any]
 
@@ -69,6 +71,19 @@ def as_network(
         untraced, function=replace(function, head=head), head=head, has_two_columns=has_two_columns
     )
     return replace(network, computation=sampled)
+
+
+def around_patches(model: object, inner: object, outer: object) -> Network:
+    """The model with the goal of separating these patches, on about the box that they span."""
+    from tunnelmap.networks.formats.patch_functions import traced_patches
+
+    patches = traced_patches(inner, outer)
+    points = patches.sample(_PATCH_SAMPLES)
+    reach = 1e-9 * (1 + abs(points).max(axis=0))
+    box = np.column_stack([points.min(axis=0) - reach, points.max(axis=0) + reach])
+    if (dim := getattr(model, "dim", patches.dim)) != patches.dim and isinstance(model, Network):
+        raise InputError(f"the patches have points of dimension {patches.dim}, and the network takes {dim}")
+    return replace(as_network(model, patches.dim, box, points[:1]), goal=SEPARATION, patches=patches)
 
 
 def _dimension_of(box: Box | None, anchors: ArrayLike | None) -> int | None:

@@ -9,7 +9,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.networks.domain import Domain
-from tunnelmap.networks.network import Network, confirmed
+from tunnelmap.networks.network import Network, confirmed, patches_of
 from tunnelmap.proofs.budgets import TOLERANCE
 from tunnelmap.proofs.certificates.certify import certify
 from tunnelmap.proofs.certificates.conditions import Certificates
@@ -48,6 +48,8 @@ def check_judgeable(network: Network) -> None:
     goal = goal_named(network.goal)
     if goal.has_anchors:
         check_anchors(network.anchors, network.domain)
+    if goal.has_patches:
+        patches_of(network)
     if goal.needs_second_derivatives:
         check_smooth(network.activation, f"proving a {network.goal}")
 

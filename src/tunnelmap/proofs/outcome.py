@@ -17,8 +17,10 @@ class Outcome(StrEnum):
     """An outcome is the answer of a verdict. Each member equals its name in lower case, as a string.
 
     Attributes:
-        CLOSED: No anchor's region reaches the boundary, or the saddle or minimum that is sought exists.
-        TUNNEL: An anchor's region reaches the boundary, or that saddle or minimum does not exist.
+        CLOSED: No anchor's region reaches the boundary, or the saddle or minimum that is sought exists, or
+            the patches are separated.
+        TUNNEL: An anchor's region reaches the boundary, or that saddle or minimum does not exist, or a
+            point of a patch is in the wrong class.
         UNFITTED: An anchor, or one of XOR's four test points, is misclassified.
         DIVERGED: A weight, a batch-norm statistic, a loss or a sampled value is not finite.
         UNDECIDED: Nothing could be proved within the budget.
@@ -92,6 +94,9 @@ class Evidence:
             least the level. They cut every anchor off from the boundary.
         certificate: The certificate that rules out critical points, if the verdict rests on one.
         critical_points: The points that were found in the search for a saddle or a minimum.
+        point: Where a separation fails, a point of a patch that is in the wrong class.
+        patch: The side of that patch, "inner" or "outer", and its place among those of that side.
+        parameters: The parameters of that point. The proof is about these, and `point` is rounded.
     """
 
     path: Floats | None = None
@@ -99,6 +104,9 @@ class Evidence:
     boxes: Floats | None = None
     certificate: Certificate | None = None
     critical_points: CriticalPoints | None = None
+    point: Floats | None = None
+    patch: tuple[str, int] | None = None
+    parameters: Floats | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,11 +115,11 @@ class Verdict:
 
     Attributes:
         outcome: The answer, such as closed or tunnel.
-        method: "quadtree", "certificate", "krawczyk", "anchor" (the sign there), "finiteness" or, where
-            nothing is proved, "sampled".
+        method: "quadtree", "certificate", "theorem_3_9", "krawczyk", "patches", "anchor" (the sign
+            there), "finiteness" or, where nothing is proved, "sampled".
         boxes: The number of boxes that were bounded for the outcome.
         barrier: A lower and an upper bound on the level at which the region opens, or None where there is
-            no region.
+            no region. For a separation they bound the margin.
         reason: Why a sampled verdict could not be proved. It is empty for a proved one.
         box: The half-width of the domain that was judged, or the sides of a rectangle that was given.
         level: The region is where the model is below this.

@@ -11,14 +11,17 @@ from tunnelmap.errors import FaultError
 from tunnelmap.networks.flow import NeuralODE
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs import sampling
+from tunnelmap.proofs.bounds.flow import FlowBounds, can_be_bounded
 from tunnelmap.proofs.bounds.high_precision import is_inner
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.certificates.certificate import CERTIFIED, Certificate
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, THEOREM_3_9, Certificate
 from tunnelmap.proofs.certificates.certify import certify, proof_among
 from tunnelmap.proofs.certificates.conditions import Certificates
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Question
 from tunnelmap.proofs.outcome import DIVERGED, SAMPLED, Evidence, Outcome, Verdict
+
+_FLOWS_NEVER_FOLD = Certificate(status=CERTIFIED, reason="Theorem 3.9")
 
 
 class ContradictionError(FaultError):
@@ -32,19 +35,31 @@ class Prover(NamedTuple):
     verdict: Callable[[Network, Certificates, float, float], Verdict]
 
 
-def _has_a_graph(network: Network) -> bool:
-    return not network.reason
+def _has_bounds(network: Network) -> bool:
+    if not can_be_bounded(network):
+        return not network.reason
+    return not goal_named(network.goal).needs_second_derivatives or is_flow_without_critical_points(network)
 
 
 def _by_bounds(network: Network, certificates: Certificates, level: float, tolerance: float) -> Verdict:
-    bounds = NetworkBounds(network)
-    question = Question(network, level, tolerance, partial(is_inner, network, bounds, level=level))
-    result = goal_named(network.goal).proved(question, bounds, proof_among(certificates))
+    goal = goal_named(network.goal)
+    bounds = FlowBounds(network) if network.is_flow else NetworkBounds(network)
+    sign = bounds.is_inner if isinstance(bounds, FlowBounds) else partial(is_inner, network, bounds)
+    if is_flow_without_critical_points(network):
+        certificates = certificates | {THEOREM_3_9: _FLOWS_NEVER_FOLD}
+    certificates = goal.telling(network, certificates)
+    question = Question(network, level, tolerance, partial(sign, level=level))
+    result = goal.proved(question, bounds, proof_among(certificates))
     certified = [name for name, each in certificates.items() if each.status == CERTIFIED]
     if result.outcome is Outcome.CLOSED and certified:
-        described = network.to_dict() if network.blocks else repr(network)
-        raise ContradictionError(f"{certified[0]} rules out critical points, yet one was proved: {described}")
-    return result
+        described = network.to_dict() if network.blocks and not network.patches else repr(network)
+        raise ContradictionError(
+            f"{certified[0]} rules out that the network is {goal.words('closed')}, "
+            f"yet that was proved: {described}"
+        )
+    return (
+        replace(result, method=THEOREM_3_9) if network.is_flow and result.method == "certificate" else result
+    )
 
 
 def is_flow_without_critical_points(network: Network) -> bool:
@@ -60,8 +75,8 @@ def _by_theorem_3_9(question: Question) -> Verdict:
     """Only the signs at a few points are sampled, since a raster would miss a thin tunnel."""
     sampling.finite(question.network.logit, question.network.anchors)
     result = goal_named(question.network.goal).without_critical_points(question)
-    theorem = partial(Evidence, certificate=Certificate(status=CERTIFIED, reason="Theorem 3.9"))
-    return replace(result, explain=theorem) if result.outcome is Outcome.TUNNEL else result
+    is_by_it = result.outcome is Outcome.TUNNEL and not goal_named(question.network.goal).has_patches
+    return replace(result, explain=partial(Evidence, certificate=_FLOWS_NEVER_FOLD)) if is_by_it else result
 
 
 def _by_raster(question: Question) -> Verdict:
@@ -82,7 +97,7 @@ def _from_values(
 
 
 PROVERS = (
-    Prover(_has_a_graph, _by_bounds),
+    Prover(_has_bounds, _by_bounds),
     Prover(is_flow_without_critical_points, partial(_from_values, _by_theorem_3_9)),
     Prover(lambda _: True, partial(_from_values, _by_raster)),
 )

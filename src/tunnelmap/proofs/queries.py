@@ -1,5 +1,6 @@
 """The questions that users ask of one network."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -10,14 +11,15 @@ from tunnelmap.arguments import number
 from tunnelmap.errors import InputError
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.networks.meaning import at_level
-from tunnelmap.networks.place import Box, sides_of
+from tunnelmap.networks.patches import Patch
+from tunnelmap.networks.place import SEPARATION, Box, sides_of
 from tunnelmap.proofs.budgets import TOLERANCE, derivative_budget
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.certificates.certify import certify, proof_among
 from tunnelmap.proofs.critical import sampled
 from tunnelmap.proofs.critical.search import CriticalSearch
 from tunnelmap.proofs.goals.goal import check_smooth
-from tunnelmap.proofs.intake import Model, as_network
+from tunnelmap.proofs.intake import Model, around_patches, as_network
 from tunnelmap.proofs.judge import check_judgeable, judge
 from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Verdict
 from tunnelmap.proofs.provers import is_flow_without_critical_points
@@ -37,7 +39,7 @@ def verdict(
 ) -> Verdict:
     """Prove whether the region that is predicted to be inner stays off the boundary, around each anchor.
 
-    A network for XOR or the parabola is asked for its saddle or minimum instead.
+    A network for XOR, the parabola or linked classes is asked for its saddle, minimum or separation instead.
 
     Args:
         network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
@@ -78,6 +80,44 @@ def verdict(
         # Drawn up now, as the user's code may compute something else by the time that it is asked for.
         return replace(result, explain=partial(replace, result.evidence))
     return result
+
+
+def separation(
+    network: Model,
+    *,
+    inner: Patch | Sequence[Patch] | None = None,
+    outer: Patch | Sequence[Patch] | None = None,
+    level: float | None = None,
+    tolerance: float = TOLERANCE,
+) -> Verdict:
+    """Prove that a model puts every point of some patches in the right class, or find one that it does not.
+
+    Args:
+        network: A `Network`, a PyTorch module or a method of one, or a plain function of points (N, dim).
+            For one class among several scores, pass `Network.from_torch(module, inner=k)`.
+        inner: A patch, or a list of them, on which the logit should be below the level.
+        outer: The same for those on which it should not. A network from a study of a separation brings its
+            own patches, which are taken if both are left out.
+        level: As for `verdict`.
+        tolerance: The margin's bounds aim to be this far apart, or this share of it.
+
+    Returns:
+        The verdict: `closed` if the patches are separated, and `tunnel` if `evidence.point` is proved to be
+        wrong. Its `barrier` bounds the margin, the least of level − logit on `inner` and logit − level on
+        `outer`. It has no `box`.
+
+    Raises:
+        InputError: A patch does not run or does not trace, the patches and the model differ in their
+            dimension, or `verdict` refuses the model.
+
+    Example:
+        >>> circle = tm.Patch(lambda t: 2 * torch.cat([t.cos(), t.sin()], dim=1), [(0, 6.284)])
+        >>> print(tm.separation(tm.witness(alpha=1, depth=2), outer=circle).outcome)
+        closed
+    """
+    is_its_own = inner is None and outer is None and getattr(network, "goal", None) == SEPARATION
+    known = network if is_its_own else around_patches(network, inner, outer)
+    return replace(verdict(known, level=level, tolerance=tolerance), box=None)
 
 
 def certificates(

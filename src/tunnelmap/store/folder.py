@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from tunnelmap.errors import FaultError, InputError, InputWarning, shown
 from tunnelmap.graph.activations.own import fingerprint, is_same
 from tunnelmap.models.settings import Blueprint, ModelSettings
+from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.store import blueprints, draws, shards
 from tunnelmap.store.keys import cell_key, cell_of, class_key
 from tunnelmap.store.request import Seeds
@@ -34,7 +35,7 @@ FORMAT = 3
 LABELS = ("models", "origins", "formulas")
 _PARTIAL = ".partial"
 _LOCK = ".lock"
-_CHOSEN_BY = ("cell", "seed", "box", "corners", "track_every")
+_CHOSEN_BY = ("cell", "seed", "box", "corners", "method", "track_every")
 
 
 class LostManifestError(InputError):
@@ -326,13 +327,16 @@ class Folder:
         """One row a stored network, without weights, and with the `shard` and `row` that hold them.
 
         Of a network's verdicts, that for `box` (None: its data's own) is taken. It is `current` unless it
-        is for another box or from format 1. A run that was tracked more finely goes before all others.
+        is for another box, from format 1, or a flow's sampled one that can be proved. A run that was tracked
+        more finely goes before all others.
         A damaged shard is an error, unless there is `on_damage` to deal with it.
         """
         records = self._all_rows({*columns, *_CHOSEN_BY} - set(shards.BULKY), on_damage)
-        wanted = np.array([cell_of(key).task.box(box) for key in records["cell"].cat.categories])
-        in_box = records["box"] == wanted[records["cell"].cat.codes]
-        records["current"] = in_box & records["corners"].notna()
+        cells, codes = list(map(cell_of, records["cell"].cat.categories)), records["cell"].cat.codes
+        in_box = records["box"] == np.array([cell.task.box(box) for cell in cells])[codes]
+        can_be_proved = np.array([cell.is_a_provable_flow for cell in cells], bool)[codes]
+        is_only_sampled = can_be_proved & (records["method"] == SAMPLED)
+        records["current"] = in_box & records["corners"].notna() & ~is_only_sampled
         coarseness = records["track_every"].replace(0, np.inf)
         order = np.lexsort((-records["box"], ~records["current"], ~in_box, coarseness))
         return taken(records, order[~records[["cell", "seed"]].iloc[order].duplicated()])

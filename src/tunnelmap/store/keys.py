@@ -22,14 +22,14 @@ _LONGEST_TEXT = 60
 UNSET = "none"
 _LACKING = object()
 CHANNELS = {"eps", "delta", "alpha"}
-_ANY_LENGTH = ("init_weights", "anchors")
+_ANY_LENGTH = ("init_weights", "anchors", "patches")
 # The columns with the JSON text of a group's arguments.
 _ARGUMENTS = {"model": "args", "data": "data_args"}
 # These sum up the user's code or another cell, and say nothing to a reader.
 DIGESTS = ["args", "graph", "data_args", "origin", "recipe"]
 # Users' arguments and measures had these names before the settings did. So the settings have a column only in
 # a study that uses them, but for the loss, which has one unless an argument or a measure needs it.
-_LATER = ("loss", "recipe", "classes", "inner")
+_LATER = ("loss", "recipe", "classes", "inner", "thickness", "patches")
 
 
 def cell_key(cell: Cell) -> str:
@@ -119,8 +119,10 @@ def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
 
 
 def _later_settings(cell: Cell) -> list[str]:
-    of_classes = ["classes", "inner"] * (cell.data.classes > 2)
-    return [*["loss"] * bool(cell.train.loss), *["recipe"] * bool(cell.train.recipe), *of_classes]
+    data, train = cell.data, cell.train
+    uses: dict[str, object] = {"loss": train.loss, "recipe": train.recipe, "patches": data.patches}
+    uses |= dict.fromkeys(("classes", "inner"), data.classes > 2) | {"thickness": data.name == "link"}
+    return [name for name in _LATER if uses[name]]
 
 
 def settings_to_match(cells: Iterable[Cell], frame: pd.DataFrame) -> pd.DataFrame:
@@ -177,8 +179,10 @@ def setting_columns(frame: pd.DataFrame) -> list[str]:
 
 def _named_settings(frame: pd.DataFrame) -> list[str]:
     others = {*_argument_columns(frame).values()}
-    # A measure is a float, and none of those settings is.
+    # A measure is a float, and of those settings only the thickness of a link is.
     others |= {name for name in _LATER if name in frame and frame[name].dtype.kind == "f"}
+    if "thickness" in frame and "data" in frame and (frame["data"] == "link").any():
+        others.discard("thickness")
     return [name for name in CELL_COLUMNS if name in frame and name not in others]
 
 

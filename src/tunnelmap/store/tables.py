@@ -8,11 +8,16 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from tunnelmap.proofs.certificates.certificate import CERTIFIED, CONDITIONS, WAISTS
+from tunnelmap.networks.place import SEPARATION
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, CONDITIONS, THEOREM_3_9, WAISTS
+from tunnelmap.proofs.goals import goal_named
+from tunnelmap.proofs.goals.goal import Goal, Words
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
 from tunnelmap.store.folder import emptied
-from tunnelmap.store.keys import DIGESTS, formula_columns, setting_columns, settings_frame
+from tunnelmap.store.keys import DIGESTS, UNSET, formula_columns, setting_columns, settings_frame
 from tunnelmap.store.shards import SCHEMA
+from tunnelmap.tasks.sets import data_sets
+from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]
@@ -20,7 +25,17 @@ RATES = ("tunnel_rate", "expressivity")
 COUNTED_FROM = ["outcome", "method", *CONDITIONS, WAISTS]
 Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
-_DEPENDENT = ("anchors", "content", "solver_steps", "inner_width", "width", "train_size", "dim", "file")
+_DEPENDENT = (
+    "patches",
+    "anchors",
+    "content",
+    "solver_steps",
+    "inner_width",
+    "width",
+    "train_size",
+    "dim",
+    "file",
+)
 _FORMULA = re.compile(r"\s*[=@]|[\t\r]|\s*[+-](?![0-9.e+-]*$)")
 _SORTED_LAST = ("content", *DIGESTS)
 
@@ -66,6 +81,22 @@ def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, ND
     return networks[list(by)].iloc[firsts].reset_index(drop=True), groups
 
 
+def goals_in(frame: pd.DataFrame) -> list[Goal]:
+    """Those of a frame's networks or cells."""
+    kinds = frame.filter(["data", "patches"] if "patches" in setting_columns(frame) else ["data"])
+    names = {
+        SEPARATION if kind.get("patches", UNSET) != UNSET else data_sets().get(kind["data"], DataSet).goal
+        for kind in (kinds.drop_duplicates().to_dict("records") if "data" in frame else ())
+    }
+    return list(map(goal_named, sorted(names)))
+
+
+def words_of(frame: pd.DataFrame) -> Words:
+    """Those of the frame's one goal. Where it has several, the usual words stand for all."""
+    goals = goals_in(frame)
+    return goals[0].words if len(goals) == 1 else Words()
+
+
 def measure_columns(networks: pd.DataFrame) -> list[str]:
     """Those of a study's columns that come from the user's measures."""
     known = {*setting_columns(networks), *SCHEMA.names, "shard", "row", "current"}
@@ -83,7 +114,9 @@ def indicators(networks: pd.DataFrame) -> pd.DataFrame:
 def is_certified(networks: pd.DataFrame) -> "pd.Series[bool]":
     """Format 1 has no columns for the conditions, but the method tells of the corner certificate."""
     conditions = [name for name in (*CONDITIONS, WAISTS) if name in networks]
-    return (networks[conditions] == CERTIFIED).any(axis=1) | (networks["method"] == "certificate")
+    return (networks[conditions] == CERTIFIED).any(axis=1) | networks["method"].isin(
+        ["certificate", THEOREM_3_9]
+    )
 
 
 def with_rates(counts: pd.DataFrame) -> pd.DataFrame:

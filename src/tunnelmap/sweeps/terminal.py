@@ -15,7 +15,7 @@ from tunnelmap.errors import shown
 from tunnelmap.models.settings import TRACED_ONE_BY_ONE
 from tunnelmap.store.keys import UNSET, cell_key, settings_frame
 from tunnelmap.store.merge import Gaps
-from tunnelmap.store.tables import OUTCOMES, RATES, varying
+from tunnelmap.store.tables import OUTCOMES, RATES, varying, words_of
 from tunnelmap.sweeps.planning.jobs import Training
 from tunnelmap.sweeps.planning.plan import Plan
 from tunnelmap.sweeps.planning.settings import SweepSettings
@@ -199,14 +199,15 @@ def print_files(out: Path, wandb_mode: str) -> None:
 def print_rates(cells: pd.DataFrame, measures: list[str]) -> None:
     if cells.empty:
         return
-    table = _named(cells)
+    table, words = _named(cells), words_of(cells)
     cells = cells.loc[table.index]
     for name in (*OUTCOMES, "sampled"):
         if name in ("closed", "tunnel") or cells[name].any():
-            table[name] = cells[name]
+            table[words(name)] = cells[name]
     for rate in RATES:
         intervals = zip(cells[rate], cells[f"{rate}_low"], cells[f"{rate}_high"], strict=True)
-        table[f"{rate} [95%]"] = [
+        head = words("tunnel rate" if rate == "tunnel_rate" else "closing rate") if words else rate
+        table[f"{head} [95%]"] = [
             "-" if pd.isna(x) else f"{x:.2f} [{low:.2f}, {high:.2f}]" for x, low, high in intervals
         ]
     for name in measures[:_MAX_NOTES]:
@@ -214,8 +215,10 @@ def print_rates(cells: pd.DataFrame, measures: list[str]) -> None:
     print(f"\n{table.head(_MAX_ROWS).to_string(index=False)}")
     if len(table) > _MAX_ROWS:
         print(f"... and {_counted(len(table) - _MAX_ROWS, 'more cell')} in cells.csv")
+    if words:
+        print(f"In the files, {words('closed')} is stored as closed, and {words('tunnel')} as tunnel.")
     if cells["sampled"].any():
-        print("Sampled verdicts are not proved: a model that does not trace, or a neural ODE, has no bounds.")
+        print("Sampled verdicts are not proved. The reason of tm.verdict on such a network says why.")
 
 
 def _named(cells: pd.DataFrame) -> pd.DataFrame:

@@ -25,7 +25,7 @@ class DataSettings:
     unless they are the table's own one for each cluster. `function` has the import path of what draws the
     points, its labels in order, and whether the anchors were given by hand.
     A study gives the points that it has `kept` for a seed instead. Of more than two `classes`, the one with
-    the number `inner` is asked about.
+    the number `inner` is asked about. `patches` is the JSON text of those that a function brings.
     """
 
     name: str = "circle"
@@ -38,6 +38,8 @@ class DataSettings:
     args: str = ""
     classes: int = 2
     inner: int = 0
+    thickness: float = schema.Data.thickness
+    patches: str = ""
     table: Table | None = field(default=None, compare=False, repr=False)
     function: tuple[str, tuple[str, ...], bool] | None = field(default=None, compare=False, repr=False)
     kept: Callable[[int], Floats] | None = field(default=None, compare=False, repr=False)

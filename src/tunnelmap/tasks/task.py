@@ -11,7 +11,8 @@ from tunnelmap.arguments import choice
 from tunnelmap.arrays import Floats
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.networks.domain import Frame
-from tunnelmap.networks.place import TrainingData
+from tunnelmap.networks.patches import Patches
+from tunnelmap.networks.place import SEPARATION, TrainingData
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Goal
 from tunnelmap.tasks.losses import losses
@@ -47,8 +48,12 @@ class Task:
         return data_sets()[self.data.name]
 
     @property
+    def goal_name(self) -> str:
+        return SEPARATION if self.data.patches else self.data_set.goal
+
+    @property
     def goal(self) -> Goal:
-        return goal_named(self.data_set.goal)
+        return goal_named(self.goal_name)
 
     @property
     def losses(self) -> dict[str, Loss]:
@@ -82,9 +87,10 @@ class Task:
     def frame(self, box: float | None = None) -> Frame:
         table = self.data.table
         placed = (*table.bounding_box, *table.standardisation) if table else ()
-        frame = Frame(self.data_set.goal, self.box(box), self.data.anchor_points, *placed)
+        frame = Frame(self.goal_name, self.box(box), self.data.anchor_points, *placed)
         asked = {"classes": self.data.classes, "inner": self.data.inner, "inner_name": self.data.inner_name}
-        return frame._replace(is_regression=self.goal.is_regression, **asked)  # type: ignore[arg-type]
+        patches = Patches.from_json(self.data.patches) if self.data.patches else None
+        return frame._replace(is_regression=self.goal.is_regression, patches=patches, **asked)  # type: ignore[arg-type]
 
     def draw(self, seed: int) -> Sample:
         """The seed's points as a network is trained on them."""

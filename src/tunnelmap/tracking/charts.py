@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tunnelmap.store.tables import curve_axes
+from tunnelmap.proofs.goals.goal import Words
+from tunnelmap.store.tables import RATES, curve_axes, words_of
 
 # One of W&B's own charts. It has no logarithmic axis, so it is given log10 α.
 KIND = "wandb/lineseries/v0"
@@ -26,9 +27,9 @@ def keys(first: str) -> list[str]:
     return [first, *(f"{first}-{number:02}" for number in range(2, MAX_CHARTS + 1))]
 
 
-def heading(quantity: str) -> str:
+def heading(quantity: str, words: Words) -> str:
     name = "closing rate" if quantity == "expressivity" else quantity.replace("_", " ")
-    return f"{name.capitalize()} with 95% intervals"
+    return f"{(words(name) if quantity in RATES else name).capitalize()} with 95% intervals"
 
 
 def strings(title: str) -> dict[str, str]:
@@ -46,7 +47,7 @@ def charts(cells: pd.DataFrame, quantity: str) -> list[Chart]:
     result = []
     for number, (shared, part) in enumerate(shown, 1):
         place = f"chart {number} of {len(shown)}" if len(shown) > 1 else ""
-        title = "; ".join(filter(None, [heading(quantity), shared, place, note]))
+        title = "; ".join(filter(None, [heading(quantity, words_of(cells)), shared, place, note]))
         result.append(Chart(title, _points(part, quantity)))
     return result
 

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from tunnelmap.errors import FaultError, InputError, first_line
+from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.tracking import charts, panels
 
 _ANSWER_SECONDS = 20
@@ -21,7 +22,7 @@ def workspace(entity: str, project: str) -> Any:
             query={"summaryTable": {"tableKey": f"{charts.keys(panels.CHARTS[rate])[number - 1]}_table"}},
             chart_name=charts.KIND,
             chart_fields=charts.FIELDS,
-            chart_strings=charts.strings(f"{charts.heading(rate)}, chart {number}"),
+            chart_strings=charts.strings(f"{charts.heading(rate, Words())}, chart {number}"),
         )
 
     first = [chart(rate, 1) for rate in panels.CHARTS]

@@ -120,6 +120,13 @@ class Cell:
         return self.task.objective(self.train.loss)
 
     @property
+    def is_a_provable_flow(self) -> bool:
+        """Whether it is a neural ODE whose verdicts are proved. Earlier releases sampled them."""
+        if self.model.kind != "ode" or is_import_path(self.model.activation):
+            return False
+        return self.model.width <= self.data.dim or not self.task.goal.needs_second_derivatives
+
+    @property
     def stores_its_start(self) -> bool:
         """Whether its starting weights cannot be made again from the seed alone."""
         return bool(self.train.origin) or not self.model.is_of_the_paper

@@ -14,6 +14,8 @@ from matplotlib.style import context
 
 from tunnelmap.analysis.figures.fonts import drawable, with_fonts
 from tunnelmap.networks.network import Network
+from tunnelmap.proofs.certificates.certificate import THEOREM_3_9
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import SAMPLED, Outcome, Verdict
 from tunnelmap.rounding import lower, upper
 
@@ -31,6 +33,7 @@ MARKERS = "os^Dv<>P"
 COLUMN = 3.35
 # Type for that size, embedded as journals ask.
 _PRINT: Any = {"font.size": 8, "pdf.fonttype": 42}
+_METHODS = {SAMPLED: "sampled, not proved", "certificate": "no critical point", THEOREM_3_9: "by Theorem 3.9"}
 POINT_MARKERS = {"minimum": "v", "maximum": "^", "saddle": "X"}
 
 
@@ -112,17 +115,21 @@ def axis_name(network: Network, axis: int) -> str:
     return literal(names[axis]) if names and names[axis] else "x" if network.dim == 1 else f"$x_{axis + 1}$"
 
 
-def summary(result: Verdict) -> str:
-    how = {SAMPLED: "sampled, not proved", "certificate": "no critical point"}.get(result.method)
+def summary(result: Verdict, network: Network) -> str:
+    words = goal_named(network.goal).words
+    how = _METHODS.get(result.method)
     text = f"{result.outcome.value} ({how})" if how else result.outcome.value
     if result.barrier:
         low, high = lower(result.barrier[0]), upper(result.barrier[1])
         text += f", barrier {low}" if low == high else f", barrier {low} to {high}"
-    return text
+    return words(text)
 
 
 def scope(result: Verdict, network: Network) -> str:
     """What the verdict is about, as in "box 2.5, logit below 0"."""
+    if goal_named(network.goal).has_patches:
+        side = f"{result.units} below {result.level:.12g} on the inner patches alone"
+        return ", ".join(filter(None, [network.computation.question, side]))
     if isinstance(result.box, tuple):
         box = " × ".join(f"[{low:.12g}, {high:.12g}]" for low, high in result.box)
     else:
@@ -132,7 +139,7 @@ def scope(result: Verdict, network: Network) -> str:
 
 
 def title(result: Verdict, network: Network) -> str:
-    return f"{summary(result)}\n{literal(scope(result, network))}"
+    return f"{summary(result, network)}\n{literal(scope(result, network))}"
 
 
 def mark_points(ax: Axes, kind: str, x: Any, y: Any) -> None:

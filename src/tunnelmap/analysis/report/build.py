@@ -25,7 +25,7 @@ from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.merge import gaps
 from tunnelmap.store.study import Study, load
-from tunnelmap.store.tables import OUTCOMES, RATES, varying
+from tunnelmap.store.tables import OUTCOMES, RATES, varying, words_of
 
 _WRITTEN = ".files"
 
@@ -44,7 +44,9 @@ def report(path: Path) -> Path:
     if networks.empty:
         raise InputError(f"{path} holds no networks yet")
     sampled, missing = labels.sampled(cells["sampled"].sum()).strip(), gaps(folder).by_part.total()
-    writer = Writer(f"Brackets hold 95% intervals. {sampled}".strip(), setting_columns(cells))
+    writer = Writer(
+        f"Brackets hold 95% intervals. {sampled}".strip(), setting_columns(cells), words_of(cells)
+    )
     with style.for_files(), style.in_print():
         means = measure_means(networks)
         sections = [
@@ -53,7 +55,7 @@ def report(path: Path) -> Path:
             *_measures(writer, means),
             _examples(writer, study),
         ]
-    counts = ", ".join(f"{cells[name].sum():,} {name}" for name in OUTCOMES)
+    counts = ", ".join(f"{cells[name].sum():,} {writer.words(name)}" for name in OUTCOMES)
     text = methods(networks, cells, _versions(path))
     texts = {"methods.txt": text, "methods.tex": methods_in_latex(text), "references.bib": REFERENCES}
     writer.files |= {name: f"{content}\n".encode(errors="replace") for name, content in texts.items()}
@@ -81,8 +83,10 @@ def _transitions(
     yield Section(
         "phases",
         "Phase diagrams",
-        "The closing rate is closed / networks, and the tunnel rate is tunnel / (tunnel + closed). The "
-        "barrier is how far the decision level is from opening or closing a tunnel.",
+        diagram.words(
+            "The closing rate is closed / networks, and the tunnel rate is tunnel / (tunnel + closed). The "
+            "barrier is how far the decision level is from changing the verdict."
+        ),
         [writer.drawing(each, "phases") for each in phase_drawings(diagram, measures, networks)],
     )
     parts = [writer.table("crossovers", crossovers(networks))]
@@ -92,8 +96,10 @@ def _transitions(
     yield Section(
         "crossovers",
         "Crossovers",
-        "Between the lower and the upper crossover in α, over half of the networks are closed. An interval "
-        "that ends at 0 or ∞ leaves it open whether there is one. The peak is the highest closing rate.",
+        diagram.words(
+            "Between the lower and the upper crossover in α, over half of the networks are closed. An "
+            "interval that ends at 0 or ∞ leaves it open whether there is one. The peak is the highest closing rate."
+        ),
         parts,
     )
     if families(networks):
@@ -115,7 +121,9 @@ def _rates(writer: Writer, cells: pd.DataFrame) -> Section:
     return Section(
         "cells",
         "Cells",
-        "The certified share is the part of a cell's tunnels that provably have no critical point.",
+        writer.words(
+            "The certified share is the part of a cell's tunnels that provably have no critical point."
+        ),
         [
             writer.drawing(rate_drawing(cells)._replace(title=""), "cells"),
             writer.table("cells", cells.sort_values(axes)[[*axes, *counts, *rates]]),
@@ -142,7 +150,7 @@ def _examples(writer: Writer, study: Study) -> Section:
         try:
             (example,) = typical(study, outcome)
         except InputError as error:
-            part.images.append(("", f"{outcome.capitalize()}: not drawn, as {error}.", ""))
+            part.images.append(("", f"{writer.words(outcome).capitalize()}: not drawn, as {error}.", ""))
             continue
         choice = ", ".join(f"{name}={labels.in_python(value)}" for name, value in example.choice.items())
         code = f"study.network({choice})"
@@ -155,7 +163,11 @@ def _examples(writer: Writer, study: Study) -> Section:
         figure = example_figure(example)
         (image,) = writer.pages(name, [figure])
         part.images.append(
-            (image, f"{outcome.capitalize()}: number {example.rank:,} of {example.among:,}.", code)
+            (
+                image,
+                f"{writer.words(outcome).capitalize()}: number {example.rank:,} of {example.among:,}.",
+                code,
+            )
         )
         part.files += [f"{name}.pdf", *writer.caption(name, str(figure.get_label()))]
     text = "Of all the study's networks with an outcome, the one with the median test loss."

@@ -43,7 +43,7 @@ def phase_drawings(diagram: Phases, measures: list[str], cells: pd.DataFrame) ->
             end = min(start + _PANELS_A_PAGE, count)
             pages.append(Figure(phase_size(diagram, end - start, 1), layout="constrained"))
             draw_phases(pages[-1], diagram, metric, slice(start, end), 1)
-        name, quantity = f"phases-{labels.in_file_name(metric)}", labels.quantity(metric)
+        name, quantity = f"phases-{labels.in_file_name(metric)}", labels.quantity(metric, diagram.words)
         caption, note = phase_caption(diagram, metric, cells), _left_out(len(diagram.panels), MAX_PANELS)
         yield Drawing(name, quantity[0].upper() + quantity[1:], pages, caption, note)
 

@@ -5,10 +5,8 @@ import pandas as pd
 from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.report.tables import escaped
 from tunnelmap.analysis.stats.resampling import DRAWS
-from tunnelmap.proofs.goals import goal_named
 from tunnelmap.store.keys import cell_columns, setting_columns
-from tunnelmap.tasks.sets import data_sets
-from tunnelmap.tasks.sets.data_set import DataSet
+from tunnelmap.store.tables import goals_in, words_of
 from tunnelmap.training.settings import TRAINING_STEP, Cell
 
 _CITED, _KEY = "Kuehn, Kuntz and Wöhrer (2026)", "kuehn2026tunnel"
@@ -35,6 +33,7 @@ _DATA = {
     "circle": "the Circle task, in which a ring of one class surrounds a disc of the other",
     "ball": "the Ball task, in which a shell of one class surrounds a ball of the other",
     "rings": "the Rings task, in which a disc and the rings around it are each a class",
+    "link": "the Link task, whose two classes lie around linked circles or spheres",
     "xor": "the XOR task, whose classes lie in alternate quarters of a square",
     "parabola": "samples of a parabola",
 }
@@ -55,6 +54,7 @@ _OPTIONS = {
     "init_weights": "Some initial weights were given by hand.",
     "data_args": "The data was drawn with the arguments {}.",
     "gap": "The empty band between the classes had the width {}, where the outer radius is 1.",
+    "thickness": "The points lay within {} of the linked circles or spheres.",
     "noise": "The share of the training labels that were flipped was {}.",
     "weight_decay": "The weight decay was {}.",
     "momentum": "The momentum was {}.",
@@ -147,13 +147,14 @@ def _own_training(cells: pd.DataFrame) -> list[str]:
 
 
 def _verdicts(cells: pd.DataFrame) -> list[str]:
-    closed = {goal_named(data_sets().get(name, DataSet).goal).meaning for name in cells["data"]}
+    closed, words = {goal.meaning for goal in goals_in(cells)}, words_of(cells)
     asked = cells[cells["inner"] != "none"] if "inner" in setting_columns(cells) else cells[:0]
-    proof = "by bounding the network over boxes, or by a certificate that it has no critical point"
+    proof = words("by bounding the network over boxes, or by a certificate that it has no critical point")
     unfitted, diverged, undecided = (cells[x].sum() for x in ("unfitted", "diverged", "undecided"))
     return [
-        f"On a domain of half-width {_values(cells, 'box')}, we call a network closed if "
-        f"{', or, as its data demands, if '.join(sorted(closed))}, and otherwise say that it has a tunnel.",
+        f"On a domain of half-width {_values(cells, 'box')}, we call a network {words('closed')} if "
+        f"{', or, as its data demands, if '.join(sorted(closed))}, and otherwise say that it "
+        f"{words('has a tunnel')}.",
         f"Among several classes, the inner one was {_values(asked, 'inner')}, and the logit was the greatest "
         "other score less that class's."
         if len(asked)
@@ -161,8 +162,10 @@ def _verdicts(cells: pd.DataFrame) -> list[str]:
         f"Of these verdicts, {sampled:,} are sampled and not proved. The others are proved {proof}."
         if (sampled := cells["sampled"].sum())
         else f"Every such verdict is proved, rounding error included, {proof}.",
-        "The closing rate is the share of all networks that are closed, and the tunnel rate is the share of "
-        "tunnels among the networks that have one of these two verdicts.",
+        words(
+            "The closing rate is the share of all networks that are closed, and the tunnel rate is the "
+            "share of tunnels among the networks that have one of these two verdicts."
+        ),
         f"Neither applies to {unfitted:,} networks that were unfitted, {diverged:,} that diverged and "
         f"{undecided:,} that the proof left undecided." * bool(unfitted + diverged + undecided),
         "We give 95% Wilson intervals for the rates of single settings, and 95% percentile intervals from "

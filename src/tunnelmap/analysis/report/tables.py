@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.figures.study import labels
-from tunnelmap.store.tables import RATES
+from tunnelmap.proofs.goals.goal import Words
+from tunnelmap.store.tables import OUTCOMES, RATES
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -38,20 +39,19 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def readable(frame: pd.DataFrame, settings: list[str]) -> Table:
+def readable(frame: pd.DataFrame, settings: list[str], words: Words) -> Table:
     """Settings keep all their digits. The other numbers of a column, intervals too, have one format."""
     columns = {}
     for name in frame.columns:
         if re.sub("_(low|high)$", "", name) in set(frame) - {name}:
             continue
         written = _setting if name in settings else format_of(frame[name])
+        head = words(labels.short(name)) if name in (*OUTCOMES, *RATES) else labels.short(name)
         if f"{name}_low" in frame:
             parts = zip(*(frame[name + end].map(written) for end in ("", "_low", "_high")), strict=True)
-            columns[labels.short(name)] = [
-                x if x == "–" else f"{x} [{low}, {high}]" for x, low, high in parts
-            ]
+            columns[head] = [x if x == "–" else f"{x} [{low}, {high}]" for x, low, high in parts]
         else:
-            columns[labels.short(name)] = list(frame[name].map(written))
+            columns[head] = list(frame[name].map(written))
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
 
 

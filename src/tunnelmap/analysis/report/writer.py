@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from tunnelmap.analysis.figures.style import caption_file, png
 from tunnelmap.analysis.report.figures import Drawing
 from tunnelmap.analysis.report.tables import Table, escaped, latex, readable
+from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.store.tables import as_csv
 
 _MOST_ROWS = 2000
@@ -32,9 +33,9 @@ class Part:
 class Writer:
     """`files` collects the contents by name. Every LaTeX table starts with the `remark`."""
 
-    def __init__(self, remark: str, settings: list[str]) -> None:
+    def __init__(self, remark: str, settings: list[str], words: Words) -> None:
         self.files: dict[str, bytes] = {}
-        self._remark, self._settings = remark, settings
+        self._remark, self._settings, self.words = remark, settings, words
 
     def drawing(self, drawing: Drawing, numbers: str) -> Part:
         images = [(image, "", "") for image in self.pages(drawing.name, drawing.pages)]
@@ -64,7 +65,7 @@ class Writer:
 
     def table(self, name: str, frame: pd.DataFrame, title: str = "") -> Part:
         self.numbers(name, frame)
-        table = readable(frame, self._settings)
+        table = readable(frame, self._settings, self.words)
         self.files[f"{name}.tex"] = latex(table, self._remark).encode()
         note = f"The first {_MOST_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MOST_ROWS)
         shown = table._replace(rows=table.rows[:_MOST_ROWS])

@@ -14,11 +14,11 @@ from tunnelmap.training.settings import usual_decay
 
 # No column of a study can have these names.
 FIRST, SECOND = "first_low", "second_low"
-_OF_THE_DATA = ("data", "file", "content", "anchors", "dim", "train_size", "box")
+_OF_THE_DATA = ("data", "file", "content", "anchors", "patches", "dim", "train_size", "box")
 # What a setting brings along, as it has a meaning or a default only there.
 _BRINGS = {
     **dict.fromkeys(("data", "file", "content"), _OF_THE_DATA),
-    **dict.fromkeys(("dim", "gap"), ("box",)),
+    **dict.fromkeys(("dim", "gap", "thickness"), ("box",)),
     "classes": ("box", "anchors", "inner"),
     "inner": ("anchors",),
     "block": ("inner_width",),

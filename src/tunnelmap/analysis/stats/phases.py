@@ -11,8 +11,9 @@ from tunnelmap.analysis.stats.estimates import rates, values_of
 from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, free_axes_of, has_alpha_axis, require
 from tunnelmap.errors import InputError, shown
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
+from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.store.keys import setting_columns
-from tunnelmap.store.tables import OUTCOMES, grouped
+from tunnelmap.store.tables import OUTCOMES, grouped, words_of
 
 METRICS = ("expressivity", "tunnel_rate", "barrier", "accuracy")
 MAX_PANELS = 24
@@ -27,6 +28,7 @@ class Phases(NamedTuple):
     x: str
     y: str | None
     facets: list[str]
+    words: Words
 
     @property
     def panels(self) -> list[tuple[tuple[object, ...], pd.DataFrame]]:
@@ -54,7 +56,7 @@ def phases(
     for metric in ("accuracy", "certified", *measures):
         table[metric] = values_of(networks, metric).groupby(groups).mean()
     table["barrier"] = median_barriers(networks, groups)
-    return Phases(table, x, y, facets)
+    return Phases(table, x, y, facets, words_of(networks))
 
 
 def median_barriers(networks: pd.DataFrame, groups: NDArray[np.int64]) -> "pd.Series[float]":

@@ -1,6 +1,6 @@
 """Two cells side by side, seed for seed."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -56,7 +56,8 @@ class Comparison(View):
     def changes(self) -> list[tuple[str, str, int, list[int]]]:
         """For each pair of outcomes, how many seeds have it, and the first of them."""
         groups = self._pairs.groupby(["outcome_first", "outcome_second"])["seed"]
-        return [(*names, len(seeds), seeds.tolist()[:_MOST_LISTED]) for names, seeds in groups]  # type: ignore[misc]
+        words: Any = self.now.words
+        return [(words(a), words(b), len(seeds), seeds.tolist()[:_MOST_LISTED]) for (a, b), seeds in groups]
 
     def pictures(self) -> list[tuple[str, str]]:
         """For each side, the verdict and the image of the seed's network."""
@@ -67,7 +68,7 @@ class Comparison(View):
             for network in networks:
                 result = tm.verdict(network)
                 found[-1] = (
-                    style.summary(result),
+                    style.summary(result, network),
                     inline(prediction(network, result, CriticalPoints(), None)),
                 )
         return found

@@ -19,7 +19,16 @@ from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.store.keys import DIGESTS
-from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, RATES, cell_table, grouped, indicators
+from tunnelmap.store.tables import (
+    COUNTED_FROM,
+    OUTCOMES,
+    RATES,
+    cell_table,
+    goals_in,
+    grouped,
+    indicators,
+    words_of,
+)
 
 _MOST_CELLS = 5000
 
@@ -49,7 +58,8 @@ class Diagram(View):
         self._cells, others = now.narrowed(address, AT, self._facets)
         self.controls += others
         self._networks = now.networks_in(self._cells)
-        self.settings, self.quantity = labels.described(self._cells), labels.quantity(self.metric)
+        self.words, self.meanings = words_of(self._cells), [x.meaning for x in goals_in(self._cells)]
+        self.settings, self.quantity = labels.described(self._cells), labels.quantity(self.metric, self.words)
         self.is_share = self.metric in (*RATES, *SHARES, "accuracy")
 
     def table(self) -> pd.DataFrame:
@@ -90,7 +100,7 @@ class Diagram(View):
         value, low, high = (
             "none" if pd.isna(x) else f"{x:.1%}" if self.is_share else f"{x:.4g}" for x in ends
         )
-        counts = ", ".join(f"{row[name]:,} {name}" for name in OUTCOMES if row[name])
+        counts = ", ".join(f"{row[name]:,} {self.words(name)}" for name in OUTCOMES if row[name])
         return (
             f"{labels.listed(self.sides, (row[name] for name in self.sides)) or 'The only cell'}: "
             f"{self.quantity} {value}{f', 95% interval {low} to {high}' * (low != 'none')}. "

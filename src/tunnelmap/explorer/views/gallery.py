@@ -19,7 +19,7 @@ from tunnelmap.explorer.sources import Drawable, Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import SAMPLED
-from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, indicators, with_rates
+from tunnelmap.store.tables import COUNTED_FROM, OUTCOMES, goals_in, indicators, with_rates, words_of
 
 _A_PAGE, _A_ROW = 64, 8
 
@@ -40,11 +40,14 @@ class Gallery(View):
         now = self.now
         self._cell = now.cell_at(address, AT)
         self.title, self.settings = now.described(self._cell) or "The networks", labels.described(self._cell)
-        every = now.networks_in(self._cell)
+        every, self.words = now.networks_in(self._cell), words_of(self._cell)
+        self.has_patches = any(goal.has_patches for goal in goals_in(self._cell))
         self.rates = with_rates(indicators(every.filter(COUNTED_FROM)).sum().to_frame().T).to_dict("records")[
             0
         ]
-        outcomes = {"all": f"all ({len(every):,})"} | {x: f"{x} ({self.rates[x]:,})" for x in OUTCOMES}
+        outcomes = {"all": f"all ({len(every):,})"} | {
+            x: f"{self.words(x)} ({self.rates[x]:,})" for x in OUTCOMES
+        }
         menus = {
             "outcome": ("outcome", outcomes),
             "sort": ("sort by", {name: labels.short(name) for name in ("seed", *now.results)}),
@@ -80,7 +83,11 @@ class Gallery(View):
     def _labelled(self, found: Drawable) -> Iterator[tuple[dict[Any, Any], str, Network | None]]:
         for row, here, network in zip_longest(self._shown.to_dict("records"), found.outcomes, found.networks):
             changed = f", but here {here}" * (here not in (None, row["outcome"]))
-            yield row, row["outcome"] + " (sampled)" * (row["method"] == SAMPLED) + changed, network
+            yield (
+                row,
+                self.words(row["outcome"] + " (sampled)" * (row["method"] == SAMPLED) + changed),
+                network,
+            )
 
     def table(self) -> pd.DataFrame:
         return public(self._rows)

@@ -13,7 +13,9 @@ from matplotlib.figure import Figure
 import tunnelmap as tm
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.network.map import Window, whole_window
+from tunnelmap.analysis.figures.network.panel import shows_a_plane
 from tunnelmap.analysis.figures.network.plots import checked_window, drawable_points
+from tunnelmap.analysis.figures.network.rings import curves_of
 from tunnelmap.analysis.figures.study import labels
 from tunnelmap.arguments import number, whole
 from tunnelmap.errors import InputError, shown
@@ -25,6 +27,7 @@ from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.networks.layers import layers_of
 from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.shape import Shape
 from tunnelmap.rounding import lower, upper
@@ -52,9 +55,15 @@ class OneNetwork(View):
         (self.network,), _, notes = source.networks(self._row)
         self.result, self.stored = tm.verdict(self.network), values_in(self._row, self.now.results)
         self.notes += notes
-        if self.result.outcome != self.stored["outcome"]:
-            self.notes.append(f"It is listed as {self.stored['outcome']}, but is {self.result.outcome} here.")
-        self.summary, self.architecture = style.summary(self.result), self.network.computation.caption
+        self.goal = goal_named(self.network.goal)
+        if (listed := self.stored["outcome"]) != self.result.outcome:
+            self.notes.append(
+                self.goal.words(f"It is listed as {listed}, but is {self.result.outcome} here.")
+            )
+        self.summary, self.architecture = (
+            style.summary(self.result, self.network),
+            self.network.computation.caption,
+        )
         self.scope = style.scope(self.result, self.network)
         self.is_tracked = bool(self.stored.get("track_every"))
 
@@ -79,9 +88,11 @@ class OneNetwork(View):
 
     @property
     def window(self) -> Window | None:
-        return self._place[1] or (whole_window(self.network) if self.network.dim > 1 else None)
+        return self._place[1] or (whole_window(self.network) if shows_a_plane(self.network) else None)
 
     def picture(self) -> str:
+        if self.goal.has_patches:
+            return str(self.part())
         return inline(prediction(self.network, self.result, self.points, self._place[1]))
 
     def moves(self) -> dict[str, Address]:
@@ -111,6 +122,7 @@ class OneNetwork(View):
 
     def certificates(self) -> dict[str, Certificate]:
         found = tm.certificates(self.network) if self.network.computation.is_finite else {}
+        found = self.goal.telling(self.network, found)
         return {re.sub(r"(?<=\d)_(?=\d)", ".", name).replace("_", " "): x for name, x in found.items()}
 
     def margin(self, certificate: Certificate) -> str:
@@ -118,7 +130,11 @@ class OneNetwork(View):
 
     def results(self) -> dict[str, str]:
         kept = {x: y for x, y in self.stored.items() if not pd.isna(y) and not x.startswith(_CONDITIONS)}
-        return {labels.short(name): _BOUNDS.get(name, labels.plain)(value) for name, value in kept.items()}
+        kept["outcome"] = self.goal.words(kept["outcome"])
+        heads = {name: self.goal.words(labels.short(name)) for name in _BOUNDS}
+        return {
+            heads.get(x, labels.short(x)): _BOUNDS.get(x, labels.plain)(value) for x, value in kept.items()
+        }
 
     @cached_property
     def layers(self) -> dict[int, str]:
@@ -146,6 +162,9 @@ class OneNetwork(View):
     def table(self) -> pd.DataFrame:
         evidence, columns = self.result.evidence, [f"x{axis + 1}" for axis in range(self.network.dim)]
         parts = [("anchor", self.network.anchors), ("escape path", evidence.path)]
+        if self.goal.has_patches:
+            parts = [(f"{x.side} patch {x.number}", x.points) for x in curves_of(self.network, 0.0, evidence)]
+            parts += [("wrong point", None if evidence.point is None else evidence.point[None])]
         parts += [(f"loop {number}", loop) for number, loop in enumerate(evidence.loops, 1)]
         parts += [(point.kind, np.array([point.position])) for point in self.points]
         return pd.concat(

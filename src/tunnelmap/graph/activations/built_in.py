@@ -99,8 +99,8 @@ BUILT_IN = {
     "relu": _built_in("relu", slopes=(0, 1)),
     "leaky_relu": _built_in("leaky_relu", on_tensor=_functional("leaky_relu"), slopes=(LEAK, 1)),
     "abs": _built_in("abs", slopes=(-1, 1)),
-    "gelu": _built_in(formulas.gelu, on_tensor=_functional("gelu")),
-    "silu": _built_in(formulas.silu, on_tensor=_functional("silu")),
+    "gelu": _built_in(formulas.gelu, on_tensor=_functional("gelu"), slopes=(-0.13, 1.13)),
+    "silu": _built_in(formulas.silu, on_tensor=_functional("silu"), slopes=(-0.1, 1.1)),
     "elu": _built_in("elu", on_tensor=_functional("elu"), slopes=(0, 1)),
     "sin": _built_in("sin", slopes=(-1, 1), bounded=True),
 }

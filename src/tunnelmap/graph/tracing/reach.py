@@ -54,7 +54,8 @@ def plain(value: object) -> str:
 class Reach:
     """What the module's `forward` and hooks name, and what that names in turn.
 
-    With `every_method`, all methods of the user's classes count, since a library may call them.
+    The method `also` counts too. With `every_method`, all methods of the user's classes do, since a library
+    may call them.
 
     Attributes:
         code: The text of each function of the user's that was found.
@@ -62,12 +63,14 @@ class Reach:
             generator stands as a number that sums it up.
     """
 
-    def __init__(self, module: nn.Module, package: str = "", every_method: bool = False) -> None:
+    def __init__(
+        self, module: nn.Module, package: str = "", every_method: bool = False, also: str = "forward"
+    ) -> None:
         self._every_method = every_method
         self.code, self.values = set[str](), dict[str, object]()
         self._tensors: dict[str, torch.Tensor] = {}
         self._constants: set[object] = set()
-        self._package, self._names = package, {"forward", "backward", "__call__", "__getitem__"}
+        self._package, self._names = package, {also, "forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
         self._seen: dict[int, object] = {}
         self._holders: list[tuple[str, dict[str, Any]]] = []

@@ -149,7 +149,9 @@ class Recorder(TorchDispatchMode):
         if func.is_view or torch.Tag.inplace_view in func.tags or call.name in torch_rules.UNDECLARED_VIEWS:
             return func(*args, **kwargs)
         operands = [self.read(each) for each in call.operands]
-        self.check_gradients(call.operands[:1] if call.name in torch_rules.BATCH_NORMS else call.operands)
+        # Running statistics that are only updated pass nothing on.
+        is_updating = call.name in torch_rules.BATCH_NORMS and call.arguments.get("training")
+        self.check_gradients(call.operands[:1] if is_updating else call.operands)
         self._count(call)
         output = func(*args, **kwargs)
         self._record(call, operands, tensors_in(output), is_random)

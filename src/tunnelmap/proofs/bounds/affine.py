@@ -230,6 +230,6 @@ class _Interpreter:
     def _finish(self, low: Lanes, high: Lanes, magnitude: Lanes, error: Operand) -> None:
         target = self.target
         target[_LOW], target[_HIGH] = where(self.is_nonnegative > 0, at_least(low, 0.0), low), high
-        target[_MAGNITUDE], target[_ERROR] = magnitude, error
+        target[_MAGNITUDE], target[_ERROR] = magnitude, where(self.length > 0, error, 0.0)
         with self.code.when(self.symbol > 0):
             target[FORM + self.symbol], target[_ERROR] = error, 0.0

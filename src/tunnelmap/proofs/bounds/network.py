@@ -13,7 +13,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, dot, leaves, ordered
 from tunnelmap.graph.waists import minors_of, stretches
 from tunnelmap.networks.network import Network
-from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.bounds.program import Bounds, Program, Runner, program_of
 
 
 class NetworkBounds:
@@ -33,6 +33,11 @@ class NetworkBounds:
         """A lower and an upper bound for each box, infinite where the arithmetic could overflow."""
         low, high = self.runner(centres, radii)
         return Bounds(low[0], high[0])
+
+    def after(self, patch: Graph) -> tuple[Runner, int]:
+        """What bounds the logit at the points that the patch gives, and the cost of a box of parameters."""
+        program = _after(self._graph, patch)
+        return Runner(program, self._weights), program.cost
 
     def derivatives(self, centres: Floats, radii: Floats | float) -> tuple[Bounds, Bounds]:
         """Bounds on each box's gradient (boxes, dim) and Hessian (boxes, dim, dim)."""
@@ -68,6 +73,11 @@ class NetworkBounds:
     @cached_property
     def _derivatives(self) -> Runner:
         return Runner(program_of(_with_derivatives(self._graph), with_forms=1), self._weights)
+
+
+@functools.lru_cache(maxsize=64)
+def _after(graph: Graph, patch: Graph) -> Program:
+    return program_of(Graph.of(patch.dim, graph.scalars(patch.scalars())))
 
 
 @functools.lru_cache(maxsize=16)

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,9 +42,18 @@ class Program:
 
     What depends on weights alone is a coefficient, and is bounded once for each network by a program
     of its own, in which the inputs are `sources`. `cost` is roughly the arithmetic for one box.
+
+    A remainder gets a symbol where it may cancel. If `with_symbols` is given, those values get one instead,
+    which merges all the remainders since the last.
     """
 
-    def __init__(self, results: Sequence[Scalar], with_forms: set[Scalar], sources: str = "input") -> None:
+    def __init__(
+        self,
+        results: Sequence[Scalar],
+        with_forms: set[Scalar],
+        sources: str = "input",
+        with_symbols: set[Scalar] | None = None,
+    ) -> None:
         scalars = ordered(results)
         self._varying = dependent(scalars, (each for each in scalars if each.op == sources))
         if sources == "weight":
@@ -57,7 +66,10 @@ class Program:
         for index, number in enumerate([self._number(each, False) for each in results]):
             self._values.append(_Value("output", (number,), (index,)))
         self.outputs = len(results)
-        if not self._lay_out(self._shared_remainders()):
+        shared = (
+            self._shared_remainders() if with_symbols is None else {*map(self._numbers.get, with_symbols)}
+        )
+        if not self._lay_out(shared):
             self._lay_out(set())
         self._list_coefficients()
 
@@ -136,7 +148,7 @@ class Program:
             number for number, count in paths.items() if count > 1 and self._values[number].kind != "linear"
         }
 
-    def _lay_out(self, shared: set[int]) -> bool:
+    def _lay_out(self, shared: Collection[int | None]) -> bool:
         """Gives each value its symbol, and a place that a spent one has left. False if that is too large."""
         values, lengths, symbols, count = self._values, [1], [0], 0
         for number, value in enumerate(values[1:], 1):
@@ -180,12 +192,13 @@ class Program:
         self._derived = [index for index, each in enumerate(listed) if each.args]
         self._inner = Program([listed[k] for k in self._derived], set(), "weight") if self._derived else None
 
-    def coefficients(self, weights: Floats) -> Floats:
-        """The middle and the radius of each."""
+    def coefficients(self, weights: Floats, radii: Floats | float = 0.0) -> Floats:
+        """The middle and the radius of each, for weights that lie within these radii."""
         found = self._constants.copy()
         found[self._weights[0], 0] = weights[self._weights[1]]
+        found[self._weights[0], 1] = radii if isinstance(radii, float) else radii[self._weights[1]]
         if self._inner:
-            low, high = (side[:, 0] for side in Runner(self._inner, weights)(weights[None], 0.0))
+            low, high = (side[:, 0] for side in Runner(self._inner, weights)(weights[None], radii))
             with np.errstate(invalid="ignore"):
                 middle = (low + high) / 2
                 found[self._derived] = np.column_stack(
@@ -195,13 +208,13 @@ class Program:
 
 
 class Runner:
-    """A program with the weights of one network."""
+    """A program with the weights of one network. One that has a radius is another number at each use."""
 
-    def __init__(self, program: Program, weights: Floats) -> None:
+    def __init__(self, program: Program, weights: Floats, radii: Floats | float = 0.0) -> None:
         self._outputs, self._kernel = program.outputs, kernel()
         self._arrays = (
             program.words,
-            program.coefficients(weights),
+            program.coefficients(weights, radii),
             aligned_zeros((program.slots, ROW), float),
         )
         words, *others = (each.ctypes.data for each in self._arrays)

@@ -13,6 +13,8 @@ CERTIFIED, NOT_CERTIFIED, NOT_APPLICABLE = "certified", "not_certified", "not_ap
 CONDITIONS = ("theorem_3_10", "theorem_3_10_general", "theorem_4_17", "theorem_4_17_general", "corners")
 # For networks of any other form than the paper's.
 WAISTS = "waists"
+# For a neural ODE. It is the method of a verdict that rests on it, and has no column.
+THEOREM_3_9 = "theorem_3_9"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,13 @@ from tunnelmap.networks.domain import cube_grid
 from tunnelmap.networks.network import Network, resnet
 from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
 from tunnelmap.proofs.certificates import waists
-from tunnelmap.proofs.certificates.certificate import CERTIFIED, NOT_APPLICABLE, WAISTS, Certificate
+from tunnelmap.proofs.certificates.certificate import (
+    CERTIFIED,
+    NOT_APPLICABLE,
+    THEOREM_3_9,
+    WAISTS,
+    Certificate,
+)
 from tunnelmap.proofs.certificates.conditions import Certificates, evaluated, inapplicable
 from tunnelmap.proofs.certificates.corners import MAX_UNITS
 
@@ -49,8 +55,8 @@ def certify(networks: Sequence[Network]) -> list[Certificates]:
 
 
 def proof_among(certificates: Certificates) -> Certificate | None:
-    """The theorems rest on a library's singular values, so only the corners and the waists count as proof."""
-    certificate = certificates.get(WAISTS) or certificates["corners"]
+    """Theorems 3.10 and 4.17 rest on a library's singular values, so they do not count as proof."""
+    certificate = certificates.get(THEOREM_3_9) or certificates.get(WAISTS) or certificates["corners"]
     return certificate if certificate.status == CERTIFIED else None
 
 

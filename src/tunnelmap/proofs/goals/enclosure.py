@@ -1,6 +1,6 @@
 """The goal `enclosure`: the regions around the anchors stay off the boundary."""
 
-from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.budgets import barrier_budget, boxes_at, search_budget
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.goals.goal import Goal, Question
@@ -15,7 +15,7 @@ class Enclosure(Goal):
     meaning = "the predicted inner region around each anchor does not reach the boundary of the domain"
     has_anchors = True
 
-    def proved(self, question: Question, bounds: NetworkBounds, certificate: Certificate | None) -> Verdict:
+    def proved(self, question: Question, bounds: LogitBounds, certificate: Certificate | None) -> Verdict:
         boxes, dim = boxes_at(bounds.cost), question.network.dim
         for_barrier = barrier_budget(boxes, dim, question.tolerance)
         return _regions(question, bounds, search_budget(boxes, dim), for_barrier).verdict(
@@ -34,7 +34,7 @@ class Enclosure(Goal):
         return Verdict(outcome=Outcome.TUNNEL, method=SAMPLED, barrier=(least, least))
 
 
-def _regions(question: Question, bounds: NetworkBounds | Raster, boxes: int, for_barrier: int) -> Regions:
+def _regions(question: Question, bounds: LogitBounds | Raster, boxes: int, for_barrier: int) -> Regions:
     return Regions(
         bounds=bounds,
         domain=question.network.domain,

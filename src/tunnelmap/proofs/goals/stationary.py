@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from tunnelmap.networks.domain import Domain
-from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES, derivative_budget
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.critical import sampled
@@ -28,10 +28,17 @@ class Stationary(Goal):
         """By default it goes on until it has listed every critical point."""
         search.run(budget, salvage=salvage)
 
-    def proved(self, question: Question, bounds: NetworkBounds, certificate: Certificate | None) -> Verdict:
+    def proved(self, question: Question, bounds: LogitBounds, certificate: Certificate | None) -> Verdict:
         """With a certificate, the search is only a cross-check, and any point found a contradiction."""
         if misfit := self._misfit(question):
             return misfit
+        if certificate and question.network.is_flow:
+            # A flow has no bounds on its derivatives.
+            return Verdict(
+                outcome=Outcome.TUNNEL,
+                method="certificate",
+                explain=partial(Evidence, certificate=certificate),
+            )
         search = CriticalSearch(question.network, self._near(question), self.reach)
         budget = CROSS_CHECK_BOXES if certificate else derivative_budget(question.network)
         self.search(search, budget, salvage=not certificate)

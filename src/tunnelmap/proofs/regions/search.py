@@ -8,7 +8,7 @@ import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.networks.domain import Domain
-from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.outcome import Evidence, Outcome, Verdict
@@ -24,7 +24,7 @@ _PRECEDENCE = (Outcome.UNFITTED, Outcome.TUNNEL, Outcome.UNDECIDED, Outcome.CLOS
 class Regions:
     """The parts of {logit < level} that hold the anchors. The budgets are boxes for each anchor."""
 
-    bounds: NetworkBounds | Raster
+    bounds: LogitBounds | Raster
     domain: Domain
     anchors: Floats
     level: float

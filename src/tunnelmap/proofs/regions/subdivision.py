@@ -14,7 +14,7 @@ from tunnelmap import progress
 from tunnelmap.arrays import Flags, Floats, Ids
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.affine import ROW
-from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.outcome import Outcome
 from tunnelmap.proofs.regions.flood import (
     CENTRE,
@@ -116,7 +116,7 @@ class Subdivision:
 class FloodedSubdivision(Subdivision):
     """A question may take the tree up to `limit` boxes. Without `bounds`, a subclass must split them."""
 
-    def __init__(self, bounds: NetworkBounds | None, domain: Domain, anchor: Floats) -> None:
+    def __init__(self, bounds: LogitBounds | None, domain: Domain, anchor: Floats) -> None:
         super().__init__(domain.in_cube(anchor))
         self._bounds, self._flood, self._state.least_radius = bounds, flooding(self.dim), _FIRST_RADIUS
         # The wall around the anchor is mostly found sooner from outside, where the logit is flatter.

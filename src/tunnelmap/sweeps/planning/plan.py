@@ -188,7 +188,7 @@ def _rejudgings(settings: SweepSettings, folder: Folder, stale: pd.DataFrame) ->
 
 def _check_fits(cell: Cell, folder: Folder, box: float | None) -> None:
     folder.check_activation(cell.model.activation)
-    if cell.data.table:
+    if cell.data.table and cell.task.goal.has_anchors:
         frame = cell.task.frame(box)
         check_anchors(frame.anchors, Domain(np.asarray(frame.centre), frame.box * np.asarray(frame.scale)))
 

@@ -59,7 +59,8 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
     for row, cell, network, *stages in zip(
         rows, cells, trained, certify(trained), certify(initial), strict=True
     ):
-        row.update(_condition_columns(stages), box=network.box)
+        telling = [goal_named(network.goal).telling(network, each) for each in stages]
+        row.update(_condition_columns(telling), box=network.box)
         _judge(cell, row, network, stages[0])
         steps = row["history"] or []
         networks = [shards.network_of(step, cell, box, with_code[cell]) for step in steps]

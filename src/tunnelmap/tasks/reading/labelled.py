@@ -122,7 +122,9 @@ def _inner_class(
         subject = f"{nobody} class is" if inner is None else f"the class {shown(inner)} is not"
         raise InputError(
             f"{source}: {subject} enclosed by the {others}; "
-            "to judge it all the same, give data.inner and data.anchors"
+            "to judge it all the same, give data.inner and data.anchors. For classes that are linked, "
+            "or side by side, ask whether they are separated, "
+            "with tm.separation or a data function that brings patches"
         )
     return surrounded[0]
 

@@ -15,6 +15,7 @@ from tunnelmap.errors import InputError, exit_refused, first_line, shown
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.tasks.reading.formats import MAX_ROWS
 from tunnelmap.tasks.reading.labelled import check_classes, doubtful_label, table_of
+from tunnelmap.tasks.reading.own_patches import check_patches, with_patches
 from tunnelmap.tasks.reading.user_file import given_anchors
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import MARGIN, DataSettings, fields_with
@@ -34,7 +35,7 @@ class Generator(DataSet):
                 f"data._target_ must be an import path such as mine.blobs, got {shown(given.target)}"
             )
         args, anchors = as_json(given.args), given_anchors(given.anchors)
-        (points, labels), again = (_drawn(path, args, generator(0, Stream.DATA)) for _ in range(2))
+        (points, labels, sides), again = (_drawn(path, args, generator(0, Stream.DATA)) for _ in range(2))
         if not (np.array_equal(points, again[0]) and np.array_equal(labels, again[1])):
             raise InputError(
                 f"{path} draws other points under the same seed; draw from its argument rng alone"
@@ -53,9 +54,13 @@ class Generator(DataSet):
                 f"if it is a class, give data.classes={len(names)}"
             )
         axes = [f"x{axis + 1}" for axis in range(points.shape[1])]
-        table = table_of(path, points, numbers, axes, names, given.inner, bool(anchors))
+        inner, patches = given.inner, ""
+        if sides:
+            patches, inner, anchors = with_patches(path, sides, points, labels, given)
+        table = table_of(path, points, numbers, axes, names, inner, bool(anchors))
         return fields_with(table, anchors, given) | {
             "args": args,
+            "patches": patches,
             "function": (path, table.class_names, bool(anchors)),
         }
 
@@ -66,7 +71,9 @@ class Generator(DataSet):
         assert data.table is not None
         assert data.function is not None
         path, names, are_anchors_given = data.function
-        points, labels = _drawn(path, data.args, random)
+        points, labels, sides = _drawn(path, data.args, random)
+        if sides or data.patches:
+            check_patches(path, data.patches, sides)
         found, classes = np.unique(labels, return_inverse=True)
         found_names = list(map(str, found.tolist()))
         if points.shape != data.table.points.shape or set(found_names) != set(names):
@@ -85,25 +92,33 @@ def some_points(path: str, args: str) -> tuple[float, ...]:
     """Values by which another process notices that its function at this path is not the same."""
     values: list[float] = []
     for seed in range(_PROBED_SEEDS):
-        points, labels = _drawn(path, args, generator(seed, Stream.DATA))
+        points, labels, _ = _drawn(path, args, generator(seed, Stream.DATA))
         values += [*points.mean(axis=0), *points.std(axis=0), *points[labels == labels[0]].std(axis=0)]
     return tuple(values)
 
 
-def _drawn(path: str, args: str, random: np.random.Generator) -> tuple[Floats, Any]:
+def _drawn(path: str, args: str, random: np.random.Generator) -> tuple[Floats, Any, tuple[Any, ...]]:
+    """The points, the labels and, if the function brings patches, the inner and the outer ones."""
     function = function_at(path)
     with exit_refused(path):
         try:
             result = function(random, **json.loads(args or "{}"))
         except Exception as error:
             raise InputError(f"{path} failed: {type(error).__name__}: {first_line(error)}") from None
-    is_pair = isinstance(result, tuple | list) and len(result) == 2
+    is_pair = isinstance(result, tuple | list) and len(result) in (2, 4)
     points = numbers_in(np.asarray(result[0])) if is_pair else None
     if points is None or points.ndim not in (1, 2) or np.squeeze(result[1]).shape != points.shape[:1]:
-        raise InputError(f"{path} must return points of shape (N, dim) and N labels, got {shown(result)}")
+        raise InputError(
+            f"{path} must return points of shape (N, dim) and N labels, and may add the inner and the outer "
+            f"patches, got {shown(result)}"
+        )
     if len(points) > MAX_ROWS or not np.isfinite(points).all():
         raise InputError(f"{path} must return at most {MAX_ROWS:,} points, and all must be finite")
-    return points[:, None] if points.ndim == 1 else points, np.squeeze(np.asarray(result[1]))
+    return (
+        points[:, None] if points.ndim == 1 else points,
+        np.squeeze(np.asarray(result[1])),
+        tuple(result[2:]),
+    )
 
 
 def _check_anchors(path: str, data: DataSettings, points: Floats, outer: Any) -> None:

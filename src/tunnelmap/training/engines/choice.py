@@ -34,10 +34,13 @@ _PREPARED = {
     **_any_value(
         "model", "init_scale init_scope init_weights eps delta depth width batch_norm block classes"
     ),
+    **_any_value("model", "kind solver_steps"),
     **_any_value(
         "model", "activation inner_width input_layer args graph scale_input scale_blocks scale_output"
     ),
-    **_any_value("data", "name train_size dim content anchors gap noise args classes inner"),
+    **_any_value(
+        "data", "name train_size dim content anchors gap noise args classes inner thickness patches"
+    ),
     **_any_value("train", "origin"),
 }
 _OPTIMISATION = {
@@ -107,9 +110,7 @@ def _by_batch_size(cell: Cell) -> str:
 ENGINES = {
     "simd": Engine("simd", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
     "cuda": Engine("cuda", _PREPARED | _OPTIMISATION, _beyond_a_kernel),
-    "torch": Engine(
-        "batched", {**_PREPARED, **_OPTIMISATION, **_any_value("model", "kind solver_steps")}, _beyond_torch
-    ),
+    "torch": Engine("batched", _PREPARED | _OPTIMISATION, _beyond_torch),
     TRAINER: Engine("trainer", _PREPARED | _OPTIMISATION, _beyond_a_trainer),
 }
 

@@ -8,13 +8,15 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from tunnelmap.arguments import canonical
-from tunnelmap.graph.tracing.state import plain_state, weights_of
+from tunnelmap.graph.tracing.reach import Reach
+from tunnelmap.graph.tracing.state import plain_state, tensors_of, weights_of
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.models.building import Built, build
 from tunnelmap.training.own.findings import Groups
 from tunnelmap.training.own.parts import NeedsATrainerError, without_a_trainer
 from tunnelmap.training.own.trainer import StopFitError, fit_module
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import TRAINING_STEP, Cell
+from tunnelmap.user_code import package_of
 
 _IN_A_KERNEL = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
 _LACKING_OPTIONS = ("amsgrad", "maximize", "dampening", "differentiable")
@@ -48,11 +50,14 @@ def _are_equal(first: Groups, second: Groups | None) -> bool:
 
 def _read(cell: Cell, seed: int) -> Optimiser:
     built, found = build(cell.model, cell.data.dim, seed), list[Optimiser]()
+    before = _state_of(cell, built)
 
     def on_train_start(trainer: Any, _: object) -> None:
         optimisers, schedules = trainer.optimizers, trainer.lr_scheduler_configs
         settings = _settings(optimisers, schedules)
         try:
+            if _state_of(cell, built) != before:
+                raise _ObstacleError("its configure_optimizers changes the module")
             found.append(Optimiser(settings, _groups(cell, built, optimisers, schedules), ""))
         except _ObstacleError as error:
             found.append(Optimiser(settings, None, str(error)))
@@ -60,6 +65,18 @@ def _read(cell: Cell, seed: int) -> Optimiser:
 
     fit_module(cell, built.module, seed, {"on_train_start": on_train_start})
     return found[0]
+
+
+def _state_of(cell: Cell, built: Built) -> str:
+    """All that the module's step could notice of it."""
+    module: Any = built.module
+    reach = Reach(module, package_of(cell.model.path), also=TRAINING_STEP)
+    tensors = [
+        (name, id(x), x.tolist(), x.requires_grad, x._backward_hooks, x._post_accumulate_grad_hooks)
+        for name, x in tensors_of(module).items()
+    ]
+    modes = [(name, part.training) for name, part in module.named_modules()]
+    return repr([reach.values, sorted(reach.code), reach.tensors, tensors, modes, dict(module.hparams)])
 
 
 def _settings(optimisers: list[Any], schedules: list[Any]) -> dict[str, set[Any]]:

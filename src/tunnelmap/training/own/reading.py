@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import nn
 from torch.func import functional_call
 
 from tunnelmap.errors import InputError, cause_of
@@ -84,7 +85,9 @@ def of_a_module(cell: Cell) -> Recipe:
     own = optimiser_in(cell) if _OPTIMISER in methods else Optimiser({}, None, "")
     hooks = [x for x in methods if x not in (TRAINING_STEP, _OPTIMISER, _VALIDATION) and not is_never_run(x)]
     obstacle = "it optimises manually" * (not module.automatic_optimization) or own.obstacle
-    obstacle = obstacle or (f"it has the hook {hooks[0]}" if hooks else _need_of_a_trainer(cell))
+    obstacle = obstacle or (
+        f"it has the hook {hooks[0]}" if hooks else _modes_of(module) or _need_of_a_trainer(cell)
+    )
     step: Trace | None = None
     idle: tuple[int, ...] = ()
     if not obstacle:
@@ -123,6 +126,16 @@ def _try_module(cell: Cell) -> float:
     check_storable(cell.model, cell.data.dim, built)
     # The end of an epoch costs about as much as one more step.
     return float(np.median(np.diff(ends)) if len(ends) > 1 else 0.01) * (cell.steps_per_epoch + 1)
+
+
+def _modes_of(module: nn.Module) -> str:
+    """A kernel trains the module as `train()` leaves it, and Lightning as it was built."""
+    for name, part in module.named_modules():
+        if not part.training:
+            return f"it is built with {name or 'all of itself'} in evaluation mode"
+        if (type(part).train, type(part).eval) != (nn.Module.train, nn.Module.eval):
+            return "it has its own way to change modes"
+    return ""
 
 
 def _need_of_a_trainer(cell: Cell) -> str:

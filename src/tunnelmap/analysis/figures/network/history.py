@@ -5,11 +5,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from tunnelmap.analysis.figures import style
+from tunnelmap.networks.place import DEFAULT_GOAL
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import SAMPLED
 
 
 def draw_history(losses: Axes | None, verdicts: Axes, history: pd.DataFrame) -> None:
-    epochs = history["epoch"]
+    epochs, words = (
+        history["epoch"],
+        goal_named(getattr(history["network"].iloc[0], "goal", DEFAULT_GOAL)).words,
+    )
     if losses:
         for name, line in (("train", "-"), ("test", "--")):
             losses.plot(epochs, history[f"{name}_loss"], line, color="black", linewidth=1.2, label=name)
@@ -25,9 +30,11 @@ def draw_history(losses: Axes | None, verdicts: Axes, history: pd.DataFrame) -> 
     for (outcome, colour), marker in zip(style.OUTCOME_COLOURS.items(), "os^Dv", strict=True):
         chosen = history["outcome"] == outcome
         if chosen.any():
-            label = outcome.value + " (sampled)" * bool((history["method"][chosen] == SAMPLED).any())
+            label = words(outcome.value) + " (sampled)" * bool((history["method"][chosen] == SAMPLED).any())
             verdicts.scatter(
                 epochs[chosen], heights[chosen], color=colour, marker=marker, s=16, zorder=3, label=label
             )
-    style.tidy(verdicts, xlabel="epoch", ylabel="barrier, with its bounds" if has_barrier else "outcome")
+    style.tidy(
+        verdicts, xlabel="epoch", ylabel=words("barrier, with its bounds") if has_barrier else "outcome"
+    )
     verdicts.legend(frameon=False, fontsize=8)

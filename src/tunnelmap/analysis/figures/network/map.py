@@ -87,7 +87,7 @@ def whole_window(network: Network) -> Window:
 def map_caption(network: Network, result: Verdict, points: CriticalPoints) -> str:
     sentences = [
         f"The {'output' if network.dim == 1 else result.units} of a network ({network.computation.caption}).",
-        f"Its verdict is {style.summary(result)} ({style.scope(result, network)}).",
+        f"Its verdict is {style.summary(result, network)} ({style.scope(result, network)}).",
         "It may have more critical points than are marked." * (bool(points) and not points.complete),
         "This is the slice through the anchor, and the rest is projected on it." * (network.dim > 2),
     ]

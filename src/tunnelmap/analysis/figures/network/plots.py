@@ -17,8 +17,10 @@ from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.fonts import with_fonts
 from tunnelmap.analysis.figures.network.history import draw_history
 from tunnelmap.analysis.figures.network.layers import COLUMNS, draw_layers
-from tunnelmap.analysis.figures.network.line import draw_fit, draw_panels
-from tunnelmap.analysis.figures.network.map import Window, draw_map, map_caption
+from tunnelmap.analysis.figures.network.line import draw_panels
+from tunnelmap.analysis.figures.network.map import Window, map_caption
+from tunnelmap.analysis.figures.network.panel import draw_panel, panel_caption, shows_a_plane
+from tunnelmap.analysis.figures.network.rings import draw_separation, separation_caption
 from tunnelmap.arguments import checked_path, number, numbers_in, of_type, whole
 from tunnelmap.errors import InputError, shown
 from tunnelmap.networks.layers import layers_of
@@ -26,8 +28,9 @@ from tunnelmap.networks.meaning import at_level
 from tunnelmap.networks.network import Network
 from tunnelmap.networks.place import Box, TrainingData
 from tunnelmap.networks.traced import Traced
+from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.intake import Model, as_network
-from tunnelmap.proofs.outcome import CriticalPoints
+from tunnelmap.proofs.outcome import CriticalPoints, Verdict
 from tunnelmap.proofs.queries import critical_points, verdict
 
 _MOST_BLOCKS = 23
@@ -52,7 +55,8 @@ def plot(
 
     One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. A
     history in an `ax` shows the verdicts without the losses. Above two dimensions, the figure shows the
-    slice through the anchor.
+    slice through the anchor. A separation shows its patches in space, the logit along them and the patches
+    after each layer, or only that logit in an `ax` of yours.
 
     Args:
         subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
@@ -90,6 +94,8 @@ def plot(
     shown_part = None if window is None else checked_window(window, network)
     result, (network, level) = verdict(network, box=box, level=level), at_level(network, level)
     points = drawable_points(network)
+    if goal_named(network.goal).has_patches and ax is None:
+        return _plot_separation(network, result, level)
     if network.dim == 1 and ax is None and network.computation.view:
         figure = style.new_figure(12, 4.5)
         draw_panels(figure, network, result, points, level)
@@ -97,15 +103,28 @@ def plot(
         return style.captioned(figure, map_caption(network, result, points))
     axes = ax or style.new_figure(6.2, 6).subplots()
     axes.set_title(style.title(result, network), fontsize=10)
-    if network.dim == 1:
-        draw_fit(axes, network, result, points, level)
-    else:
-        mesh = draw_map(axes, network, result, points, level, shown_part)
-    root = style.captioned(ax or cast(Figure, axes.figure), map_caption(network, result, points))
-    if ax is None and network.dim > 1:
+    mesh = draw_panel(axes, network, result, points, level, shown_part)
+    root = style.captioned(ax or cast(Figure, axes.figure), panel_caption(network, result, points))
+    if ax is None and mesh:
         root.colorbar(mesh, ax=axes, label=result.units, shrink=0.7)
         style.legend_below(root, 4)
     return with_fonts(root)
+
+
+def _plot_separation(network: Network, result: Verdict, level: float) -> Figure:
+    has_layers = network.graph is not None and network.computation.is_finite
+    layers = layers_of(network) if has_layers else None
+    chosen = _some_layers(network, len(layers.widths)) if layers and layers.widths else []
+    figure = style.new_figure(10.5, 4.6 + 2.5 * -(-len(chosen) // COLUMNS))
+    draw_separation(figure, network, result, level, layers, chosen)
+    style.legend_below(figure, 4)
+    return style.captioned(figure, separation_caption(network, result, bool(chosen)))
+
+
+def _some_layers(network: Network, count: int) -> list[int]:
+    """All of them, or as many as a figure has room for."""
+    first, last = int(not network.input_layer), count - 1
+    return [int(x) for x in np.unique(np.linspace(min(first, last), last, _MOST_BLOCKS).round())]
 
 
 def _plot_history(history: pd.DataFrame, ax: Axes | None) -> Figure:
@@ -158,8 +177,7 @@ def plot_layers(
     layers = layers_of(network)
     if network.dim != 2 or min(layers.widths, default=0) < 2 or not network.computation.is_finite:
         raise InputError("plot_layers needs two inputs, a width of at least 2 and finite weights")
-    first, last = int(not network.input_layer), len(layers.widths) - 1
-    spread = np.unique(np.linspace(min(first, last), last, _MOST_BLOCKS).round()).tolist()
+    spread, last = _some_layers(network, len(layers.widths)), len(layers.widths) - 1
     chosen = [whole("each of blocks", block, 0, last) for block in (spread if blocks is None else blocks)]
     caption = (
         f"How the layers of a network ({network.computation.caption}) move a grid over the domain. A black "
@@ -251,7 +269,7 @@ def _film(
         result = verdict(network, box=box)
         axes["n"].clear()
         points = result.evidence.critical_points or CriticalPoints()
-        (draw_fit if network.dim == 1 else draw_map)(axes["n"], network, result, points, 0.0)
+        draw_panel(axes["n"], network, result, points, 0.0)
         axes["n"].set_title(
             f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result, network)}", fontsize=10
         )
@@ -283,8 +301,8 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
 
 
 def checked_window(window: ArrayLike, network: Network) -> Window:
-    if network.dim == 1:
-        raise InputError("window is for networks with at least two inputs")
+    if not shows_a_plane(network):
+        raise InputError("window is for networks with at least two inputs, and not for a separation")
     ends = numbers_in(window)
     if ends is None or ends.shape != (2, 2) or not (abs(ends) < 1e100).all():
         raise InputError(f"window must be ((left, right), (bottom, top)), got {shown(window)}")
@@ -304,6 +322,8 @@ def drawable_points(network: Network) -> CriticalPoints:
     """
     computation = network.computation
     is_kinked = computation.graph is not None and not computation.graph.is_smooth
+    if goal_named(network.goal).has_patches:
+        return CriticalPoints()
     if network.dim > 2 or is_kinked or computation.needs_a_solver or not computation.is_finite:
         return CriticalPoints()
     return critical_points(network)

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from tunnelmap.analysis.figures import style
+from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.store.keys import UNSET
 
 _SHORT = {
@@ -52,8 +53,8 @@ def title(name: str) -> str:
     return drawn(words(name))
 
 
-def quantity(metric: str) -> str:
-    return _QUANTITIES.get(metric, f"mean {metric}")
+def quantity(metric: str, words: Words) -> str:
+    return words(_QUANTITIES[metric]) if metric in _QUANTITIES else f"mean {metric}"
 
 
 def plain(value: Any) -> str:
@@ -94,7 +95,7 @@ def described(frame: pd.DataFrame) -> str:
     usual |= {"kind": "resnet", "init_scale": 1, "lr": 0.01}
     usual |= {"weight_decay": 0, "momentum": 0, "clip": np.inf, "schedule": "constant", "warmup": 0}
     usual |= {"start_from": "none", "gap": 0.1, "noise": 0, "weight_bound": np.inf}
-    usual |= {"loss": "cross_entropy", "classes": 2, "inner": "none"}
+    usual |= {"loss": "cross_entropy", "thickness": 0.2, "classes": 2, "inner": "none"}
     usual |= dict.fromkeys(("scale_input", "scale_blocks", "scale_output"), 1)
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [

@@ -48,13 +48,15 @@ def colour_bar(axes: list[Axes], mesh: Any, diagram: Phases, metric: str, shrink
     if metric == "barrier":
         ticks = [x for x in (-100, -10, -3, -1, 0, 1, 3, 10, 100) if abs(x) <= mesh.norm.vmax]
         bar.set_ticks(ticks, labels=list(map(str, ticks)))
-    bar.set_label(style.literal(labels.quantity(metric)))
+    bar.set_label(style.literal(labels.quantity(metric, diagram.words)))
 
 
 def key(diagram: Phases, metric: str) -> dict[str, Any]:
     """The arguments of a legend."""
     keys = {
-        f"{labels.short(contoured(metric))} 50%": Line2D([], [], color="black", linewidth=1),
+        f"{labels.quantity(contoured(metric), diagram.words)} 50%": Line2D(
+            [], [], color="black", linewidth=1
+        ),
         "its 95% band": Patch(linewidth=0, **_BAND),
     }
     for share in _KEYED_SHARES * bool(diagram.table["certified"].any()):
@@ -68,13 +70,15 @@ def phase_caption(diagram: Phases, metric: str, settings: pd.DataFrame) -> str:
     table, sides = diagram.table, " and ".join(map(labels.words, filter(None, [diagram.x, diagram.y])))
     panels = f", with a panel for each value of {' and '.join(map(labels.words, diagram.facets))}"
     sentences = [
-        f"The {labels.quantity(metric)} against {sides}{panels * bool(diagram.facets)}.",
+        f"The {labels.quantity(metric, diagram.words)} against {sides}{panels * bool(diagram.facets)}.",
         labels.described(settings),
         f"Each cell has {labels.sample_size(table)}.",
         "The colours are interpolated between the cells." * _is_dense(diagram),
-        f"The line marks a {labels.short(contoured(metric))} of 50%, and the band marks where the rate's 95% "
-        "interval holds 50%.",
-        "A dot's area is the share of a cell's networks that are certified to have no critical point."
+        f"The line marks a {labels.quantity(contoured(metric), diagram.words)} of 50%, and the band "
+        "marks where the rate's 95% interval holds 50%.",
+        diagram.words(
+            "A dot's area is the share of a cell's networks that are certified to have no critical point."
+        )
         * bool(table["certified"].any()),
         "Grey cells have no value." * bool(table[metric].isna().any()),
         labels.other_outcomes(table),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.study import labels
-from tunnelmap.store.tables import RATES, free_axes
+from tunnelmap.store.tables import RATES, free_axes, words_of
 
 MAX_PAGES = 8
 _ROWS_PER_PAGE = 7
@@ -43,8 +43,11 @@ def rate_figures(cells: pd.DataFrame, narrow: bool = False) -> Iterator[Figure]:
             figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns, frameon=False)
         paging = f" These are rows {start + 1} to {start + len(page)} of {total}."
         figure.set_label(
-            f"The tunnel rate, tunnel / (tunnel + closed), and the closing rate, closed / networks, against "
-            f"{labels.words(along)}. {labels.described(cells)} Each point has {labels.sample_size(cells)}, "
+            words_of(cells)(
+                "The tunnel rate, tunnel / (tunnel + closed), and the closing rate, "
+                "closed / networks, against "
+            )
+            + f"{labels.words(along)}. {labels.described(cells)} Each point has {labels.sample_size(cells)}, "
             f"and its bar is a 95% Wilson interval. {labels.other_outcomes(cells)}"
             f"{paging * (total > len(page) and not narrow)}"
         )
@@ -62,4 +65,6 @@ def _plot_rate(
         ax.vlines(x, low, high, color=colour, linewidth=1.2, alpha=0.55)
         label = coloured and labels.settings([coloured], [level])
         ax.plot(x, series[rate], color=colour, marker=marker, markersize=4, label=label)
-    style.tidy(ax, xlabel=labels.title(along), ylabel=labels.title(rate), ylim=(-0.03, 1.03))
+    style.tidy(
+        ax, xlabel=labels.title(along), ylabel=labels.quantity(rate, words_of(cells)), ylim=(-0.03, 1.03)
+    )

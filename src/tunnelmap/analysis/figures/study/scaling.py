@@ -13,6 +13,7 @@ from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.stats.estimates import rates
 from tunnelmap.analysis.stats.frames import on_log_axis
 from tunnelmap.analysis.stats.transitions import RESCALINGS, crossovers, scaling
+from tunnelmap.store.tables import words_of
 
 _RESCALED = {"sqrt": "α √L", "linear": "α L"}
 
@@ -36,7 +37,13 @@ def draw_scaling(axes: Sequence[Axes], networks: pd.DataFrame, title: str) -> st
                 x, curve["expressivity_low"], curve["expressivity_high"], color=colour, alpha=0.2, lw=0
             )
             ax.plot(x, curve["expressivity"], color=colour, linewidth=1.2, label=f"L = {depth}")
-        style.tidy(ax, xscale="log", xlabel=_RESCALED[name], ylabel="closing rate", ylim=(-0.03, 1.03))
+        style.tidy(
+            ax,
+            xscale="log",
+            xlabel=_RESCALED[name],
+            ylabel=words_of(networks)("closing rate"),
+            ylim=(-0.03, 1.03),
+        )
     for ax in axes[1:2]:
         ax.legend(frameon=False, fontsize="small")
     start = f"{f'At {title}, each' if title else 'Each'} cell has {labels.sample_size(curves)}"
@@ -50,7 +57,7 @@ def draw_scaling(axes: Sequence[Axes], networks: pd.DataFrame, title: str) -> st
 
 
 def scaling_caption(networks: pd.DataFrame, results: Sequence[str], has_curves: bool = True) -> str:
-    curves = ", and the closing rate against α√L and αL" * has_curves
+    curves = words_of(networks)(", and the closing rate against α√L and αL") * has_curves
     return (
         f"The lower crossover in α against the depth L{curves}. Bars, bands and brackets hold 95% intervals. "
         f"{labels.described(networks)} {' '.join(results)}"

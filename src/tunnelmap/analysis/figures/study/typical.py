@@ -6,8 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
-from tunnelmap.analysis.figures.network.line import draw_fit
-from tunnelmap.analysis.figures.network.map import draw_map, map_caption
+from tunnelmap.analysis.figures.network.panel import draw_panel, panel_caption
 from tunnelmap.analysis.figures.study import labels
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import CriticalPoints
@@ -44,13 +43,13 @@ def example_figure(example: Example) -> Figure:
     with style.in_print():
         figure = Figure((style.COLUMN, 3.8), layout="constrained")
         ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
-        (draw_fit if network.dim == 1 else draw_map)(ax, network, result, points, 0.0)
+        draw_panel(ax, network, result, points, 0.0)
         ax.set_title(style.title(result, network), fontsize="medium", wrap=True)
         if network.dim > 1:
             figure.legend(loc="outside lower center", ncols=3, frameon=False, fontsize="small")
     which = labels.listed(example.choice, example.choice.values())
     return style.captioned(
         figure,
-        f"{map_caption(network, result, points)} It has {which}, and by test loss it is number "
+        f"{panel_caption(network, result, points)} It has {which}, and by test loss it is number "
         f"{example.rank:,} of the {example.among:,} with its outcome.",
     )

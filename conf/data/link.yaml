@@ -1,0 +1,3 @@
+name: link
+train_size: 1400
+dim: 3
