@@ -17,8 +17,10 @@ def test_a_written_bound_holds_and_is_tight(value, digits):
 
 
 def test_a_caption_rounds_its_barrier_outward():
+    net = tm.witness(alpha=1, depth=2)
+
     def caption(*barrier):
-        return summary(tm.Verdict(outcome=tm.Outcome.CLOSED, method="quadtree", barrier=barrier))
+        return summary(tm.Verdict(outcome=tm.Outcome.CLOSED, method="quadtree", barrier=barrier), net)
 
     assert caption(60.959, 60.961) == "closed, barrier 60.9 to 61"
     assert caption(-0.12341, math.inf) == "closed, barrier -0.124 to inf"

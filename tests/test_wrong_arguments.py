@@ -36,6 +36,8 @@ VALID = {
         "start": 0,
         "end": 1,
         "alpha": 1,
+        "function": abs,
+        "ranges": [(0, 1)],
         "depth": 1,
     },
     **{name: getattr(MLP, name) for name in ("weights", "biases", "activated")},

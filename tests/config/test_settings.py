@@ -35,6 +35,7 @@ def test_the_presets():
         "epochs": 36,
         "box": 18,
         "xor": 10,
+        "link": 48,
         "matched": 7,
         "width": 40,
         "bound": 374,

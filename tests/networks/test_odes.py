@@ -43,7 +43,7 @@ def test_a_narrow_flow_never_folds_though_its_euler_step_does():
     net = replace(line_network(1.0, 1.0, -4.0, 0.0), goal="minimum")
     ode = tm.NeuralODE.from_resnet(net)
     assert (tm.verdict(net).outcome, len(tm.critical_points(net))) == ("closed", 2)
-    assert (tm.verdict(ode).outcome, tm.verdict(ode).method) == ("tunnel", "sampled")
+    assert (tm.verdict(ode).outcome, tm.verdict(ode).method) == ("tunnel", "theorem_3_9")
     assert (ode.gradient(np.linspace(-1, 1, 101)[:, None]) > 0).all()
     assert tm.critical_points(ode).complete
     assert {each.status for each in tm.certificates(ode).values()} == {"not_applicable"}
@@ -92,7 +92,7 @@ def test_training_follows_the_gradient_of_the_flow():
 def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_path):
     _, study = sweep_here(tmp_path, "model=ode model.width=[2,3] train.epochs=15 train.lr=0.03 seeds=3")
     assert study.cells["closed"].tolist() == [0, pytest.approx(3, abs=1)]
-    assert set(study.networks["method"]) == {"sampled"}
+    assert set(study.networks["method"]) == {"theorem_3_9", "quadtree"}
     ode = study.network(width=3, seed=0)
     assert tm.verdict(ode).outcome == study.networks["outcome"][3]
     assert "neural ODE" in tm.plot(ode).get_label()
@@ -104,7 +104,6 @@ def test_in_a_sweep_the_augmented_ode_closes_and_the_narrow_one_does_not(tmp_pat
     ("arguments", "message"),
     [
         ("model=ode model.batch_norm=true", "has no batch norm"),
-        ("model=ode train.engine=simd", "needs model.kind=resnet, got ode; train.engine=torch can"),
         ("model=ode model.solver_steps=0", "must be at least 1"),
         ("model.solver_steps=2", "needs model=ode"),
         ("model=node", "did you mean ode"),

@@ -80,7 +80,7 @@ def test_keys_are_pinned():
     assert defaults == [
         (1, 1, 10, 2, True, 1, "blocks", "outer", "tanh", 0, True, "", "resnet", 0, "", "", 1, 1, 1, 2),
         (300, 128, 0.01, "plain", "adam", 0, np.inf, "constant", 0, np.inf, 0, "", "", ""),
-        ("circle", 1400, 2, "", "", 0.1, 0, "", 2, 0),
+        ("circle", 1400, 2, "", "", 0.1, 0, "", 2, 0, 0.2, ""),
     ]
 
 

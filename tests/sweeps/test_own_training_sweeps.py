@@ -50,6 +50,7 @@ OF_THE_LOSS = [("1.0, 1.0", "1.0, 2.0"), ("square().WRAP", "abs().WRAP")]
 OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "1, 0.7"), *OF_THE_LOSS]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("setting", "wrap", "edits"),
     [

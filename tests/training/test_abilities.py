@@ -53,6 +53,7 @@ CHANGES = {
     "data.name": ["", "xor"],
     "data.train_size": ["", 41],
     "data.dim": ["data=ball", 2],
+    "data.thickness": ["data=link", 0.4],
     "data.gap": ["", 0.3],
     "data.noise": ["", 0.1],
     "data.path": [FILE, "{folder}/other.csv"],
@@ -113,7 +114,7 @@ def test_an_engine_refuses_a_setting_or_trains_otherwise(engine, folder, monkeyp
                 ignored.append(f"{name}={value}")
             results.append(result)
     assert ignored == []
-    assert refused == (set() if engine == "torch" else {"model.kind", "model.solver_steps"})
+    assert refused == set()
 
 
 def test_a_setting_that_no_engine_has_declared_is_refused():

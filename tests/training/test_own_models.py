@@ -58,6 +58,14 @@ def test_models_train_as_in_pytorch(engine, model):
 
 
 @each_engine
+@pytest.mark.parametrize("block", ["outer", "canonical"])
+@pytest.mark.slow
+def test_a_neural_ode_trains_as_in_pytorch(engine, block):
+    flow = {"kind": "ode", "solver_steps": 2, "inner_width": 3 * (block == "canonical")}
+    assert_trains_as_pytorch_does(engine, ModelSettings(0.7, 0.4, 2, batch_norm=False, block=block, **flow))
+
+
+@each_engine
 def test_regression_takes_the_models_own_output(engine):
     assert_trains_as_pytorch_does(engine, whole("Net", dim=1), {"name": "parabola", "dim": 1})
 

@@ -107,6 +107,7 @@ def assert_trains_as_lightning_does(cell, engine, **options):
         np.testing.assert_allclose(ensemble.weights[:, seed], expected, rtol=0, atol=2e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["simd", "torch"])
 @pytest.mark.parametrize(
     "text",
@@ -156,6 +157,7 @@ def module_of(text):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

@@ -30,7 +30,7 @@ def _trained(materials: Materials) -> Result:
         claim(
             "An augmented neural ODE can close the region",
             "Section 2.1",
-            f"closed in {closed['wide']} of {len(wide)} networks of width 3, by sampled verdicts",
+            f"closed in {closed['wide']} of {len(wide)} networks of width 3",
             closed["wide"],
         ),
     ]

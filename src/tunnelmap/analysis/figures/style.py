@@ -128,7 +128,7 @@ def summary(result: Verdict, network: Network) -> str:
 def scope(result: Verdict, network: Network) -> str:
     """What the verdict is about, as in "box 2.5, logit below 0"."""
     if goal_named(network.goal).has_patches:
-        side = f"{result.units} below {result.level:.12g} on the inner patches alone"
+        side = f"inner means {result.units} below {result.level:.12g}"
         return ", ".join(filter(None, [network.computation.question, side]))
     if isinstance(result.box, tuple):
         box = " × ".join(f"[{low:.12g}, {high:.12g}]" for low, high in result.box)

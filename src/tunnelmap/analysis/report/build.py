@@ -98,7 +98,8 @@ def _transitions(
         "Crossovers",
         diagram.words(
             "Between the lower and the upper crossover in α, over half of the networks are closed. An "
-            "interval that ends at 0 or ∞ leaves it open whether there is one. The peak is the highest closing rate."
+            "interval that ends at 0 or ∞ leaves it open whether there is one. "
+            "The peak is the highest closing rate."
         ),
         parts,
     )

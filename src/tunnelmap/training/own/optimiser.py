@@ -52,7 +52,7 @@ def _read(cell: Cell, seed: int) -> Optimiser:
     built, found = build(cell.model, cell.data.dim, seed), list[Optimiser]()
     before = _state_of(cell, built)
 
-    def on_train_start(trainer: Any, _: object) -> None:
+    def on_fit_start(trainer: Any, _: object) -> None:
         optimisers, schedules = trainer.optimizers, trainer.lr_scheduler_configs
         settings = _settings(optimisers, schedules)
         try:
@@ -63,7 +63,7 @@ def _read(cell: Cell, seed: int) -> Optimiser:
             found.append(Optimiser(settings, None, str(error)))
         raise StopFitError
 
-    fit_module(cell, built.module, seed, {"on_train_start": on_train_start})
+    fit_module(cell, built.module, seed, {"on_fit_start": on_fit_start})
     return found[0]
 
 

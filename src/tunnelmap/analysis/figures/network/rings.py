@@ -156,7 +156,7 @@ def _linking(network: Network, states: Sequence[Floats]) -> str:
     if network.patches or network.dim != 3 or states[0].shape[1] != 3 or not np.isfinite(states).all():
         return ""
     view = _view(np.vstack(states), keeps_axes=False)
-    return ": linked" if linking_number(*(view(each[:-1]) for each in states)) else ": unlinked"
+    return f", linking number {abs(linking_number(*(view(each[:-1]) for each in states)))}"
 
 
 @np.errstate(all="ignore")
