@@ -50,6 +50,12 @@ def _by_bounds(network: Network, certificates: Certificates, level: float, toler
     certificates = goal.telling(network, certificates)
     question = Question(network, level, tolerance, partial(sign, level=level))
     result = goal.proved(question, bounds, proof_among(certificates))
+    if (
+        network.is_flow
+        and result.outcome is Outcome.UNDECIDED
+        and np.isnan(network.logit(network.anchors)).any()
+    ):
+        return DIVERGED
     certified = [name for name, each in certificates.items() if each.status == CERTIFIED]
     if result.outcome is Outcome.CLOSED and certified:
         described = network.to_dict() if network.blocks and not network.patches else repr(network)
