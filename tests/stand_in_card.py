@@ -22,6 +22,9 @@ from tunnelmap.training.engines import cuda, self_check
 PROTOTYPES = {
     "cuModuleLoadData": (POINTER(c_void_p), c_char_p),
     "cuModuleGetFunction": (POINTER(c_void_p), c_void_p, c_char_p),
+    "cuCtxGetDevice": (POINTER(c_int),),
+    "cuDeviceGetAttribute": (POINTER(c_int), c_int, c_int),
+    "cuFuncSetAttribute": (c_void_p, c_int, c_int),
     "cuLaunchKernel": (c_void_p, *[c_uint] * 7, c_void_p, POINTER(POINTER(c_int64)), c_void_p),
     "cuGetErrorString": (c_int, POINTER(c_char_p)),
 }
@@ -79,14 +82,21 @@ define void @one_thread() {
 RUNTIME = RUNTIME.replace(
     "LOADS", "\n".join(f"%w{k} = load i64, ptr getelementptr (i64, ptr @words, i32 {k})" for k in range(7))
 ).replace("ARGUMENTS", ", ".join(f"i64 %w{k}" for k in range(7)))
-ON_CHIP_WORDS = 12 * 1024
+# As on an H100.
+ON_CHIP_WORDS = 227 * 256
+DEVICE = 3
 
 
 class HostKernel:
     def __init__(self, code):
         code = re.sub(r'call i32 @"llvm.nvvm.read.ptx.sreg.(\w+).x"\(\)', r"load i32, ptr @\1", code)
         code = re.sub(r"(?m)^declare .*llvm.nvvm.*$", "", code).replace("llvm.nvvm.", "card.")
-        code = code.replace(" addrspace(3)", "").replace("addrspacecast", "bitcast")
+        # An address on the chip counts from 0, so one that is used in the wrong space leads nowhere.
+        code = re.sub(r'ptrtoint .*@"on_chip" to i64', "add i64 0, 0", code)
+        code = re.sub(
+            r"inttoptr (i64 \S+) to ptr addrspace\(3\)", r"getelementptr i8, ptr @on_chip, \1", code
+        )
+        code = re.sub(r" addrspace\(\d\)", "", code)
         code = re.sub(r'(?m)^@"on_chip".*', f"@on_chip = global [{2 * ON_CHIP_WORDS} x i32] undef", code)
         assembly = "".join(f'module asm "{line}"\n' for line in SWITCH.splitlines())
         binding.initialize_native_asmparser()
@@ -125,7 +135,7 @@ class Card:
         if platform.machine() != "x86_64":
             pytest.skip("the stand-in for a GPU needs x86-64")
         self.by_text, self.modules, self.status = {}, [None], 0
-        self.launches, self.lock = [], threading.Lock()
+        self.launches, self.lock, self.granted = [], threading.Lock(), {}
         self.callbacks = {
             name: CFUNCTYPE(c_int, *kinds)(getattr(self, name)) for name, kinds in PROTOTYPES.items()
         }
@@ -153,16 +163,21 @@ class Card:
         function[0] = module
         return 0 if b".entry %s(" % name in self.text else 500
 
+    def cuCtxGetDevice(self, device):
+        device[0] = DEVICE
+        return 0
+
+    def cuDeviceGetAttribute(self, value, attribute, device):
+        value[0] = 4 * ON_CHIP_WORDS
+        return 0 if (attribute, device) == (97, DEVICE) else 1
+
+    def cuFuncSetAttribute(self, function, attribute, value):
+        self.granted[function] = value
+        return 0 if attribute == 8 and value <= 4 * ON_CHIP_WORDS else 1
+
     def cuLaunchKernel(self, function, blocks, _y, _z, threads, _ty, _tz, shared, stream, parameters, extra):
-        if (_y, _z, threads, _ty, _tz, stream, extra) != (
-            1,
-            1,
-            32,
-            1,
-            1,
-            STREAM,
-            None,
-        ) or shared > 4 * ON_CHIP_WORDS:
+        is_one_warp = (_y, _z, threads, _ty, _tz, stream, extra) == (1, 1, 32, 1, 1, STREAM, None)
+        if not is_one_warp or shared > self.granted.get(function, 48 * 1024):
             return 1
         with self.lock:
             self.launches.append((blocks, shared))

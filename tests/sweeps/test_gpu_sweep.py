@@ -100,7 +100,9 @@ def stand_in(monkeypatch):
     """Whatever asks for the card gets the stand-in, which works on tensors of the CPU."""
     card = Card(monkeypatch)
     monkeypatch.setattr(machine, "cards", lambda: [H100])
-    monkeypatch.setattr(cuda, "train", lambda *given, train=cuda.train: train(*given[:2], "cpu"))
+    monkeypatch.setattr(
+        cuda, "train", lambda *given, train=cuda.train, **rest: train(*given[:2], "cpu", **rest)
+    )
     monkeypatch.setattr("torch.cuda.Stream", lambda: None)
     return card
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -34,8 +35,9 @@ OPTIONS = [
     {"protocol": "rollback", "epochs": 6},
     {"model": CANONICAL},
     {"train_size": 400, "batch_size": 250, "depth": 2},
-    # Too large for the memory on the chip.
+    # More than the 48 KB on the chip that a kernel gets without asking, and then too large for the chip.
     {"train_size": 1000, "batch_size": 999, "protocol": "rollback"},
+    {"train_size": 4000, "batch_size": 3999, "protocol": "rollback"},
 ]
 
 
@@ -48,8 +50,10 @@ def card(monkeypatch):
 @pytest.mark.skipif(not PTXAS.exists(), reason="needs NVIDIA's assembler, which is packaged for Linux")
 @pytest.mark.parametrize("capability", [80, 90])
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
-def test_the_kernel_assembles(tmp_path, capability, model):
-    code = kernel_code(plan_of(Cell(completed(model, 2))).bodies, Rule("adamw", True, False, True), 2, 1)
+@pytest.mark.parametrize("on_chip", [True, False])
+def test_the_kernel_assembles(tmp_path, capability, model, on_chip):
+    bodies = plan_of(Cell(completed(model, 2))).bodies
+    code = kernel_code(bodies, Rule("adamw", True, False, True), 2, 1, on_chip)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
     command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
     report = subprocess.run(command, capture_output=True, text=True)
@@ -58,6 +62,10 @@ def test_the_kernel_assembles(tmp_path, capability, model):
     assert set(re.findall(r"(\d+) bytes spill", report.stderr)) == {"0"}
     assert ".extern .func" not in text, "the driver has nothing to link it with"
     assert len(re.findall(r"\.param \.[ub]64 kernel_param", text)) == 7
+    spaces = set(re.findall(r"\b(?:ld|st)\.(\w+)", text))
+    assert spaces == {"param", "global", *["shared"] * on_chip}, (
+        "no access finds its address space as it runs"
+    )
 
 
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
@@ -102,10 +110,20 @@ def test_the_self_check_passes_a_sound_card(card, model):
     assert self_check.self_check_failure(Cell(completed(model, 2)), "cpu") == ""
 
 
+@pytest.mark.parametrize(("depth", "least", "most"), [(10, 40, 48), (40, 49, 227), (80, 0, 0)])
+def test_the_self_check_is_launched_as_its_cell_will_be(card, depth, least, most):
+    cell = Cell(replace(Cell().model, depth=depth))
+    assert self_check.self_check_failure(cell.shape, "cpu") == ""
+    cuda.train(Ensemble([Member(cell, 0)]), range(1), "cpu")
+    (shared_bytes,) = {size for _, size in card.launches}
+    assert least <= shared_bytes / 1024 <= most
+    assert len(card.modules) == 1 + 1, "both run one kernel"
+
+
 def test_the_self_check_notices_a_fault_in_a_third_of_the_networks(card, monkeypatch):
-    def spoilt(ensemble, epochs, device, train=cuda.train):
+    def spoilt(ensemble, epochs, device, train=cuda.train, **options):
         ensemble.rates[0, 32:] *= 1.1
-        train(ensemble, epochs, device)
+        train(ensemble, epochs, device, **options)
 
     monkeypatch.setattr(cuda, "train", spoilt)
     assert re.findall(r"\d+", self_check.self_check_failure(Cell(), "cpu")) == ["16", "48"]

@@ -15,6 +15,8 @@ ENTRY = "kernel"
 WARP = 32
 INT32, INT64, FLOAT32, FLOAT64 = ir.IntType(32), ir.IntType(64), ir.FloatType(), ir.DoubleType()
 _ALL_THREADS = INT32(-1)
+# LLVM's numbers for a GPU's address spaces.
+_MAIN_MEMORY, _ON_CHIP = 1, 3
 
 
 def vector(element: Any, lanes: int) -> Any:
@@ -128,8 +130,11 @@ class Code:
         variable.set(value)
         return variable
 
-    def memory(self, address: Lanes, kind: Any) -> Memory:
-        return Memory(self, self.builder.inttoptr(address.raw, ir.PointerType()), kind, _bytes(kind))
+    def memory(self, address: Lanes, kind: Any, on_chip: bool = False) -> Memory:
+        """On a GPU the pointer names its address space, so no access has to find that out as it runs."""
+        space = _ON_CHIP if on_chip else _MAIN_MEMORY if self.on_gpu else 0
+        pointer = self.builder.inttoptr(address.raw, ir.PointerType(addrspace=space))
+        return Memory(self, pointer, kind, _bytes(kind))
 
     @contextmanager
     def loop(self, start: Lanes | int, stop: Lanes | int, step: Lanes | int = 1) -> Iterator[Variable]:
@@ -191,11 +196,10 @@ class Code:
         return value
 
     def shared_memory(self) -> Lanes:
-        """The address of the warp's memory on the chip, whose size is set at the launch."""
-        memory = ir.GlobalVariable(self.module, ir.ArrayType(INT32, 0), "on_chip", addrspace=3)
+        """The address on the chip of the warp's memory there, whose size is set at the launch."""
+        memory = ir.GlobalVariable(self.module, ir.ArrayType(INT32, 0), "on_chip", addrspace=_ON_CHIP)
         memory.align = 16
-        generic = self.builder.addrspacecast(memory, ir.PointerType())
-        return Lanes(self.builder, self.builder.ptrtoint(generic, INT64))
+        return Lanes(self.builder, self.builder.ptrtoint(memory, INT64))
 
     def _register(self, name: str) -> Lanes:
         return self._nvvm(f"read.ptx.sreg.{name}.x", INT32).to(INT64)

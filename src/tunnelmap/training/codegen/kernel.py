@@ -20,20 +20,20 @@ _WORST_SCORE = float(np.finfo(np.float32).min)
 _MATHS = SimpleNamespace(sqrt=sqrt, at_most=at_most)
 
 
-def kernel_code(bodies: tuple[Body, ...], rule: Rule, dim: int, lanes: int) -> Code:
+def kernel_code(bodies: tuple[Body, ...], rule: Rule, dim: int, lanes: int, on_chip: bool = False) -> Code:
     """It takes the addresses of a `Pack`'s slots, table, `Data` and places, and a first and an end epoch.
 
     One lane stands for a GPU, where a warp trains one network and its threads share out the batch. In place
-    of the places it takes the number of slots that each network has in the card's memory. If those are only
-    its state, it works in the memory on the chip. Either way its places follow its slots.
+    of the places it takes the number of slots that each network has in the card's memory. A kernel that works
+    `on_chip` has only its state there. Either way its places follow its slots.
     """
-    return _KernelWriter(bodies, rule, dim + 1, lanes).code
+    return _KernelWriter(bodies, rule, dim + 1, lanes, on_chip).code
 
 
 class _KernelWriter:
-    def __init__(self, bodies: tuple[Body, ...], rule: Rule, columns: int, lanes: int) -> None:
+    def __init__(self, bodies: tuple[Body, ...], rule: Rule, columns: int, lanes: int, on_chip: bool) -> None:
         self.code = code = Code(on_gpu=lanes == 1)
-        self._rule, self._columns, self._lanes = rule, columns, lanes
+        self._rule, self._columns, self._lanes, self._on_chip = rule, columns, lanes, on_chip
         for number, body in enumerate(bodies):
             with code.function(f"body_{number}", 4) as (memory, words, count, seed):
                 row = code.memory(words, INT32)
@@ -45,7 +45,10 @@ class _KernelWriter:
             (self._epochs_of_a_warp if code.on_gpu else self._epochs)(*words)
 
     def _slots_at(self, address: Lanes) -> Memory:
-        return self.code.memory(address, vector(FLOAT32, self._lanes))
+        return self.code.memory(address, vector(FLOAT32, self._lanes), self._on_chip)
+
+    def _places_at(self, address: Lanes) -> Memory:
+        return self.code.memory(address, INT32, self._on_chip)
 
     def _header(self, table: Lanes) -> dict[str, Lanes]:
         return {name: self.code.memory(table, INT32)[index] for index, name in enumerate(Header._fields)}
@@ -55,9 +58,7 @@ class _KernelWriter:
         (memory, table, rows, places, start, count, first, end), code = words, self.code
         header, slots = self._header(table), self._slots_at(memory)
         with code.shared_loop(0, count) as point:
-            own = (
-                code.memory(places, INT32)[header["points"] * k + start + point] for k in range(self._lanes)
-            )
+            own = (self._places_at(places)[header["points"] * k + start + point] for k in range(self._lanes))
             for column, values in enumerate(
                 gather([code.memory(rows, FLOAT32) + x for x in own], self._columns)
             ):
@@ -73,27 +74,27 @@ class _KernelWriter:
     def _epochs_of_a_warp(self, *words: Lanes) -> None:
         (memory, table, rows, lanes, pitch, *epochs), code, at = words, self.code, self._at
         home, lanes = memory + 4 * pitch * code.warp(), lanes + 16 * code.warp()
-        is_on_chip = pitch < at["slots"]
-        memory = where(is_on_chip, code.shared_memory(), home)
+        memory = code.shared_memory() if self._on_chip else home
         places = memory + 4 * at["slots"]
 
-        def copy(source: Lanes, target: Lanes) -> None:
-            code.synchronise()
-            with code.when(is_on_chip), code.shared_loop(0, pitch) as k:
-                self._slots_at(target)[k] = self._slots_at(source)[k]
+        def copy(source: Memory, target: Memory) -> None:
+            if self._on_chip:
+                code.synchronise()
+                with code.shared_loop(0, pitch) as k:
+                    target[k] = source[k]
 
-        copy(home, memory)
+        copy(code.memory(home, FLOAT32), self._slots_at(memory))
         with code.when(at["scoring"] < at["end"]), code.shared_loop(at["train_size"], at["points"]) as k:
-            code.memory(places, INT32)[k] = code.memory(lanes, INT64)[0] + k * self._columns
+            self._places_at(places)[k] = code.memory(lanes, INT64)[0] + k * self._columns
         self._epochs(memory, table, rows, lanes, places, *epochs)
-        copy(memory, home)
+        copy(self._slots_at(memory), code.memory(home, FLOAT32))
 
     def _epochs(self, *words: Lanes) -> None:
         (memory, table, rows, lanes, places, first_epoch, end_epoch), code, at = words, self.code, self._at
         self._slots, self._batch_words = self._slots_at(memory), [memory, table, rows, places]
         step = code.variable(first_epoch * at["steps_per_epoch"])
         with code.loop(first_epoch, end_epoch) as epoch:
-            self._shuffle(code.memory(lanes, INT64), code.memory(places, INT32), epoch)
+            self._shuffle(code.memory(lanes, INT64), self._places_at(places), epoch)
             with self._batches(code.integer(0), at["points_per_epoch"], at["step"], at["scoring"]) as run:
                 step += 1
                 with code.loop(0, self._lanes) as lane:

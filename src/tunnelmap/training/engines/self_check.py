@@ -7,6 +7,7 @@ import numpy as np
 
 from tunnelmap.errors import first_line
 from tunnelmap.tasks.settings import DataSettings
+from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.own.recipe import is_pure
@@ -25,9 +26,13 @@ def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
     members, peer = _members(shape), ON_THE_CPU[engine]
     expected = Ensemble(members)
     load_engine(peer)(expected, range(_EPOCHS), "cpu")
+    train = load_engine(engine)
+    if engine == "cuda":
+        # The short run takes as much memory as the cell, so it is launched as the cell will be.
+        train = functools.partial(cuda.train, least_words=cuda.words_needed(shape))
     try:
         found = Ensemble(members)
-        load_engine(engine)(found, range(_EPOCHS), device)
+        train(found, range(_EPOCHS), device)
     except Exception as error:
         return f"it failed on this card ({first_line(error)})"
     if engine == peer and not is_pure(shape):
@@ -50,15 +55,16 @@ def _members(shape: Cell) -> list[Member]:
         if shape.model.blueprint or shape.train.recipe
         else replace(shape.model, depth=min(shape.model.depth, 4))
     )
+    # On a GPU, a batch of 150 takes both the unrolled loop over points and the one for the rest.
+    batch_size = min(150, shape.batch_size)
     # The user's data has a size of its own, so drawn points of its dimension stand in.
     data = replace(
         DataSettings("ball", dim=shape.data.dim, classes=shape.data.classes)
         if shape.data.table
         else shape.data,
-        train_size=270,
+        train_size=min(shape.data.train_size, max(16, round(1.8 * batch_size))),
     )
-    # On a GPU, a batch of this size takes both the unrolled loop over points and the one for the rest.
-    train = replace(shape.train, epochs=_EPOCHS, batch_size=150)
+    train = replace(shape.train, epochs=_EPOCHS, batch_size=batch_size)
     varied = [replace(model, eps=1 - seed % 3 / 4, delta=1 - seed % 4 / 5) for seed in range(_NETWORKS)]
     return [
         Member(Cell(model if model.path else each, train, data), seed) for seed, each in enumerate(varied)
