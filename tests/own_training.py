@@ -156,6 +156,10 @@ class Bare(pl.LightningModule):
             loss = loss + 0.3 * sum(each.pow(2).mean() for each in self.states(points))
         if step == "weights":
             loss = loss + 0.1 * self.layers[1].weight.norm() + 0.02 * self.layers[0].weight.abs().sum()
+        if step == "fisher" and (weight := self.layers[1].weight).grad is not None:
+            loss = loss + (weight.grad.clone() * weight).sum()
+        if step == "private" and (weight := self.layers[1].weight)._grad is not None:
+            loss = loss + (weight._grad.clone() * weight).sum()
         if step == "epoch":
             loss = loss * (1 + self.current_epoch)
         if step == "first" and batch_idx == 0:

@@ -180,6 +180,8 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
     ("text", "reason"),
     [
         ("Lit step=gradient", "takes a gradient"),
+        ("Lit step=fisher", "gradients of the step before"),
+        ("Lit step=private", "gradients of the step before"),
         ("Lit step=epoch", "trainer.current_epoch"),
         ("Lit step=first", "batch_idx"),
         ("Lit step=skipping", "batch_idx"),

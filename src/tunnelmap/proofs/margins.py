@@ -76,6 +76,7 @@ class Cover:
     def _bound(self, centres: Floats, radii: Floats) -> Floats:
         """Lower bounds on these boxes' margins. Their centres are tried for a `worst` point."""
         count, points, level = len(centres), self._domain.points(centres), self._level
+        # Even a radius of 0 gets the domain's overlap, so it holds the exact centre, which is on the patch.
         (low,), (high,) = self._bounds(
             np.vstack([points] * 2), np.vstack([self._domain.radii(radii), 0 * radii])
         )

@@ -50,17 +50,21 @@ def _traced(cell: Cell, seed: int) -> tuple[Trace, dict[str, Any]]:
         found = found._replace(
             obstacle="it takes a gradient itself, as a gradient penalty does", is_pure=False
         )
+    elif watcher.reads_a_gradient and step.is_method:
+        # The trace is of a first step. In later ones, Lightning has not yet cleared the last gradients.
+        found = found._replace(obstacle="it reads the gradients of the step before")
     return found, numbering
 
 
 class _Watcher(TorchFunctionMode):
-    """Notices a call of autograd, and spares `one_hot` its look at the values of the labels."""
+    """Notices a call of autograd or a use of `.grad`, and spares `one_hot` its look at the labels."""
 
-    differentiates = False
+    differentiates = reads_a_gradient = False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         self.differentiates |= getattr(func, "__name__", "") in ("grad", "backward", "requires_grad_")
+        self.reads_a_gradient |= getattr(func, "__self__", None) is Tensor.grad
         if func is functional.one_hot and args and (classes := [*args, kwargs.get("num_classes", -1)][1]) > 0:
             return (args[0][..., None] == torch.arange(classes)).long()
         return func(*args, **kwargs)
