@@ -1,4 +1,5 @@
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -6,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from problems import changed, exact, random_network
 
+from tunnelmap.proofs.bounds import symbols
 from tunnelmap.proofs.bounds.network import NetworkBounds
+from tunnelmap.proofs.bounds.program import Runner, program_of
 from tunnelmap.proofs.certificates.certify import slope_bounds
 
 networks = st.builds(
@@ -83,6 +86,33 @@ def test_the_excess_shrinks_with_the_square_of_the_box(seed, depth):
 
     # Plain intervals would gain a factor of 10. The constant is the allowance for rounding.
     assert 0 < excess(1e-4) < excess(1e-3) / 70 + 1e-11
+
+
+@given(networks, st.sampled_from([0, 2.0**-30, 2.0**-8, 2.0**-3, 1]), st.integers(0, 2**32))
+def test_logits_lie_within_their_bounds_however_often_symbols_are_merged(net, radius, seed):
+    random = np.random.default_rng(seed)
+    with mock.patch.object(symbols, "_SYMBOLS_A_VALUE", random.choice([0, 0.5, 1, 2])):
+        runner = Runner(program_of.__wrapped__(net.computation.graph), net.weights)
+    centres = random.integers(-2560, 2560, (3, net.dim)) / 1024
+    (lows,), (highs,) = runner(centres, radius)
+    offsets = [*itertools.product((-1, 1), repeat=net.dim), *random.integers(-64, 64, (4, net.dim)) / 64]
+    for centre, low, high in zip(centres, lows.tolist(), highs.tolist(), strict=True):
+        assert all(low <= exact(net, centre + radius * np.array(each))[0] <= high for each in offsets)
+
+
+def test_a_deep_networks_bounds_hold_and_stay_tight_through_its_merges():
+    net = random_network(3, depth=80, scale=0.7, eps=1, delta=0.1)
+    centres = np.random.default_rng(0).uniform(-1, 1, (64, 2))
+    low, high = NetworkBounds(net).logits(centres, 1e-3)
+    logits = net.logit(centres[:, None] + 1e-3 * np.array(list(itertools.product((-1, 0, 1), repeat=2))))
+    assert (low <= logits.min(axis=1)).all()
+    assert (logits.max(axis=1) <= high).all()
+    assert np.mean(high - low) < 1.05 * np.ptp(logits, axis=1).mean()
+
+
+def test_the_work_for_a_box_grows_only_with_the_depth():
+    shallow, deep = (NetworkBounds(random_network(0, depth=depth)).cost for depth in (80, 640))
+    assert deep < 8.5 * shallow
 
 
 def test_bounds_at_a_point_are_as_narrow_as_rounding_allows():

@@ -27,7 +27,7 @@ _LANES = vector(FLOAT64, ROW)
 _LOW, _HIGH, _MAGNITUDE, _ERROR, FORM = range(5)
 
 _ENCLOSURES = {name: each.enclose for name, each in FUNCTIONS.items()} | raising.PARTS
-KINDS = ("input", "linear", "product", "output", *_ENCLOSURES)
+KINDS = ("input", "linear", "product", "merge", "output", *_ENCLOSURES)
 
 
 class Step(NamedTuple):
@@ -46,9 +46,9 @@ class Step(NamedTuple):
 
 
 class Source(NamedTuple):
-    """An operand. `number` is that of its coefficient in a linear step, or else that of the input or output.
+    """An operand. `number` is that of its coefficient in a linear step, or that of the input or output.
 
-    Those with longer forms come first.
+    In a merge it counts the entries that are kept. Those with longer forms come first.
     """
 
     number: int
@@ -104,6 +104,8 @@ class _Interpreter:
                             variable.set(value)
                     elif kind == "linear":
                         self._linear()
+                    elif kind == "merge":
+                        self._merge()
                     else:
                         self._product()
                 with code.when(head[0] >= KINDS.index(next(iter(FUNCTIONS)))):
@@ -182,6 +184,18 @@ class _Interpreter:
         rounding = self._rounding(magnitude)
         error = remainder + abs(n) * x[_ERROR] + abs(m) * y[_ERROR] + rounding
         self._intersect(low - rounding, high + rounding, n * x[FORM] + m * y[FORM] - m * n, spread, error)
+
+    def _merge(self) -> None:
+        """Keeps the first entries of a form, and adds all the others to its error."""
+        (kept, source, length), code = self._operand(0), self.code
+        error = code.variable(source[_ERROR])
+        with code.loop(FORM + kept, FORM + length) as k:
+            error += abs(source[k])
+        with code.loop(FORM, FORM + kept) as k:
+            self.target[k] = source[k]
+        self._clear(kept)
+        rounding = error * ((length + 8).to(FLOAT64) * 2.0**-52) + UNDERFLOW
+        self._finish(source[_LOW], source[_HIGH], source[_MAGNITUDE] + 2 * rounding, error + rounding)
 
     def _function(self, f: Enclosed) -> None:
         _, source, length = self._operand(0)

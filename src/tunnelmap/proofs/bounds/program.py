@@ -2,7 +2,6 @@
 
 import ctypes
 import functools
-from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from tunnelmap.graph.operations import FUNCTIONS
 from tunnelmap.graph.scalar import ONE, Scalar, dependent, ordered
 from tunnelmap.jit.lanes import aligned_zeros
 from tunnelmap.proofs.bounds.affine import FORM, KINDS, ROW, Source, Step, kernel
+from tunnelmap.proofs.bounds.symbols import Value, last_uses, numbered, shared_remainders, with_merges
 
 # What a function's bounds cost, in entries of a form.
 _FUNCTION_COST = 100
@@ -25,16 +25,6 @@ _UP = 1 + 2.0**-50
 class Bounds(NamedTuple):
     low: Floats
     high: Floats
-
-
-class _Value(NamedTuple):
-    """What a step computes. A linear one has a coefficient for each operand."""
-
-    kind: str
-    operands: tuple[int, ...] = ()
-    coefficients: tuple[int, ...] = ()
-    is_nonnegative: bool = False
-    has_form: bool = False
 
 
 class Program:
@@ -58,22 +48,23 @@ class Program:
         self._varying = dependent(scalars, (each for each in scalars if each.op == sources))
         if sources == "weight":
             self._varying |= {each for each in scalars if each.args}
-        self._values = [_Value("input", (), (-1,), True, True)]
+        self._values = [Value("input", (), (-1,), True, True)]
         self._numbers: dict[Scalar, int] = {}
         self._coefficients: dict[Scalar, int] = {}
         for each in (each for each in scalars if each in self._varying):
             self._numbers[each] = self._lower(each, each in with_forms)
         for index, number in enumerate([self._number(each, False) for each in results]):
-            self._values.append(_Value("output", (number,), (index,)))
+            self._values.append(Value("output", (number,), (index,)))
         self.outputs = len(results)
-        shared = (
-            self._shared_remainders() if with_symbols is None else {*map(self._numbers.get, with_symbols)}
-        )
-        if not self._lay_out(shared):
-            self._lay_out(set())
+        if with_symbols is None:
+            fits = self._lay_out(*with_merges(self._values, shared_remainders(self._values)))
+        else:
+            fits = self._lay_out(self._values, {*map(self._numbers.get, with_symbols)})
+        if not fits:
+            self._lay_out(self._values, set())
         self._list_coefficients()
 
-    def _add(self, value: _Value) -> int:
+    def _add(self, value: Value) -> int:
         self._values.append(value)
         return len(self._values) - 1
 
@@ -84,14 +75,14 @@ class Program:
             for factor, operand in terms
         )
         indices = tuple(self._coefficients.setdefault(each, len(self._coefficients)) for each in factors)
-        return self._add(_Value("linear", operands, indices, is_nonnegative, has_form))
+        return self._add(Value("linear", operands, indices, is_nonnegative, has_form))
 
     def _number(self, each: Scalar, has_form: bool) -> int:
         return self._numbers[each] if each in self._numbers else self._linear([(each, 0)], has_form)
 
     def _lower(self, each: Scalar, has_form: bool) -> int:
         if not each.args:
-            return self._add(_Value("input", (), (each.value,), False, has_form))
+            return self._add(Value("input", (), (each.value,), False, has_form))
         if each.op == "dot":
             terms = [self._term(a, b, has_form) for a, b in each.terms()]
             return terms[0][1] if len(terms) == 1 and terms[0][0] is ONE else self._linear(terms, has_form)
@@ -104,20 +95,18 @@ class Program:
         if each.op == "power":
             return self._power(operands[0], operands[1], has_form)
         if each.op != "maximum":
-            return self._add(
-                _Value(each.op, tuple(operands), (), FUNCTIONS[each.op].is_nonnegative, has_form)
-            )
+            return self._add(Value(each.op, tuple(operands), (), FUNCTIONS[each.op].is_nonnegative, has_form))
         # max(a, b) = b + relu(a − b), which intervals bound exactly where b is a constant.
         a, b = operands[:: -1 if each.args[1] in self._varying else 1]
         lead = self._linear([(ONE, a), (-ONE, b)], has_form)
-        excess = self._add(_Value("relu", (lead,), (), True, has_form))
+        excess = self._add(Value("relu", (lead,), (), True, has_form))
         return self._linear([(ONE, b), (ONE, excess)], has_form, self._values[a].is_nonnegative)
 
     def _power(self, base: int, exponent: int, has_form: bool) -> int:
         """In the form that `raising.PARTS` describes."""
 
         def applied(kind: str, operand: int) -> int:
-            return self._add(_Value(kind, (operand,), (), not kind.endswith("log"), has_form))
+            return self._add(Value(kind, (operand,), (), not kind.endswith("log"), has_form))
 
         share, logarithm = applied("floored_share", base), applied("floored_log", base)
         # This is undefined, and so voids the box's bounds, unless the share is 1 or the exponent positive.
@@ -127,7 +116,7 @@ class Program:
 
     def _product(self, pair: tuple[int, int], has_form: bool) -> int:
         is_nonnegative = all(self._values[each].is_nonnegative for each in pair)
-        return self._add(_Value("product", pair, (), is_nonnegative, has_form))
+        return self._add(Value("product", pair, (), is_nonnegative, has_form))
 
     def _term(self, a: Scalar, b: Scalar, has_form: bool) -> tuple[Scalar, int]:
         """A coefficient, and the value that it multiplies."""
@@ -136,28 +125,9 @@ class Program:
             return ONE, self._product((self._numbers[a], self._numbers[b]), has_form)
         return (b, 0) if a.is_constant(1) and b not in self._varying else (a, self._number(b, has_form))
 
-    def _shared_remainders(self) -> set[int]:
-        """The values whose remainder reaches a result along several paths, and so may cancel."""
-        paths: Counter[int] = Counter()
-        for number, value in reversed(list(enumerate(self._values))):
-            for operand in value.operands:
-                paths[operand] = (
-                    min(2, paths[operand] + paths[number]) if value.has_form else paths[operand] or 1
-                )
-        return {
-            number for number, count in paths.items() if count > 1 and self._values[number].kind != "linear"
-        }
-
-    def _lay_out(self, shared: Collection[int | None]) -> bool:
+    def _lay_out(self, values: list[Value], shared: Collection[int | None]) -> bool:
         """Gives each value its symbol, and a place that a spent one has left. False if that is too large."""
-        values, lengths, symbols, count = self._values, [1], [0], 0
-        for number, value in enumerate(values[1:], 1):
-            has_symbol = value.has_form and (value.kind == "input" or number in shared)
-            symbols.append((count := count + 1) if has_symbol else 0)
-            lengths.append(
-                value.has_form * max([symbols[-1] + 1, *(lengths[each] for each in value.operands)])
-            )
-        last = {operand: number for number, value in enumerate(values) for operand in value.operands}
+        (symbols, lengths), last = numbered(values, shared), last_uses(values)
         pitch, places, free, words = FORM + max(lengths), list[int](), list[int](), list[int]()
         self.slots = self.cost = 0
         for number, value in enumerate(values):
