@@ -1,8 +1,9 @@
 """Values in a kernel that is being written. Arithmetic on them emits LLVM instructions.
 
 Most are vectors, so code that reads as if it handled one network, or one box, handles one in each lane.
-No fast-math flag is set but contraction into fused multiply-adds, which only removes roundings. NaN and
-infinity keep their IEEE meaning, and the error bounds of the verdicts depend on that.
+No fast-math flag is set, so LLVM has no choice of rounding. NaN and infinity keep their IEEE meaning, and the
+error bounds of the verdicts depend on that. A product that is added to or subtracted from something is fused
+with that sum here, which only removes a rounding.
 """
 
 from __future__ import annotations
@@ -20,12 +21,22 @@ _CACHE_LINE = 64
 
 def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Any, Operand], Lanes]:
     def emit(self: Lanes, other: Operand) -> Lanes:
-        operands = (self.raw, self.like(other).raw)[:: -1 if reflected else 1]
-        if self.is_float:
-            return self.holding(getattr(self.builder, on_floats)(*operands, flags=("contract",)))
-        return self.holding(getattr(self.builder, on_integers)(*operands))
+        left, right = map(self.holding, (self.raw, self.like(other).raw)[:: -1 if reflected else 1])
+        name = on_floats if self.is_float else on_integers
+        if name in ("fadd", "fsub"):
+            if factors := _factors(right):
+                return _intrinsic("fma", -factors[0] if name == "fsub" else factors[0], factors[1], left)
+            if factors := _factors(left):
+                return _intrinsic("fma", *factors, -right if name == "fsub" else right)
+        return self.holding(getattr(self.builder, name)(left.raw, right.raw))
 
     return emit
+
+
+def _factors(x: Lanes) -> list[Lanes]:
+    """Those of a product, unless it is from another block of code, such as one before a loop."""
+    is_product = getattr(x.raw, "opname", "") == "fmul" and x.raw.parent is x.builder.block
+    return list(map(x.holding, x.raw.operands)) if is_product else []
 
 
 def _comparison(sign: str) -> Callable[[Any, Operand], Lanes]:
@@ -113,11 +124,14 @@ class Lanes:
 Operand: TypeAlias = Lanes | float
 
 
-def _intrinsic(name: str, x: Lanes) -> Lanes:
+def _intrinsic(name: str, x: Lanes, *others: Lanes) -> Lanes:
+    arguments = [each.raw for each in (x, *others)]
     lanes = f"v{x.kind.count}" if isinstance(x.kind, ir.VectorType) else ""
     name, module = f"llvm.{name}.{lanes}{x.element.intrinsic_name}", x.builder.module
-    function = module.globals.get(name) or ir.Function(module, ir.FunctionType(x.kind, [x.kind]), name)
-    return x.holding(x.builder.call(function, [x.raw]))
+    signature = ir.FunctionType(x.kind, [x.kind] * len(arguments))
+    return x.holding(
+        x.builder.call(module.globals.get(name) or ir.Function(module, signature, name), arguments)
+    )
 
 
 def where(condition: Lanes, if_true: Operand, if_false: Operand) -> Lanes:

@@ -34,6 +34,9 @@ class HostKernel:
             ).decode()
         else:
             text = str(code.module)
+        if not _has_fused_multiply_adds():
+            # LLVM would call the C library for each. These it takes as a product and a sum.
+            text = text.replace("llvm.fma.", "llvm.fmuladd.")
         machine = _host()
         identity = f"{binding.llvm_version_info} {machine.triple} {_processor()} {_COMPILER} {text}"
         content = cached(name, identity, lambda: machine.emit_object(_optimised(text, machine)))
@@ -64,6 +67,19 @@ def ptx(name: str, code: Code, capability: int) -> str:
 def float32_lanes() -> int:
     """One register's worth with AVX-512 or AVX. LLVM splits 8 lanes in two where registers are narrower."""
     return 16 if "+avx512f" in _processor()[1] else 8
+
+
+def is_reproducible() -> bool:
+    """Whether kernels here give the bits that they give on every x86-64 with fused multiply-adds."""
+    return binding.get_process_triple().startswith("x86_64") and _has_fused_multiply_adds()
+
+
+@functools.cache
+def _has_fused_multiply_adds() -> bool:
+    """A processor's name implies features that are not listed, so LLVM is asked what it would emit."""
+    probe = """define float @f(float %x) { %y = call float @llvm.fma.f32(float %x, float %x, float %x)
+        ret float %y } declare float @llvm.fma.f32(float, float, float)"""
+    return "fmaf" not in _host().emit_assembly(binding.parse_assembly(probe))
 
 
 @functools.cache

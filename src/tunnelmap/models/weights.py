@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.arrays import Floats, Ids
+from tunnelmap.models.distributions import normal, uniform
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.user_code import cached_by_path
@@ -30,10 +31,10 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
         (parts.b_out, model.width),
     ):
         # Drawn even for an absent input layer, so that the output layer is the same without one.
-        part[:] = outer.uniform(-1, 1, (1, *part.shape[1:])) / math.sqrt(fan_in)
+        part[:] = uniform(outer, -1, 1, (1, *part.shape[1:])) / math.sqrt(fan_in)
     for part, stream in ((parts.w, Stream.BLOCKS), (parts.w_tilde, Stream.TILDES)):
         if part.size:
-            part[:] = generator(seed, stream).standard_normal(part.shape) / math.sqrt(sum(part.shape[1:]) / 2)
+            part[:] = normal(generator(seed, stream), part.shape) / math.sqrt(sum(part.shape[1:]) / 2)
     parts.gain[:] = parts.variance[:] = 1
     for scaled in [flat[: layout.trainable]] if model.init_scope == "all" else [parts.w, parts.w_tilde]:
         scaled *= model.init_scale
@@ -67,7 +68,7 @@ def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:
         drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
         if model.has_scores:
             # As `torch.nn.Linear` draws them, and with the same first rows for any number of classes.
-            rows = generator(seed, Stream.SCORES).uniform(-1, 1, (model.classes, model.width + 1))
+            rows = uniform(generator(seed, Stream.SCORES), -1, 1, (model.classes, model.width + 1))
             rows /= math.sqrt(model.width)
             drawn |= {"output.weight": rows[:, :-1], "output.bias": rows[:, -1]}
         for layer in range(paper.depth):

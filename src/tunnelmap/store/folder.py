@@ -362,8 +362,11 @@ class Folder:
 
 
 def _compact(table: pa.Table) -> pa.Table:
-    """Text as categories, which take a tenth of the memory."""
-    columns = [each.dictionary_encode() if each.type == pa.string() else each for each in table.columns]
+    """Text that repeats as categories, which take a tenth of the memory."""
+    columns = [
+        each.dictionary_encode() if each.type == pa.string() and name != shards.DIGEST else each
+        for name, each in zip(table.column_names, table.columns, strict=True)
+    ]
     return pa.table(columns, names=table.column_names)
 
 

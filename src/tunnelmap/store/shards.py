@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import ArrayLike
 
 from tunnelmap.errors import InputError
 from tunnelmap.models.folding import fold
@@ -23,6 +24,7 @@ Row = dict[str, Any]
 
 # The prefix of the columns for the trained weights, and for the initial ones.
 STAGES = ("", "initial_")
+DIGEST = "weights_digest"
 BULKY = ("weights", "initial_weights", "history")
 
 _STATE = [
@@ -53,6 +55,8 @@ SCHEMA = pa.schema(
             for part, kind in (("", pa.string()), ("_margin", pa.float64()), ("_block", pa.float64()))
             if (condition, part) != (WAISTS, "_block")
         ),
+        ("arithmetic", pa.int64()),
+        (DIGEST, pa.string()),
         _WEIGHTS,
         # Only where the start could not be drawn again without the user's code, or without another study.
         ("initial_weights", pa.list_(pa.float32())),
@@ -98,6 +102,12 @@ def network_of(row: Row, cell: Cell, box: float | None, with_code: bool = False)
     if model.path and model.blueprint and model.blueprint.graph and row.get("method") == SAMPLED:
         model = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
     return fold(np.asarray(row["weights"], np.float32), model, cell.task.frame(box), with_code)
+
+
+def weights_digest(weights: ArrayLike) -> str:
+    """The start of the SHA-256 of the float32 weights, with every NaN alike: processors differ in those."""
+    values = np.asarray(weights, "<f4")
+    return hashlib.sha256(np.where(np.isnan(values), np.nan, values).astype("<f4").tobytes()).hexdigest()[:16]
 
 
 def file_name(content: bytes) -> str:

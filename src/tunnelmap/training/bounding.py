@@ -1,12 +1,12 @@
 """`train.weight_bound`: a block's W that is larger than the bound is scaled down to it."""
 
 import math
-from types import ModuleType
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.arrays import Floats
 from tunnelmap.jit.code import Code, Memory
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, sqrt
 from tunnelmap.models.weights import block_matrices
@@ -37,14 +37,29 @@ def bounded(cell: Cell, flat: NDArray[np.float32]) -> NDArray[np.float32]:
     if not len(places):
         return flat
     result = flat.copy()
-    result[places] *= shrinking(flat[places].astype(float), limit_of(cell), np)[:, None, None]
+    result[places] *= shrinking(_norms(flat[places].astype(float)), limit_of(cell))[:, None, None]
     return result
 
 
-def shrinking(matrices: Any, limit: Any, library: ModuleType) -> Any:
-    """The factor that brings each matrix within the limit on its spectral norm, in NumPy or in PyTorch."""
-    norms = library.linalg.matrix_norm(library.nan_to_num(matrices), ord=2)
+def shrinking(norms: Any, limit: Any) -> Any:
+    """The factor that brings matrices of these spectral norms within the limit, in NumPy or in PyTorch."""
     return (limit / norms.clip(min=_TINY)).clip(max=1)
+
+
+def _norms(matrices: Floats) -> Floats:
+    """The spectral norms as `_largest_eigenvalue` finds them. LAPACK's last bits depend on the processor."""
+
+    def gram_of(each: Floats) -> Any:
+        return sum(row[:, :, None] * row[:, None, :] for row in each.swapaxes(0, 1))
+
+    def of_trace_one(each: Floats) -> Any:
+        return each / np.trace(each, axis1=1, axis2=2).clip(min=_TINY)[:, None, None]
+
+    gram = gram_of(np.nan_to_num(matrices))
+    power = of_trace_one(gram)
+    for _ in range(_SQUARINGS):
+        power = of_trace_one(gram_of(power))
+    return np.sqrt((power * gram).sum(axis=(1, 2)))
 
 
 def write_bounding(code: Code, matrix: Memory, shape: tuple[int, ...], limit: Lanes) -> None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from tunnelmap.graph.reproducible import power
 from tunnelmap.training.bounding import matrices_of
 from tunnelmap.training.own.findings import Groups
 from tunnelmap.training.own.recipe import recipe_of
@@ -142,7 +143,6 @@ def steps_in(cell: Cell, epochs: range) -> NDArray[np.float32]:
             ADAM_BETAS,
             ADAM_EPS,
         )
-    with np.errstate(under="ignore"):
-        biases = [1 - beta ** (done + 1) for beta in (beta1, beta2)]
+    biases = [1 - power(beta, done + 1) for beta in (beta1, beta2)]
     columns = np.broadcast_arrays(*rates, beta1, beta2, 1 - beta1, 1 - beta2, eps, *biases)
     return np.stack(columns, axis=-1, dtype=np.float32)

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tunnelmap.graph.reproducible import cos
 from tunnelmap.training.settings import TrainSettings
 
 # The factor on the learning rate, as the steps after the warm-up go from 0 toward 1.
 _SCHEDULES: dict[str, Callable[[Any], Any]] = {
     "constant": np.ones_like,
-    "cosine": lambda progress: (1 + np.cos(np.pi * progress)) / 2,
+    "cosine": lambda progress: (1 + cos(np.pi * progress)) / 2,
     "linear": lambda progress: 1 - progress,
 }
 

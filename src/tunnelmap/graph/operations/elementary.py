@@ -12,6 +12,7 @@ from tunnelmap.jit.lanes import Lanes, clipped, nearest, polynomial, power_of_tw
 _EXP_SERIES = tuple(1 / math.factorial(k) for k in range(13, -1, -1))
 _ATANH_SERIES = tuple(1 / k for k in range(21, 0, -2))
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(12, -1, -1))
+LOG_2 = 0.6931471805599453
 # The first has 32 bits, so its product with an exponent is exact.
 _LOG_2_PARTS = 0.6931471803691238, 1.9082149292705877e-10
 
@@ -29,13 +30,13 @@ def log(x: Lanes, terms: int = len(_ATANH_SERIES)) -> Lanes:
     halve = m > math.sqrt(2.0)
     m, power = where(halve, m * 0.5, m), where(halve, power + 1.0, power)
     q = (m - 1.0) / (m + 1.0)
-    return 2.0 * q * polynomial(_ATANH_SERIES[-terms:], q * q) + power * math.log(2)
+    return 2.0 * q * polynomial(_ATANH_SERIES[-terms:], q * q) + power * LOG_2
 
 
 def exp(x: Lanes) -> Lanes:
     """For |x| ≤ 700 within 16 u, relatively, as 2^k exp r with |r| < 0.35. Beyond, x counts as ±700."""
     x = clipped(x, -700.0, 700.0)
-    power = nearest(x * (1 / math.log(2)))
+    power = nearest(x * (1 / LOG_2))
     return polynomial(_EXP_SERIES, x - power * _LOG_2_PARTS[0] - power * _LOG_2_PARTS[1]) * power_of_two(
         power
     )

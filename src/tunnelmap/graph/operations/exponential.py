@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from tunnelmap.graph.operations.elementary import exp, last_bits, log
+from tunnelmap.graph.operations.elementary import LOG_2, exp, last_bits, log
 from tunnelmap.graph.operations.kinds import SLACK, UNDERFLOW, Enclosed, Function, curved, defined
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, nearest, polynomial, power_of_two, where
 
@@ -18,7 +18,7 @@ _FAR = 1e6
 def _fast_parts(z: Lanes) -> tuple[Lanes, Lanes]:
     """The e and p with exp z = 2 p (1 + e). Halved, p stays in range up to where exp overflows."""
     z = clipped(z, -88.0, 89.0)
-    power = at_least(nearest(z * (1 / math.log(2))), -126.0)
+    power = at_least(nearest(z * (1 / LOG_2)), -126.0)
     rest = z - power * 0.693359375 + power * 2.1219444e-4
     return rest * polynomial(_FAST_SERIES, rest), power_of_two(power - 1.0)
 

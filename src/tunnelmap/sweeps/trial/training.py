@@ -12,6 +12,7 @@ from tunnelmap.store import shards
 from tunnelmap.store.keys import cell_key
 from tunnelmap.store.shards import Row
 from tunnelmap.sweeps.planning.jobs import Rejudging, Training
+from tunnelmap.training.engines.choice import arithmetic_of
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import Fitter
 from tunnelmap.training.own.recipe import check_recipe
@@ -78,6 +79,8 @@ def train(prepared: Prepared, fit: Fitter) -> Unjudged:
             "seed": seed,
             "engine": job.engine,
             "track_every": job.track_every,
+            "arithmetic": arithmetic_of(job.engine),
+            shards.DIGEST: shards.weights_digest(weights[index]),
             "weights": weights[index],
             "start": starts[index],
             "initial_weights": starts[index] if cell.stores_its_start else None,

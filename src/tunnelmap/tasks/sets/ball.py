@@ -8,6 +8,8 @@ import numpy as np
 from tunnelmap import schema
 from tunnelmap.arguments import canonical
 from tunnelmap.arrays import Floats
+from tunnelmap.graph.reproducible import cos, power, root, sin
+from tunnelmap.models.distributions import normal, uniform
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import MARGIN, DataSettings
 
@@ -32,13 +34,13 @@ class Ball(DataSet):
         (ball, shell), count, dim = _radii(data.gap), self.size(data), data.dim
         labels = np.arange(count) >= count // 2
         least, most = np.where(labels[:, None], shell, ball).T
-        powers = random.uniform(least**dim, most**dim)
+        radii = root(uniform(random, power(least, dim), power(most, dim), count), dim)
         if dim == 2:
-            angle = random.uniform(0, 2 * np.pi, count)
-            points = np.sqrt(powers) * [np.cos(angle), np.sin(angle)]
+            angle = uniform(random, 0, 2 * np.pi, count)
+            points = radii * [cos(angle), sin(angle)]
         else:
-            directions = random.standard_normal((dim, count))
-            points = powers ** (1 / dim) * directions / np.linalg.norm(directions, axis=0)
+            directions = normal(random, (dim, count))
+            points = radii * directions / np.linalg.norm(directions, axis=0)
         standardised = [(x - x.mean()) / x.std() for x in points]
         return np.column_stack([*standardised, labels])[random.permutation(count)]
 

@@ -8,6 +8,8 @@ from tunnelmap import schema
 from tunnelmap.arguments import canonical
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
+from tunnelmap.graph.reproducible import root
+from tunnelmap.models.distributions import normal
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import MARGIN, DataSettings
 
@@ -33,12 +35,12 @@ class Link(DataSet):
         sphere, points = _directions(random, count, k + 1), np.zeros((count, data.dim))
         points[:, 0] = sphere[:, 0] + np.where(is_outer, 0.5, -0.5)
         points[~is_outer, 1 : k + 1], points[is_outer, k + 1 :] = sphere[~is_outer, 1:], sphere[is_outer, 1:]
-        distances = data.thickness * random.uniform(size=(count, 1)) ** (1 / data.dim)
+        distances = data.thickness * root(random.random((count, 1)), data.dim)
         return np.column_stack([points + distances * _directions(random, count, data.dim), is_outer])
 
 
 def _directions(random: np.random.Generator, count: int, dim: int) -> Floats:
-    draws = random.standard_normal((count, dim))
+    draws = normal(random, (count, dim))
     directions: Floats = draws / np.linalg.norm(draws, axis=1, keepdims=True)
     return directions
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tunnelmap.arrays import Floats
+from tunnelmap.models.distributions import uniform
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import DataSettings
 
@@ -17,7 +18,7 @@ class Parabola(DataSet):
         return 1.0
 
     def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
-        points = random.uniform(-1, 1, (self.size(data), 1))
+        points = uniform(random, -1, 1, (self.size(data), 1))
         return np.column_stack([points, points**2])
 
 

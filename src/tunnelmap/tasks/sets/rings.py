@@ -8,6 +8,8 @@ import numpy as np
 from tunnelmap import schema
 from tunnelmap.arguments import canonical, whole
 from tunnelmap.arrays import Floats
+from tunnelmap.graph.reproducible import cos, sin
+from tunnelmap.models.distributions import uniform
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import MARGIN, DataSettings, anchors_as_text
 
@@ -31,14 +33,16 @@ class Rings(DataSet):
 
     def rows(self, data: DataSettings, random: np.random.Generator) -> Floats:
         labels = random.permutation(self.size(data)) % data.classes
-        radii = np.sqrt(random.uniform(labels**2, (labels + _WIDTH) ** 2)) / _spread(data.classes)
-        angles = random.uniform(0, 2 * np.pi, len(labels))
-        return np.column_stack([radii * np.cos(angles), radii * np.sin(angles), labels])
+        radii = np.sqrt(uniform(random, labels**2, np.square(labels + _WIDTH), len(labels))) / _spread(
+            data.classes
+        )
+        angles = uniform(random, 0, 2 * np.pi, len(labels))
+        return np.column_stack([radii * cos(angles), radii * sin(angles), labels])
 
 
 def _spread(classes: int) -> float:
     """The standard deviation of a coordinate over the population."""
-    return math.sqrt(sum(k**2 + (k + _WIDTH) ** 2 for k in range(classes)) / (4 * classes))
+    return math.sqrt(sum(k**2 + np.square(k + _WIDTH) for k in range(classes)) / (4 * classes))
 
 
 def _along_a_ring(ring: int, classes: int) -> list[list[float]]:

@@ -198,7 +198,8 @@ def _step_some(
 
 def _bound(state: SimpleNamespace, places: Tensor) -> None:
     matrices = state.weights[places].movedim(-1, 1)
-    state.weights[places] *= shrinking(matrices, state.limit[0], torch)[:, None, None]
+    norms = torch.linalg.matrix_norm(matrices.nan_to_num(), ord=2)
+    state.weights[places] *= shrinking(norms, state.limit[0])[:, None, None]
 
 
 def _keep_best(state: SimpleNamespace, cell: Cell, outputs: Tensor, targets: Tensor) -> None:

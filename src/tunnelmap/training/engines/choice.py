@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, NamedTuple
 
 from tunnelmap.errors import InputError
+from tunnelmap.jit.targets import is_reproducible
 from tunnelmap.training.own.recipe import is_pure, recipe_of, training_trace
 from tunnelmap.training.settings import TRAINING_STEP, Cell
 
@@ -21,6 +22,8 @@ MAX_MATRIX = 256
 NETWORKS_A_MULTIPROCESSOR = 32
 
 TRAINER = "lightning"
+# It goes up with any change to the bits of a network that `simd` trains. The tests hold digests for it.
+ARITHMETIC = 1
 
 Abilities = Mapping[str, tuple[str, ...] | None]
 
@@ -117,6 +120,11 @@ ENGINES = {
 
 # What takes over from an engine whose card cannot be trusted.
 ON_THE_CPU = {"cuda": "simd", "torch": "torch"}
+
+
+def arithmetic_of(engine: str) -> int | None:
+    """The version of its arithmetic, if it gives the same bits on other machines as on this one."""
+    return ARITHMETIC if engine == "simd" and is_reproducible() else None
 
 
 def fused_engine(has_gpu: bool) -> str:
