@@ -24,6 +24,7 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen", "<string>")
 _NEVER_THE_USERS = ("tunnelmap", "torch", "numpy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+_SET_BY_A_TRAINER = frozenset({"_trainer", "_current_fx_name"})
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
 
@@ -146,7 +147,7 @@ class Reach:
         self._visit(f"the hooks of {place}", [list(getattr(layer, name).values()) for name in _HOOKS])
         if not self._own_classes(type(layer)):
             self.values[f"the kind of {place}"] = type(layer).__name__
-            for name in sorted(vars(layer).keys() - _OF_EVERY_MODULE):
+            for name in sorted(vars(layer).keys() - _OF_EVERY_MODULE - _SET_BY_A_TRAINER):
                 self._visit(f"{place}.{name}", vars(layer)[name])
 
     def _look_into_function(self, function: FunctionType) -> None:
