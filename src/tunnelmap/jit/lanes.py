@@ -174,7 +174,7 @@ def tame_quotient(above: Lanes, below: Lanes) -> Lanes:
     return rough + (above - rough * below) * reciprocal
 
 
-def polynomial(coefficients: Sequence[float], x: Lanes) -> Lanes:
+def polynomial(coefficients: Sequence[Operand], x: Lanes) -> Lanes:
     """By Horner's rule, from the highest coefficient down."""
     value = x.like(coefficients[0])
     for coefficient in coefficients[1:]:

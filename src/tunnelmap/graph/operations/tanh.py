@@ -9,19 +9,21 @@ from tunnelmap.graph.operations.kinds import SLACK, Enclosed, Function
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, polynomial, sqrt, tame_quotient, where
 
 # The fit is exactly 1 here, with and without fused multiply-adds, so saturated units have slope 0.
-_SATURATION = 8.077412
-_ABOVE = np.array([1.5096996e-08, 2.181121e-05, 0.0035669417, 0.1344069, 1.0])
-_BELOW = np.array([8.471928e-07, 0.00034034072, 0.026147084, 0.46774018, 1.0])
+_SATURATION = 8.004292
+_ABOVE = (0.017820025, 25.745274, 4210.307, 158649.72, 1180368.9)
+# After a leading 1, which saves the processor a register and a step.
+_BELOW = (401.7276, 30863.203, 552105.94, 1180368.9)
 _LEAST_SLOPE = 2.0**-60
 
 
 def _fast(x: Lanes, scale: float = 1.0) -> Lanes:
     """scale · tanh(scale · x) for a power of two, by a degree 9/8 rational fit; within 4e-7 in float32."""
     x = clipped(x, -_SATURATION / scale, _SATURATION / scale)
-    square, powers = x * x, scale ** np.arange(8, -1, -2)
-    above, below = (
-        polynomial(each.tolist(), square) for each in (_ABOVE * powers * scale**2, _BELOW * powers)
-    )
+    # Both polynomials are in (scale · x)², and are divided by its leading factor.
+    square, stretch = x * x, round(1 / scale) ** 2
+    above = polynomial([each * stretch**k / stretch for k, each in enumerate(_ABOVE)], square)
+    first, *others = (each * stretch**k for k, each in enumerate(_BELOW, 1))
+    below = polynomial([square + first, *others], square)
     return tame_quotient(x * above, below)
 
 

@@ -138,7 +138,12 @@ class BodyWriter:
     def _sum(self, pairs: list[tuple[int, int]], at: Any, total: Lanes | None) -> Any:
         """Plain terms go first, so that each product fuses with an addition."""
         for a, b in sorted(pairs, key=lambda pair: self._nodes[pair[0]].op != "constant"):
-            total = at(a) * at(b) if total is None else total + at(a) * at(b)
+            factor = self._nodes[a].value if self._nodes[a].op == "constant" else None
+            term = at(b) if factor in (1, -1) else at(a) * at(b)
+            if total is None:
+                total = -term if factor == -1 else term
+            else:
+                total = total - term if factor == -1 else total + term
         return total
 
     def _noise(self, number: Lanes, point: Lanes) -> Lanes:
