@@ -8,6 +8,7 @@ from tunnelmap.arguments import as_json
 from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.graph.activations.built_in import BUILT_IN
 from tunnelmap.graph.activations.own import own_activation
+from tunnelmap.machine import collector_paused
 from tunnelmap.models.blocks import BLOCK_NAMES
 from tunnelmap.models.given_weights import GivenWeights
 from tunnelmap.models.settings import OFFERED, OWN_BLOCK, SOLVER_STEPS, WHOLE, ModelSettings, channel_weights
@@ -51,9 +52,10 @@ def completed(model: ModelSettings, dim: int) -> ModelSettings:
 
     if model.block == OWN_BLOCK:
         model = _with_named_settings(model)
-    if model.path and (found := digest(model, dim)) != model.known_by:
-        model = replace(model, graph=found, known_by="")
-    return replace(model, blueprint=blueprint_of(model, dim))
+    with collector_paused():
+        if model.path and (found := digest(model, dim)) != model.known_by:
+            model = replace(model, graph=found, known_by="")
+        return replace(model, blueprint=blueprint_of(model, dim))
 
 
 def _of_blocks(given: schema.Model, dim: int) -> ModelSettings:

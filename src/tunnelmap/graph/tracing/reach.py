@@ -3,16 +3,21 @@
 A trace sees one call. What a model does only later, after a warm-up say, shows here all the same.
 """
 
+import dis
 import enum
 import functools
 import hashlib
 import inspect
+import os
 import random
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence, Set
+from contextlib import suppress
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,6 +30,7 @@ _NEVER_THE_USERS = ("tunnelmap", "torch", "numpy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _SET_BY_A_TRAINER = frozenset({"_trainer", "_current_fx_name"})
+_WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decimal
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
 
@@ -41,15 +47,32 @@ def is_users(file: str, module: object, package: str) -> bool:
 
 def code_as_text(code: CodeType) -> str:
     """It is the same wherever the code stands in its file, and whatever its docstring and messages say."""
-    constants = [plain(each) for each in code.co_consts if not (isinstance(each, str) and " " in each)]
+    used = set(_constants_in_use(code))
+    constants = [plain(x) for x in code.co_consts if not isinstance(x, str) or " " not in x or x in used]
     return f"{code.co_code.hex()} {constants} {code.co_names}"
+
+
+def _constants_in_use(code: CodeType) -> Iterator[str]:
+    """Its texts, but for those in a `raise`, or in a call such as `print` whose result is dropped."""
+    waiting: list[str] = []
+    for step in dis.get_instructions(code):
+        if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
+            waiting.append(step.argval)
+        elif step.opname in ("RAISE_VARARGS", "POP_TOP"):
+            waiting.clear()
+        elif step.opname.startswith(("STORE_", "RETURN_", "POP_JUMP", "JUMP", "YIELD_", "GET_ITER")):
+            yield from waiting
+            waiting.clear()
+    yield from waiting
 
 
 def plain(value: object) -> str:
     """Text for a value, without any address in memory."""
     if isinstance(value, tuple | list):
         return str(list(map(plain, value)))
-    return repr(value) if isinstance(value, int | float | str | torch.dtype | None) else type(value).__name__
+    if isinstance(value, set | frozenset):
+        return str(sorted(map(plain, value)))
+    return repr(value) if isinstance(value, int | float | str | _WRITTEN_OUT | None) else type(value).__name__
 
 
 class Reach:
@@ -104,8 +127,10 @@ class Reach:
         if isinstance(value, int | float | np.number | None):
             self.values[place] = value.item() if isinstance(value, np.number) else value
         elif isinstance(value, str):
-            # Any other text is taken for a message or a path.
-            self.values[place] = value if value.isidentifier() else ""
+            # A path says where results go, and differs from machine to machine.
+            self.values[place] = "" if Path(value).is_absolute() else value
+        elif isinstance(value, _WRITTEN_OUT):
+            self.values[place] = plain(value)
         elif id(value) not in self._seen:
             self._seen[id(value)] = value
             self._look_into(place, value)
@@ -117,9 +142,11 @@ class Reach:
             self.values[place] = _hashed(_coarsely(value))
         elif type(value) is torch.Tensor and value.layout == torch.strided:
             self._tensors[place] = value
-        elif isinstance(value, dict | list | tuple) and len(value) <= _MOST_ENTRIES:
-            for key, each in value.items() if isinstance(value, dict) else enumerate(value):
+        elif _is_a_collection(value):
+            for key, each in _entries(value):
                 self._visit(f"{place}[{plain(key)}]", each)
+            if self._own_classes(type(value)):
+                self._hold(place, value)
         elif isinstance(value, nn.Module):
             self._look_into_layer(place.removesuffix(" ").rstrip("."), value)
         elif isinstance(value, FunctionType):
@@ -140,6 +167,20 @@ class Reach:
             self.values[place] = value.__name__
         elif not isinstance(value, ModuleType) or self._is_own_module(value):
             self._hold(place, value)
+            if callable(value) and not isinstance(value, type):
+                self._look_into_wrapper(place, value)
+
+    def _look_into_wrapper(self, place: str, wrapper: Any) -> None:
+        """A decorator keeps the user's function in an attribute, in a table there, or in its closure."""
+        held = [*getattr(wrapper, "__dict__", {}).values(), *_closure_of(wrapper).values()]
+        held += [x for each in held if isinstance(each, dict | MappingProxyType) for x in each.values()]
+        for each in filter(callable, held):
+            inner = inspect.unwrap(each)
+            if isinstance(inner, FunctionType) and self._is_own_function(inner):
+                self._visit(place, each)
+
+    def _is_own_function(self, function: FunctionType) -> bool:
+        return is_users(function.__code__.co_filename, function.__module__, self._package)
 
     def _look_into_layer(self, place: str, layer: nn.Module) -> None:
         """Library code is not read, so all the settings of a library's layer count."""
@@ -151,9 +192,8 @@ class Reach:
                 self._visit(f"{place}.{name}", vars(layer)[name])
 
     def _look_into_function(self, function: FunctionType) -> None:
-        if not is_users(function.__code__.co_filename, function.__module__, self._package):
-            if hasattr(function, "__wrapped__"):
-                self._visit(function.__name__, function.__wrapped__)
+        if not self._is_own_function(function):
+            self._look_into_wrapper(function.__name__, function)
             self.code.add(function.__qualname__)
             return
         codes = list(_nested(function.__code__))
@@ -164,9 +204,8 @@ class Reach:
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
         for name in sorted(names & function.__globals__.keys()):
             self._visit(f"the variable {name}", function.__globals__[name])
-        for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
-            if name != "__class__" and cell != type(cell)():
-                self._visit(f"the variable {name} of {function.__name__}", cell.cell_contents)
+        for name, value in _closure_of(function).items():
+            self._visit(f"the variable {name} of {function.__name__}", value)
         self._visit(f"the defaults of {function.__name__}", (function.__defaults__, function.__kwdefaults__))
 
     def _hold(self, place: str, value: Any) -> None:
@@ -177,7 +216,8 @@ class Reach:
         if self._every_method:
             self._names |= {name for each in found for name, x in each.items() if inspect.isroutine(x)}
         if not isinstance(value, type | torch.Tensor):
-            own = getattr(value, "__dict__", {})
+            slots = [name for each in found for name, x in each.items() if inspect.ismemberdescriptor(x)]
+            own = {x: getattr(value, x, None) for x in slots} | getattr(value, "__dict__", {})
             found.append({name: x for name, x in own.items() if name not in _OF_EVERY_MODULE})
         separator = " " if place == "its attribute" else "."
         self._holders += [(f"{place}{separator}", attributes) for attributes in found]
@@ -190,6 +230,30 @@ class Reach:
             return True
         file = getattr(module, "__file__", None)
         return file is not None and is_users(file, module.__name__, self._package)
+
+
+def _is_a_collection(value: object) -> bool:
+    """The environment and the list of loaded modules differ from process to process."""
+    is_of_the_process = value is os.environ or value is sys.modules
+    return isinstance(value, Mapping | Sequence | Set) and not (
+        is_of_the_process or isinstance(value, nn.Module)
+    )
+
+
+def _entries(collection: Any) -> list[tuple[object, object]]:
+    """With their keys or places. A library's collection may fail to give them, and then counts as empty."""
+    with suppress(Exception):
+        if len(collection) <= _MOST_ENTRIES:
+            ordered = sorted(collection, key=plain) if isinstance(collection, Set) else collection
+            return list(ordered.items() if isinstance(ordered, Mapping) else enumerate(ordered))
+    return []
+
+
+def _closure_of(function: object) -> dict[str, object]:
+    if not isinstance(function, FunctionType):
+        return {}
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells if name != "__class__" and cell != type(cell)()}
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -3,6 +3,7 @@
 Scalars are kept by storage, so views and in-place operations need no rules of their own.
 """
 
+import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -267,7 +268,12 @@ def _key(tensor: Tensor) -> int:
 
 
 def _places(tensor: Tensor) -> Any:
-    places = np.array(tensor.storage_offset())
-    for size, stride in zip(tensor.shape, tensor.stride(), strict=True):
+    return _places_of(tensor.shape, tensor.stride()) + tensor.storage_offset()
+
+
+@functools.lru_cache(maxsize=32)
+def _places_of(shape: tuple[int, ...], strides: tuple[int, ...]) -> Any:
+    places = np.array(0)
+    for size, stride in zip(shape, strides, strict=True):
         places = places[..., None] + np.arange(size) * stride
     return places

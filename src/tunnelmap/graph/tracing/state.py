@@ -102,7 +102,8 @@ def undisturbed(module: nn.Module, training: bool = False) -> Iterator[None]:
     """
     parts = [(part, dict(vars(part)), getattr(part, "training", False)) for part in module.modules()]
     containers = [
-        (each, copy.copy(each))
+        # Most are a layer's empty tables of hooks.
+        (each, copy.copy(each) if each else ())
         for _, own, _ in parts
         for each in own.values()
         if isinstance(each, list | dict)

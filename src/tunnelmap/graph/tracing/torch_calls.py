@@ -1,12 +1,13 @@
 """One call of an ATen operation, which can be followed by its rule or run again on other values."""
 
+from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_leaves, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from tunnelmap.arrays import Floats
 from tunnelmap.graph.scalar import ZERO, lifted
@@ -20,7 +21,12 @@ _KINDS = "bif"
 
 
 def tensors_in(value: object) -> list[Tensor]:
-    return [each for each in tree_leaves(value) if isinstance(each, Tensor)]
+    """Those of an operation's arguments or results, however they are nested."""
+    if isinstance(value, list | tuple | deque | dict):
+        return [
+            x for each in (value.values() if isinstance(value, dict) else value) for x in tensors_in(each)
+        ]
+    return [value] if isinstance(value, Tensor) else []
 
 
 class Call:

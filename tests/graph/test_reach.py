@@ -1,0 +1,66 @@
+"""Every edit to what a module's code can reach changes what is found, and a new message changes nothing."""
+
+import importlib
+import itertools
+
+import pytest
+
+from tunnelmap.graph.tracing.reach import Reach
+
+HEAD = """
+import collections, contextlib, dataclasses, fractions, functools, numpy as np, omegaconf, torch
+class Net(torch.nn.Module):
+    def forward(self, x):
+        return helper(x)
+"""
+HELPER = "def helper(x):\n    return x * @"
+USE = "\ndef helper(x):\n    return x * (3 in VALUE)"
+EDITS = {
+    "lru_cache": f"@functools.lru_cache\n{HELPER}",
+    "script": f"@torch.jit.script\n{HELPER}",
+    "vectorize": f"@np.vectorize\n{HELPER}",
+    "stacked": f"@np.vectorize\n@functools.cache\n@torch.no_grad()\n{HELPER}",
+    "registered": "@functools.singledispatch\ndef helper(x): ...\n@helper.register(int)\ndef _(x): return @",
+    "set in the code": "def helper(x):\n    return x in {@, 7, 8}",
+    "phrase in the code": "def helper(x):\n    return x == 'mode @'",
+    "set": f"VALUE = {{@, 7}}{USE}",
+    "range": f"VALUE = range(@){USE}",
+    "deque": f"VALUE = collections.deque([@]){USE}",
+    "fraction": f"VALUE = [fractions.Fraction(@, 3)]{USE}",
+    "phrase": f"VALUE = 'step-decay @'{USE}",
+    "configuration": f"VALUE = omegaconf.OmegaConf.create({{'a': [@], 'b': 0}}){USE}",
+    "method of a list": f"class Own(list):\n    def __getitem__(self, k): return @\nVALUE = Own(){USE}",
+    "slots": "@dataclasses.dataclass(slots=True)\nclass Own:\n    at: int\nown = Own(@)\n"
+    "def helper(x):\n    return own.at",
+}
+HARMLESS = {
+    "docstring": "def helper(x):\n    'Version @.'\n    return x",
+    "error": "def helper(x):\n    if x:\n        raise ValueError(f'bad {x} number @')",
+    "print": "def helper(x):\n    print('step @')\n    return x",
+    "path": f"VALUE = '/logs/@'{USE}",
+}
+numbers = itertools.count()
+
+
+@pytest.fixture
+def found(tmp_path, monkeypatch):
+    def of(source, value):
+        name = f"reached_{next(numbers)}"
+        lines = (line[:1] + line[1:].replace("@", value) for line in source.splitlines())
+        (tmp_path / f"{name}.py").write_text(HEAD + "\n".join(lines) + "\n")
+        monkeypatch.syspath_prepend(tmp_path)
+        reach = Reach(importlib.import_module(name).Net())
+        return reach.code, reach.values
+
+    return of
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+@pytest.mark.parametrize("source", EDITS.values(), ids=EDITS)
+def test_an_edit_is_found(found, source):
+    assert found(source, "1") == found(source, "1") != found(source, "2")
+
+
+@pytest.mark.parametrize("source", HARMLESS.values(), ids=HARMLESS)
+def test_a_message_is_not(found, source):
+    assert found(source, "1") == found(source, "2")
