@@ -152,3 +152,24 @@ def test_the_default_exporters_file_with_its_weights_beside_it(tmp_path):
     with warnings.catch_warnings(action="ignore"):
         torch.onnx.export(diamond(), (torch.zeros(1, 2),), tmp_path / "m.onnx", verbose=False)
     assert proved(tmp_path / "m.onnx") == "closed"
+
+
+def test_zero_weights_cost_no_bounds_and_hide_nothing(saved):
+    steps = [*LAYERS[:2], ("MatMul", "rm", "q"), ("MatMul", "qv", "s"), LAYERS[3]]
+    sparse = {
+        "w": np.pad(DIAMOND["w"], [(0, 0), (0, 106)]),
+        "m": np.eye(110),
+        "v": np.ones((110, 1)),
+        "b": [-1],
+    }
+    net = tm.Network.from_onnx(saved([("Identity", "x", "f"), *steps], sparse))
+    assert net.graph.products < 300
+    assert tm.verdict(net).outcome == "closed"
+    module = net.to_torch()
+    with torch.no_grad():
+        module.weights += 0.01
+    assert tm.Network.from_torch(module).logit([1, 1]) == pytest.approx(module(torch.ones(1, 2)).item(), 1e-4)
+    # The root has no value on half of the domain, and no weight of 0 gives it one.
+    rooted = [("Identity", "x", "f"), steps[0], ("Sqrt", "z", "r"), *steps[2:]]
+    hidden = tm.Network.from_onnx(saved(rooted, sparse | {"m": np.diag(np.arange(110) > 3)}))
+    assert np.isnan(hidden.logit([1, 1]))

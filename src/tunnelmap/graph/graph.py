@@ -14,11 +14,13 @@ import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.graph.operations import FUNCTIONS, raising
-from tunnelmap.graph.scalar import Scalar, dot, leaves, lifted, ordered
+from tunnelmap.graph.scalar import VARIES, ZERO, Scalar, dot, leaves, lifted, ordered
 
 MAX_PRODUCTS = 600_000
 MAX_FUNCTIONS = 20_000
 _VALUES_AT_ONCE = 2**23
+# Networks that share a graph share the work on it, which is worth more unless it has this many products.
+_WORTH_PRUNING = 10_000
 _ARITIES = {"constant": 0, "input": 0, "weight": 0, "maximum": 2, "power": 2, "select": 3}
 _ARITIES |= dict.fromkeys(FUNCTIONS, 1)
 
@@ -207,6 +209,15 @@ def only(graph: Graph, *outputs: int) -> Graph:
     """The graph of some of the outputs."""
     results = graph.scalars()
     return Graph.of(graph.dim, [results[each] for each in outputs])
+
+
+def without_zeros(graph: Graph, weights: Floats) -> Graph:
+    """The graph less its products with weights that are 0, if it is large and most of its weights are."""
+    if graph.products < _WORTH_PRUNING or 2 * np.count_nonzero(weights) > len(weights):
+        return graph
+    # As if everything varied, so that `dot` keeps a product whose other factor may be undefined.
+    numbers = [Scalar("weight", (), k, VARIES) if x else ZERO for k, x in enumerate(weights.tolist())]
+    return Graph.of(graph.dim, graph.scalars(leaves("input", graph.dim, VARIES), numbers))
 
 
 def on_arrays(op: str, *operands: Floats) -> Floats:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
-from tunnelmap.graph.graph import Graph, only
+from tunnelmap.graph.graph import Graph, only, without_zeros
 from tunnelmap.graph.tracing import heads
 from tunnelmap.graph.tracing.doubts import Doubt, doubts_about, last_sum
 from tunnelmap.graph.tracing.heads import Head
@@ -71,9 +72,9 @@ class Traced(Computation):
     def dim(self) -> int:
         return self.inputs
 
-    @property
+    @cached_property
     def graph(self) -> Graph | None:
-        return self.trace and only(self.trace, self.reads)
+        return self.trace and only(without_zeros(self.trace, self.numbers), self.reads)
 
     @property
     def reason(self) -> str:

@@ -11,9 +11,10 @@ from torch import nn
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.activations import activation_named
-from tunnelmap.graph.graph import on_tensors
+from tunnelmap.graph.graph import on_tensors, only
 from tunnelmap.networks.blocks import Blocks, block_step
 from tunnelmap.networks.computation import Computation
+from tunnelmap.networks.traced import Traced
 
 
 class ResNet(nn.Module):
@@ -58,6 +59,9 @@ class GraphModule(nn.Module):
     def __init__(self, computation: Computation, template: Any) -> None:
         super().__init__()
         self.template, self.graph = template, computation.graph_for("to_torch")
+        if isinstance(computation, Traced) and computation.trace:
+            # The network's own graph may leave out weights that are 0 now.
+            self.graph = only(computation.trace, computation.reads)
         self.weights = nn.Parameter(torch.tensor(computation.weights))
 
     def forward(self, points: torch.Tensor) -> torch.Tensor:

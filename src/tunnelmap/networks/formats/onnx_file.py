@@ -15,6 +15,7 @@ from tunnelmap.arguments import checked_path, whole
 from tunnelmap.errors import InputError, first_line, shown
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.tracing.onnx_tracer import trace
+from tunnelmap.machine import collector_paused
 from tunnelmap.networks.formats.onnx_runner import Runner, check, evaluator_of
 from tunnelmap.networks.original import Original
 from tunnelmap.networks.traced import Traced, checked_trace
@@ -29,6 +30,7 @@ _BYTES_AT_ONCE = 2**27
 
 @exact_subnormals()
 @progress.shown("tracing the model")
+@collector_paused()
 def of_file(given: str | os.PathLike[str], dim: int | None, inner: int | None = None) -> Traced:
     path = checked_path("path", given, "file")
     try:
