@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from tunnelmap.networks.flow import NeuralODE
     from tunnelmap.networks.network import Network
     from tunnelmap.networks.patches import Patch
+    from tunnelmap.proofs.folds import folds
     from tunnelmap.proofs.outcome import Outcome, Verdict
     from tunnelmap.proofs.queries import certificates, critical_points, separation, verdict
     from tunnelmap.proofs.shape import Shape, shape
@@ -49,6 +50,7 @@ __all__ = [
     "compare",
     "critical_points",
     "crossovers",
+    "folds",
     "level_sets",
     "load",
     "mlp_distance",
@@ -78,6 +80,7 @@ _HOMES = {
     "networks.flow": ("NeuralODE",),
     "networks.network": ("Network",),
     "networks.patches": ("Patch",),
+    "proofs.folds": ("folds",),
     "proofs.outcome": ("Outcome", "Verdict"),
     "proofs.queries": ("certificates", "critical_points", "separation", "verdict"),
     "proofs.shape": ("Shape", "shape"),

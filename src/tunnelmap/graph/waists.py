@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from tunnelmap.graph.cuts import crossing, varying_steps
+from tunnelmap.graph.cuts import crossing, layer_ends, varying_steps
 from tunnelmap.graph.derivatives import Slopes, slopes, tangents
 from tunnelmap.graph.operations import FUNCTIONS
 from tunnelmap.graph.scalar import ONE, Scalar, dot
@@ -42,6 +42,22 @@ def stretches(result: Scalar) -> Iterator[Stretch]:
             if len(alive) <= len(before):
                 yield Stretch(before, steps, list(alive))
                 before, steps = list(alive), []
+
+
+def layer_stretches(result: Scalar) -> list[Stretch]:
+    """The graph is cut between its functions, wherever at least two numbers cross, or one for one input."""
+    steps = varying_steps(result)
+    cuts = [sorted(alive, key=lambda x: x.serial) for alive in crossing(steps, steps[-1:])]
+    last = max((index for index, each in enumerate(steps) if each.args and each.op != "dot"), default=0)
+    inputs = [each for each in steps if each.op == "input"]
+    least = min(2, len(inputs))
+    wide = [index + 1 for index in range(last, len(steps)) if len(cuts[index]) >= least]
+    final = sorted(wide, key=lambda end: len(cuts[end - 1]))[:1]
+    ends = [end for end in (*layer_ends(steps, steps[-1:]), *final) if len(cuts[end - 1]) >= least]
+    return [
+        Stretch(cuts[start - 1] if start else inputs, [x for x in steps[start:end] if x.args], cuts[end - 1])
+        for start, end in itertools.pairwise([0, *ends])
+    ]
 
 
 def minors_of(rows: Sequence[Sequence[Scalar]]) -> list[Scalar]:

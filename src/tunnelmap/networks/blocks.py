@@ -144,6 +144,10 @@ class Blocks(Computation):
         """The graph of the logit. `with_slopes` adds σ′ at each unit as an output, layer by layer."""
         return _graph(self.shapes, activation_named(self.activation), self.input_layer, with_slopes)
 
+    def traced_jacobians(self) -> Graph:
+        """The graph whose outputs are the entries of each block's Jacobian, row by row."""
+        return _jacobians(self.traced(with_slopes=True), self.shapes)
+
     @np.errstate(all="ignore")
     def values(self, points: Floats) -> Floats:
         ((_, h),) = deque(self.layers(points), maxlen=1)
@@ -233,3 +237,13 @@ def _graph(
         slope = Graph.of(1, gradient(activation.on_scalar(z), [z]))
         results += [slope.scalars([each])[0] for layer in sums for each in layer.flat]
     return Graph.of(blocks.dim, results)
+
+
+@functools.lru_cache(maxsize=16)
+def _jacobians(with_slopes: Graph, shapes: tuple[tuple[int, ...], ...]) -> Graph:
+    blocks = traced_blocks(shapes, True)
+    slopes = np.array(with_slopes.scalars()[1 + blocks.width :], object).reshape(*blocks.b.shape, 1)
+    tilde = None if blocks.w_tilde is None else functools.partial(formulas.matmul, blocks.w_tilde)
+    identity = np.eye(blocks.width).astype(object)
+    matrices = block_step(identity, blocks.eps, blocks.delta, lambda _: blocks.w, slopes.__mul__, tilde)
+    return Graph.of(blocks.dim, list(matrices.flat))

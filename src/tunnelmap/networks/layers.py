@@ -8,10 +8,9 @@ import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
-from tunnelmap.graph.cuts import crossing, layer_ends, varying_steps
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import Scalar, leaves
-from tunnelmap.graph.waists import Stretch
+from tunnelmap.graph.scalar import Scalar
+from tunnelmap.graph.waists import layer_stretches
 from tunnelmap.networks.network import Network, resnet
 
 
@@ -65,34 +64,24 @@ class _BlockLayers(Layers):
 
 
 class _GraphLayers(Layers):
-    """The graph is cut between its functions, wherever at least two numbers cross."""
-
     def __init__(self, network: Network) -> None:
         graph = network.graph
         if graph is None:
             raise InputError(f"plot_layers needs a graph, and this model has none, as {network.reason}")
-        self.network, self._inputs = network, leaves("input", graph.dim)
-        self._steps = steps = varying_steps(*graph.scalars(self._inputs))
-        cuts = [sorted(alive, key=lambda x: x.serial) for alive in crossing(steps, steps[-1:])]
-        last = max((index for index, each in enumerate(steps) if each.args and each.op != "dot"), default=0)
-        final = min((cut for cut in cuts[last:] if len(cut) > 1), key=len, default=[])
-        found = [*(cuts[end - 1] for end in layer_ends(steps, steps[-1:])), final]
-        self._cuts: list[list[Scalar]] = [cut for cut in found if len(cut) > 1]
-        self.widths = list(map(len, self._cuts))
+        self.network, self._layers = network, layer_stretches(*graph.scalars())
+        self.widths = [len(each.after) for each in self._layers]
 
     def name(self, layer: int) -> str:
         return f"layer {layer}"
 
     def _state(self, layer: int, points: Floats) -> Floats:
-        return self._values(self._cuts[layer], points)
+        return self._values(self._layers[layer].after, points)
 
     def _determinants(self, layers: list[int], points: Floats) -> dict[int, Floats]:
-        return {layer: self._determinant(layer, points) for layer in layers}
+        return {x: self._determinant(x, points) for x in layers if len(self._layers[x].before) == 2}
 
     def _determinant(self, layer: int, points: Floats) -> Floats:
-        before = self._cuts[layer - 1] if layer else self._inputs
-        steps = [each for each in self._steps if each not in before]
-        (a, b), (c, d) = Stretch(before, steps, self._cuts[layer]).jacobian()
+        (a, b), (c, d) = self._layers[layer].jacobian()
         return self._values([a * d - b * c], points).reshape(points.shape[:-1])
 
     def _values(self, results: list[Scalar], points: Floats) -> Floats:

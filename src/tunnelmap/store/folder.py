@@ -35,7 +35,7 @@ FORMAT = 3
 LABELS = ("models", "origins", "formulas")
 _PARTIAL = ".partial"
 _LOCK = ".lock"
-_CHOSEN_BY = ("cell", "seed", "box", "corners", "method", "track_every")
+_CHOSEN_BY = ("cell", "seed", "box", "corners", "method", "track_every", "fold_epoch")
 
 
 class LostManifestError(InputError):
@@ -327,8 +327,8 @@ class Folder:
         """One row a stored network, without weights, and with the `shard` and `row` that hold them.
 
         Of a network's verdicts, that for `box` (None: its data's own) is taken. It is `current` unless it
-        is for another box, from format 1, or a flow's sampled one that can be proved. A run that was tracked
-        more finely goes before all others.
+        is for another box, from format 1, a flow's sampled one that can be proved, or has a history without
+        folds. A run that was tracked more finely goes before all others.
         A damaged shard is an error, unless there is `on_damage` to deal with it.
         """
         records = self._all_rows({*columns, *_CHOSEN_BY} - set(shards.BULKY), on_damage)
@@ -336,7 +336,8 @@ class Folder:
         in_box = records["box"] == np.array([cell.task.box(box) for cell in cells])[codes]
         can_be_proved = np.array([cell.is_a_provable_flow for cell in cells], bool)[codes]
         is_only_sampled = can_be_proved & (records["method"] == SAMPLED)
-        records["current"] = in_box & records["corners"].notna() & ~is_only_sampled
+        lacks_folds = (records["track_every"] > 0) & records["fold_epoch"].isna()
+        records["current"] = in_box & records["corners"].notna() & ~is_only_sampled & ~lacks_folds
         coarseness = records["track_every"].replace(0, np.inf)
         order = np.lexsort((-records["box"], ~records["current"], ~in_box, coarseness))
         return taken(records, order[~records[["cell", "seed"]].iloc[order].duplicated()])

@@ -12,7 +12,7 @@ import pandas as pd
 from tunnelmap.errors import InputError, shown
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.proofs.outcome import Outcome
-from tunnelmap.store.shards import SCHEMA
+from tunnelmap.store.shards import FOLDS, SCHEMA
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.settings import Cell, TrainSettings
@@ -20,6 +20,8 @@ from tunnelmap.training.settings import Cell, TrainSettings
 _LONGEST_TEXT = 60
 # An empty text would come back from cells.csv as NaN, which pandas drops from groups.
 UNSET = "none"
+# In the table of histories it is one more setting.
+EPOCH = "epoch"
 _LACKING = object()
 CHANNELS = {"eps", "delta", "alpha"}
 _ANY_LENGTH = ("init_weights", "anchors", "patches")
@@ -112,7 +114,7 @@ def settings_frame(cells: Iterable[Cell]) -> pd.DataFrame:
     if all(name != "loss" for each in arguments for _, name in each):
         in_use.add("loss")
     frame = frame.drop(columns=[name for name in _LATER if name not in in_use], errors="ignore")
-    columns = _argument_columns(frame, in_use)
+    columns = argument_columns(frame, in_use)
     for key in sorted({key for each in arguments for key in each}):
         frame[columns[key]] = _argument_values([each.get(key, _LACKING) for each in arguments])
     return frame
@@ -157,14 +159,16 @@ def _own_arguments(cell: Cell) -> dict[tuple[str, str], Any]:
     }
 
 
-def _argument_columns(frame: pd.DataFrame, also_taken: Collection[str] = ()) -> dict[tuple[str, str], str]:
+def argument_columns(frame: pd.DataFrame, also_taken: Collection[str] = ()) -> dict[tuple[str, str], str]:
     """An argument whose name is taken by another column gets the prefix `args_` or `data_args_`."""
     columns: dict[tuple[str, str], str] = {}
     for text in (text for text in _ARGUMENTS.values() if text in frame):
         for name in sorted({name for x in frame[text].unique() if x != UNSET for name in json.loads(x)}):
             prefixed = f"{text}_{name}"
             is_free = not (is_taken(name) or name in (*also_taken, *columns.values()))
-            columns[text, name] = name if is_free and not (name in _LATER and prefixed in frame) else prefixed
+            columns[text, name] = (
+                name if is_free and not (name in (*_LATER, EPOCH, FOLDS) and prefixed in frame) else prefixed
+            )
     return columns
 
 
@@ -174,21 +178,21 @@ def is_taken(name: str) -> bool:
 
 def setting_columns(frame: pd.DataFrame) -> list[str]:
     """Those of a frame's columns that are settings, or arguments of the user's code."""
-    return [*_named_settings(frame), *(name for name in _argument_columns(frame).values() if name in frame)]
+    return [*_named_settings(frame), *(name for name in argument_columns(frame).values() if name in frame)]
 
 
 def _named_settings(frame: pd.DataFrame) -> list[str]:
-    others = {*_argument_columns(frame).values()}
+    others = {*argument_columns(frame).values()}
     # A measure is a float, and of those settings only the thickness of a link is.
-    others |= {name for name in _LATER if name in frame and frame[name].dtype.kind == "f"}
+    others |= {name for name in (*_LATER, EPOCH) if name in frame and frame[name].dtype.kind == "f"}
     if "thickness" in frame and "data" in frame and (frame["data"] == "link").any():
         others.discard("thickness")
-    return [name for name in CELL_COLUMNS if name in frame and name not in others]
+    return [name for name in (*CELL_COLUMNS, EPOCH) if name in frame and name not in others]
 
 
 def formula_columns(frame: pd.DataFrame) -> set[str]:
     """The columns that a formula gave in some row. One for ε, δ or α may move all three."""
-    texts, arguments = frame["formulas"].unique() if "formulas" in frame else (), _argument_columns(frame)
+    texts, arguments = frame["formulas"].unique() if "formulas" in frame else (), argument_columns(frame)
     columns = set()
     for name in {part.partition("=")[0] for text in texts if text != UNSET for part in text.split("; ")}:
         group, *within, last = name.split(".")

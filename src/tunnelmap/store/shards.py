@@ -22,9 +22,15 @@ from tunnelmap.training.settings import Cell
 
 Row = dict[str, Any]
 
-# The prefix of the columns for the trained weights, and for the initial ones.
-STAGES = ("", "initial_")
+# The prefix of the columns for the initial weights.
+INITIAL = "initial_"
 DIGEST = "weights_digest"
+FOLDS = "folds"
+# The first tracked epochs at which something held, and the first block that folded then.
+FIRST_EPOCHS = ("uncertified_epoch", "fold_epoch", "closed_epoch")
+FIRST_TIMES = (*FIRST_EPOCHS, "fold_block")
+# A shard has this where it never held, and null where that is not known. The tables have NaN for "never".
+NEVER = -1
 BULKY = ("weights", "initial_weights", "history")
 
 _STATE = [
@@ -40,6 +46,16 @@ _STATE = [
     *{name: pa.float64() for goal in reversed(goals().values()) for name in goal.columns}.items(),
 ]
 _WEIGHTS = ("weights", pa.list_(pa.float32()))
+_CONDITIONS = [
+    (f"{condition}{part}", kind)
+    for condition in (*CONDITIONS, WAISTS)
+    for part, kind in (("", pa.string()), ("_margin", pa.float64()), ("_block", pa.float64()))
+    if (condition, part) != (WAISTS, "_block")
+]
+# What is kept of one tracked epoch.
+STEP = pa.struct(
+    [("epoch", pa.int64()), *_STATE, *_CONDITIONS, (FOLDS, pa.int64()), (DIGEST, pa.string()), _WEIGHTS]
+)
 SCHEMA = pa.schema(
     [
         ("cell", pa.string()),
@@ -48,19 +64,14 @@ SCHEMA = pa.schema(
         *_STATE,
         ("engine", pa.string()),
         ("track_every", pa.int64()),
-        *(
-            (f"{stage}{condition}{part}", kind)
-            for stage in STAGES
-            for condition in (*CONDITIONS, WAISTS)
-            for part, kind in (("", pa.string()), ("_margin", pa.float64()), ("_block", pa.float64()))
-            if (condition, part) != (WAISTS, "_block")
-        ),
+        *((stage + name, kind) for stage in ("", INITIAL) for name, kind in _CONDITIONS),
         ("arithmetic", pa.int64()),
         (DIGEST, pa.string()),
+        *((name, pa.int32()) for name in FIRST_TIMES),
         _WEIGHTS,
         # Only where the start could not be drawn again without the user's code, or without another study.
         ("initial_weights", pa.list_(pa.float32())),
-        ("history", pa.list_(pa.struct([("epoch", pa.int64()), *_STATE, _WEIGHTS]))),
+        ("history", pa.list_(STEP)),
     ]
 )
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, cached_property, partial
@@ -16,11 +17,12 @@ from numpy.typing import NDArray
 
 from tunnelmap.arguments import checked_path
 from tunnelmap.arrays import Floats
-from tunnelmap.errors import InputError, shown, suggestion
+from tunnelmap.errors import InputError, InputWarning, shown, suggestion
 from tunnelmap.networks.network import Network
 from tunnelmap.networks.traced import Traced
 from tunnelmap.store import shards, tables
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.histories import histories_of
 from tunnelmap.store.keys import UNSET, as_text, setting_columns
 from tunnelmap.store.measures import with_measures
 from tunnelmap.store.recognition import needs_recognition, runnable
@@ -54,12 +56,26 @@ class Study:
     @cached_property
     def networks(self) -> pd.DataFrame:
         """A frame with one row for each network: its settings, seed, verdict, scores and measures."""
-        return self._table.drop(columns=["shard", "row", "current"])
+        return self._table.drop(columns=tables.PLACES)
 
     @cached_property
     def cells(self) -> pd.DataFrame:
         """A frame with one row for each cell: its settings, counts, rates and the means of its measures."""
         return tables.cell_table(self._table)
+
+    @cached_property
+    def histories(self) -> pd.DataFrame:
+        """A frame with one row for each tracked network and `epoch`, which the analysis takes as a setting.
+
+        It has the columns of `networks` as they were then, and the number of blocks proved to fold in
+        `folds`. A measure has a value at the last epoch alone. It raises an `InputError` if no network was
+        tracked.
+        """
+        histories = histories_of(self._folder, self._table)
+        if "fold_epoch" not in histories:
+            note = "an earlier release tracked no folds or certificates; any sweep into the study adds them"
+            warnings.warn(note, InputWarning, stacklevel=3)
+        return histories
 
     def network(self, **columns: object) -> Network:
         """Get one trained network, as in `study.network(alpha=0.1, depth=10, seed=3)`.
@@ -191,7 +207,7 @@ def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:
     if not row["history"]:
         raise InputError("this network was not tracked; run its sweep again with train.track_every=10, say")
     steps = pd.DataFrame(row["history"]).drop(columns="weights")
-    numbers = steps.columns.drop(["epoch", "outcome", "method", "boxes"])
+    numbers = [name for name in steps if pa.types.is_floating(shards.STEP.field(name).type)]
     networks = pd.Series(networks_of(folder, [row | step for step in row["history"]]))
     return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
 

@@ -14,14 +14,16 @@ from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Goal, Words
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
 from tunnelmap.store.folder import emptied
-from tunnelmap.store.keys import DIGESTS, UNSET, formula_columns, setting_columns, settings_frame
-from tunnelmap.store.shards import SCHEMA
+from tunnelmap.store.keys import DIGESTS, EPOCH, UNSET, formula_columns, setting_columns, settings_frame
+from tunnelmap.store.shards import FIRST_TIMES, FOLDS, NEVER, SCHEMA
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.training.settings import Cell
 
 OUTCOMES = [outcome.value for outcome in Outcome]
 RATES = ("tunnel_rate", "expressivity")
+# These columns say where a network is stored, and are no result.
+PLACES = ["shard", "row", "current"]
 COUNTED_FROM = ["outcome", "method", *CONDITIONS, WAISTS]
 Z = NormalDist().inv_cdf(0.975)
 # Settings that often follow from another, and then tell nothing more.
@@ -47,6 +49,7 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
     """
     keys = records["cell"].cat
     settings = settings_frame([cell_of(key) for key in keys.categories] or [Cell()])
+    _mark_never(records)
     ranks = np.argsort(settings.sort_values(sorted(settings.columns, key=_SORTED_LAST.__contains__)).index)
     order = np.lexsort((records["seed"], records["box"], ranks[keys.codes]))
     codes, stored = keys.codes.to_numpy()[order], emptied(records)
@@ -60,6 +63,16 @@ def with_settings(records: pd.DataFrame, cell_of: Callable[[str], Cell]) -> pd.D
         else:
             columns[name] = values.array
     return pd.DataFrame(columns, copy=False)
+
+
+def _mark_never(records: pd.DataFrame) -> None:
+    """Empty means never, so the first times are left out unless every tracked network has them."""
+    tracked = records.loc[records["track_every"] > 0, "fold_epoch"]
+    for name in (name for name in FIRST_TIMES if name in records):
+        if tracked.empty or tracked.hasnans:
+            del records[name]
+        else:
+            records[name] = records[name].where(records[name] != NEVER)
 
 
 def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
@@ -99,7 +112,8 @@ def words_of(frame: pd.DataFrame) -> Words:
 
 def measure_columns(networks: pd.DataFrame) -> list[str]:
     """Those of a study's columns that come from the user's measures."""
-    known = {*setting_columns(networks), *SCHEMA.names, "shard", "row", "current"}
+    known = {*setting_columns(networks), *SCHEMA.names, *PLACES}
+    known |= {FOLDS} if EPOCH in known else set()
     return [name for name in networks.columns if name not in known]
 
 

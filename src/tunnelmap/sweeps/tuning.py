@@ -74,7 +74,7 @@ def tune(arguments: Sequence[str]) -> None:
             terminal.print_expected(seconds, settings.gpus or settings.workers)
             return
         with ExitStack() as stack:
-            run = Run(replace(settings, out=searched.path), searched, stack)
+            run = Run(replace(settings, out=searched.path, track_every=0), searched, stack)
             with run.adding(config.as_json()) as add:
                 best = _best_trials(points, search, _Trials(settings, search, searched, add))
         with ExitStack() as stack:

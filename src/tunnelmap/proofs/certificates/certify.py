@@ -9,6 +9,7 @@ import numpy as np
 from tunnelmap.arrays import Floats
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.subnormals import exact_subnormals
+from tunnelmap.graph.waists import layer_stretches
 from tunnelmap.networks.domain import cube_grid
 from tunnelmap.networks.network import Network, resnet
 from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
@@ -20,8 +21,9 @@ from tunnelmap.proofs.certificates.certificate import (
     WAISTS,
     Certificate,
 )
-from tunnelmap.proofs.certificates.conditions import Certificates, evaluated, inapplicable
-from tunnelmap.proofs.certificates.corners import MAX_UNITS
+from tunnelmap.proofs.certificates.conditions import Certificates, blocks_of, evaluated, inapplicable
+from tunnelmap.proofs.certificates.corners import MAX_UNITS, corner_margins
+from tunnelmap.schema import MAX_DIM
 
 _GRID_BOXES_LOG2 = 6
 _ENTRIES_AT_ONCE = 2**19
@@ -58,6 +60,24 @@ def proof_among(certificates: Certificates) -> Certificate | None:
     """Theorems 3.10 and 4.17 rest on a library's singular values, so they do not count as proof."""
     certificate = certificates.get(THEOREM_3_9) or certificates.get(WAISTS) or certificates["corners"]
     return certificate if certificate.status == CERTIFIED else None
+
+
+@np.errstate(all="ignore")
+def block_margins(network: Network) -> dict[int, float]:
+    """By its number, each block's corner margin, which is positive if the block is proved to be injective.
+
+    A network of another form than the paper's has its layers for blocks.
+    """
+    if not network.blocks:
+        graph = network.computation.graph_for("a certificate")
+        is_square = [len(x.before) == len(x.after) for x in layer_stretches(*graph.scalars())]
+        margins = waists.margins(graph, layer_stretches, network.weights, *_grid(network))
+        return {layer: margins[layer] if square else np.nan for layer, square in enumerate(is_square)}
+    margins = np.full(network.depth, np.nan)
+    if network.depth and network.width <= MAX_DIM and network.w.shape[1] <= MAX_UNITS:
+        least, greatest = slope_bounds(network)
+        (margins,) = corner_margins(blocks_of([network], least[None], greatest[None]))
+    return dict(enumerate(margins.tolist(), 1))
 
 
 def slope_bounds(network: Network) -> Bounds:

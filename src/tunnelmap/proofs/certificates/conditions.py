@@ -39,7 +39,7 @@ def inapplicable(reason: str) -> Certificates:
 @np.errstate(all="ignore")
 def evaluated(networks: Sequence[Network], least: Floats, greatest: Floats) -> list[Certificates]:
     """For finite, narrow networks of one shape, given bounds (networks, 1 + depth, units) on their slopes."""
-    blocks, shape = _blocks(networks, least, greatest), networks[0]
+    blocks, shape = blocks_of(networks, least, greatest), networks[0]
     may_vanish = ((least <= 0) & (greatest >= 0))[:, 0, : shape.width]
     may_vanish &= shape.input_layer and not blocks.activation.slope_never_zero
     full_rank = corners.has_full_row_rank(np.stack([network.w_in for network in networks]))
@@ -64,7 +64,7 @@ def evaluated(networks: Sequence[Network], least: Floats, greatest: Floats) -> l
     return results
 
 
-def _blocks(networks: Sequence[Network], least: Floats, greatest: Floats) -> Blocks:
+def blocks_of(networks: Sequence[Network], least: Floats, greatest: Floats) -> Blocks:
     def stacked(name: str) -> Floats:
         return np.array([getattr(network, name) for network in networks])
 

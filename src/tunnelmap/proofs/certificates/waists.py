@@ -7,6 +7,7 @@ along each edge. It keeps one sign over a box of slopes exactly when it has that
 """
 
 import functools
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -14,13 +15,16 @@ import numpy as np
 from tunnelmap.arrays import Floats
 from tunnelmap.graph.derivatives import slopes
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import ONE, Scalar
-from tunnelmap.graph.waists import minors_of, stretches
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar
+from tunnelmap.graph.waists import Stretch, minors_of, stretches
 from tunnelmap.proofs.bounds.program import Runner, program_of
 from tunnelmap.proofs.certificates.certificate import CERTIFIED, NOT_APPLICABLE, NOT_CERTIFIED, Certificate
+from tunnelmap.schema import MAX_DIM
 
 # Further slopes between two waists stay intervals, which is sound but less tight.
 _MOST_AT_CORNERS = 8
+
+Cutting = Callable[[Scalar], Iterable[Stretch]]
 
 
 class _Plan(NamedTuple):
@@ -35,15 +39,24 @@ class _Plan(NamedTuple):
     starts: list[int]
 
 
-@np.errstate(all="ignore")
 def certificate(graph: Graph, weights: Floats, centres: Floats, radii: Floats) -> Certificate:
     """On all the boxes. The margin is the least |minor| at a corner, as a share of the greatest."""
     if not any(node.op == "input" for node in graph.nodes):
         return Certificate(status=NOT_APPLICABLE, reason="the logit does not depend on the input")
-    plan = _plan(graph)
+    margin = float(margins(graph, stretches, weights, centres, radii).min())
+    return Certificate(status=CERTIFIED if margin > 0 else NOT_CERTIFIED, margin=margin)
+
+
+@np.errstate(all="ignore")
+def margins(graph: Graph, cut: Cutting, weights: Floats, centres: Floats, radii: Floats) -> Floats:
+    """Of each of the graph's stretches. One whose margin is positive has full row rank on all the boxes.
+
+    If its Jacobian is square, it is injective there too, as the slopes of its secants have the same bounds.
+    """
+    plan = _plan(graph, cut)
     low, high = Runner(program_of(plan.slopes, with_forms=1), weights)(centres, radii)
     if not np.isfinite(low).all():
-        return Certificate(status=NOT_CERTIFIED, margin=-np.inf)
+        return np.full(len(plan.starts), -np.inf)
     least, greatest, ranks = low[1:].min(axis=1), high[1:].max(axis=1), np.array(plan.ranks, int)
     corners = np.arange(2 ** min(_MOST_AT_CORNERS, ranks.max(initial=-1) + 1))[:, None]
     points = np.where(corners >> ranks.clip(max=_MOST_AT_CORNERS) & 1, greatest, least)
@@ -52,18 +65,20 @@ def certificate(graph: Graph, weights: Floats, centres: Floats, radii: Floats) -
     spreads = np.zeros(len(ranks))
     spreads[is_spread] = np.maximum(greatest[is_spread] - middle, middle - least[is_spread]) * (1 + 2.0**-50)
     low, high = Runner(program_of(plan.minors, with_forms=0), weights)(points, spreads)
-    margins = np.maximum(low.min(axis=1), -high.max(axis=1)) / np.maximum(-low, high).max(axis=1)
-    margins = np.maximum.reduceat(np.where(np.isnan(margins), -np.inf, margins), plan.starts)
-    margin = float(margins.min())
-    return Certificate(status=CERTIFIED if margin > 0 else NOT_CERTIFIED, margin=margin)
+    found = np.maximum(low.min(axis=1), -high.max(axis=1)) / np.maximum(-low, high).max(axis=1)
+    return np.maximum.reduceat(np.where(np.isnan(found), -np.inf, found), plan.starts)
 
 
 @functools.lru_cache(maxsize=16)
-def _plan(graph: Graph) -> _Plan:
+def _plan(graph: Graph, cut: Cutting) -> _Plan:
     (logit,) = graph.scalars()
     varying: list[Scalar] = []
-    ranks, starts, minors = list[int](), [0], [ONE]
-    for stretch in (each for each in stretches(logit) if not each.never_folds):
+    ranks, starts, minors = list[int](), list[int](), list[Scalar]()
+    for stretch in cut(logit):
+        starts.append(len(minors))
+        if stretch.never_folds or len(stretch.after) > min(len(stretch.before), MAX_DIM):
+            minors.append(ONE if stretch.never_folds else ZERO)
+            continue
         first, edges, moving = len(varying), {}, {*stretch.before, *stretch.steps}
         for step in stretch.steps:
             edges[step] = list(slopes(step))
@@ -72,6 +87,7 @@ def _plan(graph: Graph) -> _Plan:
                     edges[step][index] = Scalar("input", value=len(varying))
                     varying.append(slope)
         ranks += range(len(varying) - first)
-        starts.append(len(minors))
         minors += minors_of(stretch.jacobian(edges.__getitem__))
-    return _Plan(Graph.of(graph.dim, [logit, *varying]), Graph.of(len(varying), minors), ranks, starts)
+    return _Plan(
+        Graph.of(graph.dim, [logit, *varying]), Graph.of(len(varying), minors or [ONE]), ranks, starts or [0]
+    )

@@ -11,13 +11,17 @@ from tunnelmap.errors import InputError
 from tunnelmap.models.folding import fold
 from tunnelmap.models.resolving import completed
 from tunnelmap.networks.network import Network
-from tunnelmap.proofs.certificates.certify import certify
+from tunnelmap.proofs.certificates.certificate import CERTIFIED
+from tunnelmap.proofs.certificates.certify import certify, proof_among
 from tunnelmap.proofs.certificates.conditions import Certificates
+from tunnelmap.proofs.folds import folded_blocks
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.judge import judge
-from tunnelmap.proofs.outcome import DIVERGED
+from tunnelmap.proofs.outcome import DIVERGED, SAMPLED
+from tunnelmap.proofs.provers import is_flow_without_critical_points
 from tunnelmap.store import shards
-from tunnelmap.store.shards import STAGES, Row
+from tunnelmap.store.histories import first_times
+from tunnelmap.store.shards import INITIAL, Row
 from tunnelmap.sweeps.trial.training import Unjudged
 from tunnelmap.tasks.task import Task
 from tunnelmap.training.ensemble import starting_weights_of
@@ -32,14 +36,20 @@ def add_metrics(work: Unjudged) -> None:
     """To each row and each step of its history, unless it has them from an earlier trial."""
     for row, cell in zip(work.rows, work.cells, strict=True):
         seed = row["seed"]
-        for state in (row, *(row["history"] or ())):
-            if "train_loss" not in state:
-                points = work.points[seed] if seed in work.points else _points(cell.task, seed)
-                state.update(metrics_of(state["weights"], cell, points.astype(float)))
+        if states := [state for state in _states(row) if "train_loss" not in state]:
+            points = (work.points[seed] if seed in work.points else _points(cell.task, seed)).astype(float)
+            for state in states:
+                state.update(metrics_of(state["weights"], cell, points))
+
+
+def _states(row: Row) -> list[Row]:
+    """In the order of their epochs. The row itself stands for the last step of its history."""
+    return [*(row["history"] or [row])[:-1], row]
 
 
 def add_verdicts(work: Unjudged) -> None:
-    for group in work.pieces(_GROUP):
+    states = max((len(_states(row)) for row in work.rows), default=1)
+    for group in work.pieces(max(1, _GROUP // states)):
         _judge_all(group.rows, group.cells, work.box)
 
 
@@ -51,21 +61,34 @@ def _points(task: Task, seed: int) -> NDArray[np.float32]:
 
 def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
     with_code = {cell: _has_its_code(cell) for cell in set(cells)}
-    trained = [shards.network_of(row, x, box, with_code[x]) for row, x in zip(rows, cells, strict=True)]
-    initial = [
-        fold(_start(row, cell), cell.model, cell.task.frame(box))
-        for row, cell in zip(rows, cells, strict=True)
-    ]
-    for row, cell, network, *stages in zip(
-        rows, cells, trained, certify(trained), certify(initial), strict=True
+    pairs = list(zip(rows, cells, strict=True))
+    initial = [fold(_start(row, cell), cell.model, cell.task.frame(box)) for row, cell in pairs]
+    for row, network, certificates in zip(rows, initial, certify(initial), strict=True):
+        row.update(_condition_columns(network, certificates, INITIAL), box=network.box)
+    states = [(state, cell, bool(row["history"])) for row, cell in pairs for state in _states(row)]
+    networks = [shards.network_of(state, cell, box, with_code[cell]) for state, cell, _ in states]
+    for (state, cell, is_tracked), network, certificates in zip(
+        states, networks, certify(networks), strict=True
     ):
-        telling = [goal_named(network.goal).telling(network, each) for each in stages]
-        row.update(_condition_columns(telling), box=network.box)
-        _judge(cell, row, network, stages[0])
-        steps = row["history"] or []
-        networks = [shards.network_of(step, cell, box, with_code[cell]) for step in steps]
-        for arguments in zip(steps, networks, certify(networks), strict=True):
-            _judge(cell, *arguments)
+        _judge(cell, state, network, certificates)
+        if is_tracked:
+            _track(state, network, certificates)
+    for row in (row for row in rows if row["history"]):
+        last = row["history"][-1]
+        last.update({name: x for name, x in row.items() if name != "history"})
+        row.update(first_times(row["history"]))
+
+
+def _track(state: Row, network: Network, certificates: Certificates) -> None:
+    """Adds what a history has besides the verdicts. Of a network that is not finite, nothing is known."""
+    is_proved = state["method"] != SAMPLED and state["outcome"] != DIVERGED.outcome
+    may_fold = is_proved and not proof_among(certificates)
+    state["folded"] = list(folded_blocks(network)) if may_fold else []
+    state[shards.FOLDS] = len(state["folded"]) if is_proved else None
+    state["is_certified"] = CERTIFIED in map(state.get, certificates) or is_flow_without_critical_points(
+        network
+    )
+    state[shards.DIGEST] = shards.weights_digest(state["weights"])
 
 
 def _has_its_code(cell: Cell) -> bool:
@@ -84,12 +107,13 @@ def _start(row: Row, cell: Cell) -> NDArray[np.float32]:
     return starting_weights_of(Member(cell, row["seed"]))
 
 
-def _condition_columns(stages: list[Certificates]) -> Iterator[tuple[str, object]]:
-    for stage, certificates in zip(STAGES, stages, strict=True):
-        for name, certificate in certificates.items():
-            yield f"{stage}{name}", certificate.status
-            yield f"{stage}{name}_margin", certificate.margin
-            yield f"{stage}{name}_block", certificate.block
+def _condition_columns(
+    network: Network, certificates: Certificates, stage: str
+) -> Iterator[tuple[str, object]]:
+    for name, certificate in goal_named(network.goal).telling(network, certificates).items():
+        yield f"{stage}{name}", certificate.status
+        yield f"{stage}{name}_margin", certificate.margin
+        yield f"{stage}{name}_block", certificate.block
 
 
 def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates) -> None:
@@ -97,5 +121,6 @@ def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates)
     is_finite = cell.train.recipe or np.isfinite([state["train_loss"], state["test_loss"]]).all()
     result = judge(network, certificates) if is_finite else DIVERGED
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
+    state.update(_condition_columns(network, certificates, ""))
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)
     state.update({name: column(result) for name, column in goal_named(network.goal).columns.items()})

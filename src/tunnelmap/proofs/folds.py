@@ -1,0 +1,146 @@
+"""Which blocks of a network fold the states that reach them, and which are invertible on those.
+
+A block folds if the determinant of its Jacobian has both signs there. Two inputs prove that.
+"""
+
+import functools
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from tunnelmap import progress
+from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.scalar import ONE, ZERO, Scalar
+from tunnelmap.graph.subnormals import exact_subnormals
+from tunnelmap.graph.waists import layer_stretches, minors_of
+from tunnelmap.networks.domain import Domain
+from tunnelmap.networks.network import Network, confirmed
+from tunnelmap.networks.place import Box
+from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.certificates.certify import block_margins
+from tunnelmap.proofs.intake import Model, as_network
+from tunnelmap.schema import MAX_DIM
+
+_PROBES, _PROBES_NEARBY = 256, 16
+# The search goes on in a block whose least |determinant| so far is under this share of its greatest.
+_PROMISING = 0.4
+
+
+@exact_subnormals()
+@progress.shown("searching for folds")
+def folds(
+    network: Model, *, box: Box | None = None, anchors: ArrayLike | None = None, dim: int | None = None
+) -> pd.DataFrame:
+    """Prove of each block that it folds the states that reach it from the domain, or is invertible on them.
+
+    A model that is not made of the paper's blocks is cut into layers as `plot_layers` cuts it, and each of
+    those counts as a block, from 0 on.
+
+    Args:
+        network: A `Network`, or a PyTorch module or a method of one that traces.
+        box: The domain, as for `verdict`.
+        anchors: Points of the inner class, as for `verdict`.
+        dim: The input dimension, for a module that does not tell it.
+
+    Returns:
+        A row for each `block`. Its `status` is "invertible", with the corner certificate's `margin`, or
+        "folds", with two inputs at which the determinant of its Jacobian is `positive` and `negative`.
+        It is "unknown" if neither is proved, as in a layer that changes the width or is over 8 wide.
+
+    Raises:
+        InputError: The model does not run or does not trace, or a weight is not finite.
+
+    Example:
+        >>> tm.folds(tm.witness(alpha=1, depth=2))["status"].tolist()
+        ['invertible', 'folds']
+    """
+    network = confirmed(as_network(network, dim, box, anchors))
+    if not network.computation.is_finite:
+        raise InputError("the network has diverged: a weight is not finite")
+    if network.is_flow:
+        # The solutions of a differential equation never cross.
+        margins = dict.fromkeys(range(1, network.depth + 1), np.inf)
+    else:
+        network.computation.graph_for("folds")
+        margins = block_margins(network)
+    found = folded_blocks(network)
+    rows = [
+        (block, "folds", np.nan, *(tuple(point.tolist()) for point in found[block]))
+        if block in found
+        else (block, "invertible", margin, None, None)
+        if margin > 0
+        else (block, "unknown", np.nan, None, None)
+        for block, margin in margins.items()
+    ]
+    return pd.DataFrame(rows, columns=["block", "status", "margin", "positive", "negative"])
+
+
+@exact_subnormals()
+@np.errstate(all="ignore")
+def folded_blocks(network: Network) -> dict[int, Floats]:
+    """For each block that is proved to fold, inputs with a positive and a negative determinant.
+
+    The search starts all over the domain, and then looks around each block's least |determinant|.
+    """
+    graph = network.graph
+    if graph is None:
+        return {}
+    blocks, first = network.blocks, int(bool(network.blocks))
+    if blocks and blocks.width > MAX_DIM:
+        return {}
+    graph = _of_blocks(blocks.traced_jacobians(), blocks.width) if blocks else _of_layers(graph)
+    runner, domain = Runner(program_of(graph, with_forms=0), network.weights), _inside(network.domain)
+    places, offsets = _probes(network.dim)
+    low, high = runner(domain.points(places), 0.0)
+    sizes = np.fmin(abs(low + high), np.inf)
+    is_open = ~_has_both_signs(Bounds(low, high)) & (sizes.min(axis=1) < _PROMISING * sizes.max(axis=1))
+    if is_open.any():
+        more = (places[sizes[is_open].argmin(axis=1), None] + offsets).reshape(-1, network.dim).clip(-1, 1)
+        places = np.vstack([places, more])
+        low, high = np.concatenate([(low, high), runner(domain.points(more), 0.0)], axis=2)
+    return {
+        first + block: domain.points(places[[low[block].argmax(), high[block].argmin()]])
+        for block in np.flatnonzero(_has_both_signs(Bounds(low, high))).tolist()
+    }
+
+
+def _has_both_signs(determinants: Bounds) -> np.ndarray:
+    return np.asarray((determinants.low > 0).any(axis=1) & (determinants.high < 0).any(axis=1))
+
+
+def _inside(domain: Domain) -> Domain:
+    """So much smaller that rounding takes no point of it out of the domain."""
+    return Domain(domain.centre, domain.half - domain.radii(0.0))
+
+
+@functools.cache
+def _probes(dim: int) -> tuple[Floats, Floats]:
+    """Places in the cube ±1, half of them near the centre with the data, and offsets as far as a neighbour."""
+    random = np.random.default_rng(0)
+    places = random.uniform(-1, 1, (_PROBES, dim))
+    places[::2] /= 2
+    return places, random.uniform(-2, 2, (_PROBES_NEARBY, dim)) / _PROBES ** (1 / dim)
+
+
+@functools.lru_cache(maxsize=16)
+def _of_blocks(jacobians: Graph, width: int) -> Graph:
+    matrices = np.array(jacobians.scalars(), object).reshape(-1, width, width)
+    return Graph.of(jacobians.dim, [_determinant(matrix.tolist()) for matrix in matrices] or [ONE])
+
+
+@functools.lru_cache(maxsize=16)
+def _of_layers(graph: Graph) -> Graph:
+    """A layer that has no determinant gets 0, which proves nothing."""
+    determinants = [
+        _determinant(each.jacobian()) if len(each.before) == len(each.after) <= MAX_DIM else ZERO
+        for each in layer_stretches(*graph.scalars())
+    ]
+    return Graph.of(graph.dim, determinants or [ONE])
+
+
+def _determinant(rows: list[list[Scalar]]) -> Scalar:
+    (determinant,) = minors_of(rows)
+    return determinant
