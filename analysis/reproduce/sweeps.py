@@ -4,42 +4,57 @@ import subprocess
 import sys
 from pathlib import Path
 
-_MATCHED = (
-    "model.scale_input=min(delta,1) model.scale_blocks=1/min(delta,1) model.scale_output=1/min(delta,1)"
-)
-_DEPTHS = "model.depth=[2,5,10,20,40,80] seeds=256"
+_MATCHED = "model.scale_input=delta model.scale_blocks=1/delta model.scale_output=1/delta"
+_BELOW_1 = "model.alpha=[0.01,0.0178,0.0316,0.0562,0.1,0.178,0.316,0.562]"
+_ABOVE_1 = "model.alpha=[1.78,3.16,5.62,10,17.8,31.6,56.2,100]"
+_DECADES = "model.alpha=[0.01,0.1,1,10,100]"
+_BOTH_NORMS = "model.batch_norm=[true,false]"
 _BOTH_PROTOCOLS = "train.protocol=[plain,rollback]"
+_BOUNDED_LINK = "data=link model.batch_norm=false train.weight_bound=[0.75,1.33,2.37,4.22,7.5,13.3,23.7,42.2,.inf] seeds=64"
+_TRACKED = (
+    f"tune model.alpha=[0.01,0.0316,0.1,0.316,1,3.16,10] {_BOTH_NORMS} train.track_every=10 "
+    "trials=12 search_seeds=24 seeds=96"
+)
 
-# By the name of its folder, the settings of each sweep.
-SWEEPS = {
-    **{
-        grid: f"+grid={grid}"
-        for grid in ("phase", "bound", "plane", "protocol", "scope", "eps", "epochs", "xor", "width")
-    },
-    "bound-matched": f"+grid=bound model.eps=1 {_MATCHED}",
-    # From δ = 1 on, the matched factors are 1, and the networks are those of `plane`.
-    "plane-matched": f"+grid=plane model.delta=[0.01,0.0178,0.0316,0.0562,0.1,0.178,0.316,0.562] {_MATCHED}",
-    "plane-batch-norm": "+grid=plane model.depth=10 model.batch_norm=true",
-    "depth-laws": f"{_DEPTHS} model.delta=[1,1/sqrt(depth),1/depth] model.batch_norm=[true,false]",
-    "depth-laws-matched": f"{_DEPTHS} model.delta=[1/sqrt(depth),1/depth] model.batch_norm=false {_MATCHED}",
-    "blocks": "+grid=alpha model.block=[rezero,highway]",
-    "gated": "model.block=examples.own_block.mine.Gate model.alpha="
-    "[0.01,0.0178,0.0316,0.0562,0.1,0.178,0.316,0.562,1,1.78,3.16,5.62,10,17.8,31.6,56.2,100]",
-    "figure16": f"model.delta=0.1 model.depth=20 train.epochs=100 {_BOTH_PROTOCOLS} seeds=5120",
-    "figure17": f"{_BOTH_PROTOCOLS} seeds=2560",
-    "refined": "+grid=alpha seeds=32 refine=alpha refine_width=0.05",
+# By the name of its folder, the commands that make each study.
+STUDIES = {
+    "time": [
+        f"{_TRACKED} search.train.lr=loguniform(1e-3,3)",
+        f"{_TRACKED} train.optimizer=sgd train.momentum=[0,0.9] search.train.lr=loguniform(1e-2,30)",
+    ],
+    "bound": ["sweep +grid=bound seeds=96"],
+    # From α = 1 on, the matched factors are 1, and the networks would be those of `bound`.
+    "bound-matched": [f"sweep +grid=bound {_BELOW_1} {_MATCHED} seeds=96"],
+    "bound-eps": [f"sweep +grid=bound {_ABOVE_1} model.eps=1 seeds=96"],
+    "link": ["sweep +grid=link seeds=64"],
+    "link-bound": [f"sweep {_BOUNDED_LINK} model.alpha=[0.1,0.316,1]"],
+    "link-bound-matched": [f"sweep {_BOUNDED_LINK} model.alpha=[0.1,0.316] {_MATCHED}"],
+    "ode": [f"sweep model=ode model.width=[2,3] train.epochs=40 train.lr=0.03 {_BOTH_PROTOCOLS} seeds=256"],
+    "refined": ["sweep +grid=alpha seeds=32 refine=alpha refine_width=0.05"],
+    "plane": ["sweep +grid=plane model.depth=10 seeds=48"],
+    "plane-batch-norm": ["sweep +grid=plane model.depth=10 model.batch_norm=true seeds=48"],
+    "phase": ["sweep +grid=phase model.init_scale=[0.01,1,10] seeds=64"],
+    "depth-laws": [
+        f"sweep model.depth=[5,10,20,40,80] model.delta=[1,1/sqrt(depth),1/depth] {_BOTH_NORMS} seeds=64"
+    ],
+    "width": ["sweep +grid=width model.width=3 seeds=64"],
+    "epochs": ["sweep +grid=epochs seeds=64"],
+    "blocks": [f"sweep {_DECADES} model.block=[rezero,highway] {_BOTH_NORMS} seeds=64"],
+    "figure16": [f"sweep model.delta=0.1 model.depth=20 train.epochs=100 {_BOTH_PROTOCOLS} seeds=1280"],
+    "figure17": [f"sweep {_BOTH_PROTOCOLS} seeds=640"],
+    "gated": [f"sweep {_DECADES} model.block=examples.own_block.mine.Gate seeds=64"],
+    "examples": ["sweep model.alpha=[0.01,1,10] train.track_every=30 seeds=8"],
 }
-TUNED = "+grid=alpha search.train.lr=loguniform(1e-3,10) trials=24"
-BOXES = (2, 2.5, 5, 10)
-# A whole study with its weights and histories, small enough to be published with them.
-EXAMPLES = "model.alpha=[0.01,1,10] train.track_every=30 seeds=8"
+# These are published with their weights. The first could not be trained again without its code.
+WHOLE = ("gated", "examples")
 
 
-def run(settings: str, out: Path, command: str = "sweep") -> Path:
-    """Trains what the folder still lacks."""
-    where = ["device=cpu", "executor=local", "wandb.mode=disabled", f"out={out}"]
-    words = ["tunnelmap", command, *settings.split(), *where]
-    print(*words, flush=True)
-    if status := subprocess.call([sys.executable, "-m", *words]):
-        sys.exit(status)
-    return out
+def run_all(runs: Path) -> None:
+    """Trains what each study's folder still lacks."""
+    for name, commands in STUDIES.items():
+        for command in commands:
+            where = ["device=cpu", "executor=local", "wandb.mode=disabled", f"out={runs / name}"]
+            words = ["tunnelmap", *command.split(), *where]
+            print(*words, flush=True)
+            if status := subprocess.call([sys.executable, "-m", *words]):
+                sys.exit(status)

@@ -118,7 +118,7 @@ def _inside(domain: Domain) -> Domain:
 
 @functools.cache
 def _probes(dim: int) -> tuple[Floats, Floats]:
-    """Places in the cube ±1, half of them near the centre with the data, and offsets as far as a neighbour."""
+    """Places in the cube ±1, half of them near the centre, and offsets that reach as far as a neighbour."""
     random = np.random.default_rng(0)
     places = random.uniform(-1, 1, (_PROBES, dim))
     places[::2] /= 2
