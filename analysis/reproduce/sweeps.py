@@ -10,7 +10,10 @@ _ABOVE_1 = "model.alpha=[1.78,3.16,5.62,10,17.8,31.6,56.2,100]"
 _DECADES = "model.alpha=[0.01,0.1,1,10,100]"
 _BOTH_NORMS = "model.batch_norm=[true,false]"
 _BOTH_PROTOCOLS = "train.protocol=[plain,rollback]"
-_BOUNDED_LINK = "data=link model.batch_norm=false train.weight_bound=[0.75,1.33,2.37,4.22,7.5,13.3,23.7,42.2,.inf] seeds=64"
+_BOUNDED_LINK = (
+    "data=link model.batch_norm=false "
+    "train.weight_bound=[0.75,1.33,2.37,4.22,7.5,13.3,23.7,42.2,.inf] seeds=64"
+)
 _TRACKED = (
     f"tune model.alpha=[0.01,0.0316,0.1,0.316,1,3.16,10] {_BOTH_NORMS} train.track_every=10 "
     "trials=12 search_seeds=24 seeds=96"

@@ -10,7 +10,8 @@ from tunnelmap.edits import watch as _watch
 
 if TYPE_CHECKING:
     from tunnelmap.analysis.figures.network.plots import animate, plot, plot_layers
-    from tunnelmap.analysis.figures.study.plots import plot_phases, plot_scaling
+    from tunnelmap.analysis.figures.study.plots import plot_phases, plot_rates, plot_scaling
+    from tunnelmap.analysis.report.tables import latex
     from tunnelmap.analysis.stats.estimates import compare, rates
     from tunnelmap.analysis.stats.transitions import crossovers, scaling
     from tunnelmap.errors import InputError
@@ -51,6 +52,7 @@ __all__ = [
     "critical_points",
     "crossovers",
     "folds",
+    "latex",
     "level_sets",
     "load",
     "mlp_distance",
@@ -58,6 +60,7 @@ __all__ = [
     "plot",
     "plot_layers",
     "plot_phases",
+    "plot_rates",
     "plot_scaling",
     "rates",
     "scaling",
@@ -72,7 +75,8 @@ __all__ = [
 
 _HOMES = {
     "analysis.figures.network.plots": ("animate", "plot", "plot_layers"),
-    "analysis.figures.study.plots": ("plot_phases", "plot_scaling"),
+    "analysis.figures.study.plots": ("plot_phases", "plot_rates", "plot_scaling"),
+    "analysis.report.tables": ("latex",),
     "analysis.stats.estimates": ("compare", "rates"),
     "analysis.stats.transitions": ("crossovers", "scaling"),
     "errors": ("InputError",),

@@ -15,15 +15,12 @@ from scipy import ndimage
 
 from tunnelmap.checker.balls import CannotCheckError, Enclosure
 from tunnelmap.checker.evaluation import Logit, logit_function, patch_functions
+from tunnelmap.checker.pieces import Pieces, RefutedError, moved, over
+from tunnelmap.checker.stationary import check_stationary
 
-_MOST_PIECES = 50_000
 _MOST_GRID_CELLS = 50_000_000
 # The evidence is rounded to this grid, which takes back the rounding of its way out of the cube.
 _GRID = 2.0**44
-
-
-class RefutedError(Exception):
-    """The evidence does not show what it should. The message says how."""
 
 
 def check(network: Any, outcome: str, evidence: Any) -> None:
@@ -34,6 +31,8 @@ def check(network: Any, outcome: str, evidence: Any) -> None:
         return None
     if network.goal == "separation":
         return _check_separation(network, outcome, evidence)
+    if network.goal in ("saddle", "minimum"):
+        return check_stationary(network, outcome, evidence)
     if network.goal != "enclosure":
         raise CannotCheckError(f"the checker has no proof for the goal {network.goal}")
     claim = _Claim(network)
@@ -80,7 +79,7 @@ class _Claim:
     """With a `patch`, the logit is that of its parameters."""
 
     def __init__(self, network: Any, patch: Callable[[Sequence[Any]], Sequence[Any]] = list) -> None:
-        self._network, self._left, logit = network, _MOST_PIECES, logit_function(network)
+        self._network, self._pieces, logit = network, Pieces(), logit_function(network)
         self.logit: Logit = lambda place: logit(patch(place))
         self._centre = list(map(arb, network.centre.tolist()))
         self._half = [arb(network.box) * each for each in network.scale.tolist()]
@@ -150,45 +149,27 @@ class _Claim:
         return [half * x for half, x in zip(self._half, place.tolist(), strict=True)]
 
     def _point(self, place: Any) -> list[Any]:
-        return _moved(self._centre, self._offset(place), 1)
+        return moved(self._centre, self._offset(place), 1)
 
     def _check_segments(self, points: Iterable[list[Any]], inner: bool) -> None:
         for start, end in itertools.pairwise(points):
             span = [(b - a) / 2 for a, b in zip(start, end, strict=True)]
-            self.check_side(_moved(start, span, 1), [span], inner)
+            self.check_side(moved(start, span, 1), [span], inner)
 
     def check_side(self, centre: list[Any], spans: list[list[Any]], inner: bool) -> None:
         """On centre + Σ tₖ spansₖ for all t in [−1, 1]. Where the balls do not tell, a span is halved."""
-        waiting = [(centre, spans, 0)]
-        while waiting:
-            self._left -= 1
-            if self._left < 0:
-                raise CannotCheckError(f"its evidence needs over {_MOST_PIECES:,} pieces")
-            centre, spans, halvings = waiting.pop()
-            slopes = list(zip(*spans, strict=True))
-            logit = self.logit(
-                [
-                    Enclosure(x, sum((s * arb(0, 1) for s in own), x), own)
-                    for x, own in zip(centre, slopes, strict=True)
-                ]
-            )
+        for place, piece in self._pieces.of(centre, spans):
+            logit = self.logit(over(place, piece))
             middle, whole = (
                 (logit.middle, logit.tightest()) if isinstance(logit, Enclosure) else (logit, logit)
             )
             if middle >= 0 if inner else middle < 0:
-                place = ", ".join(f"{float(x):.6g}" for x in centre)
+                named = ", ".join(f"{float(x):.6g}" for x in place)
                 raise RefutedError(
-                    f"its evidence passes through ({place}), where the logit is {float(middle):.3g}"
+                    f"its evidence passes through ({named}), where the logit is {float(middle):.3g}"
                 )
             if not (whole < 0 if inner else whole >= 0):
-                k = halvings % len(spans)
-                half = [each / 2 for each in spans[k]]
-                halves = [*spans[:k], half, *spans[k + 1 :]]
-                waiting += [(_moved(centre, half, sign), halves, halvings + 1) for sign in (-1, 1)]
-
-
-def _moved(point: Sequence[Any], offset: Sequence[Any], sign: int) -> list[Any]:
-    return [x + sign * each for x, each in zip(point, offset, strict=True)]
+                self._pieces.halve()
 
 
 def _winding(loop: Any, point: Sequence[Fraction]) -> int:

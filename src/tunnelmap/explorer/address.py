@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 from tunnelmap.arguments import choice
+from tunnelmap.errors import InputError, shown
 
 # The prefixes of the settings of a cell, of the cell that it is compared with, and of newly trained networks.
 AT, VERSUS, TRY = "at.", "vs.", "try."
@@ -16,7 +17,12 @@ class Address(NamedTuple):
     query: dict[str, str]
 
     def __str__(self) -> str:
-        return f"{self.path}?{urlencode(self.query, safe=',')}" if self.query else self.path
+        """Relative, so that a proxy may serve the explorer under any prefix."""
+        return self.action + f"?{urlencode(self.query, safe=',')}" * bool(self.query)
+
+    @property
+    def action(self) -> str:
+        return f".{self.path}"
 
     def but(self, changes: Mapping[str, Any] | None = None, /, **more: Any) -> "Address":
         """A value of None removes its name."""
@@ -30,6 +36,16 @@ class Address(NamedTuple):
 
     def under(self, prefix: str) -> dict[str, str]:
         return {name.removeprefix(prefix): x for name, x in self.query.items() if name.startswith(prefix)}
+
+    def only(self, names: Collection[str]) -> dict[str, str]:
+        return {name: x for name, x in self.query.items() if name in names}
+
+    def check_names(self, known: Collection[str]) -> None:
+        """A name that ends in a full stop is a prefix. The settings under it are checked where they are used."""
+        for name in self.query:
+            if name not in known and not name.startswith(tuple(x for x in known if x.endswith("."))):
+                choices = ", ".join(f"{x}NAME" if x.endswith(".") else x for x in known)
+                raise InputError(f"the address has the name {shown(name)}, and this page takes {choices}")
 
     def chosen(self, name: str, options: Collection[str]) -> str:
         """The first option is the default."""

@@ -9,6 +9,7 @@ from tunnelmap.explorer.outcomes import Outcomes
 from tunnelmap.explorer.scratch import Scratch
 from tunnelmap.explorer.sources import Source, Stored
 from tunnelmap.models.blocks import BLOCK_NAMES
+from tunnelmap.store.outcomes import has_outcomes_alone
 
 TRIED, MOST_DEPTH = 64, 100
 # What can be chosen for newly trained networks. The first option is the default.
@@ -20,8 +21,6 @@ MENUS = {
 NUMBERS = {"alpha": "1", "depth": "10"}
 _PACKAGE = Path(__file__).parents[1]
 _FIRST = "phase"
-# These hold samples of the first.
-_NO_STUDIES = ("raster", "shapes")
 
 
 class Library:
@@ -38,9 +37,13 @@ class Library:
     def source(self, address: Address) -> Source:
         if not (given := address.under(TRY)):
             return self.study(address)
+        for name in given:
+            choice("a setting to try", name, [*NUMBERS, *MENUS])
         alpha = number("α", (NUMBERS | given)["alpha"], 0, float("inf"))
         depth = whole("the depth", (NUMBERS | given)["depth"], 1, MOST_DEPTH)
-        block, data, norm = (choice(name, given.get(name, each[0]), each) for name, each in MENUS.items())
+        block, data, norm = (
+            choice(name, given.get(name, each[0]).lower(), each) for name, each in MENUS.items()
+        )
         model = {"alpha": alpha, "depth": depth, "block": block, "batch_norm": norm == "true"}
         settings = {f"model.{name}": x for name, x in model.items()} | {"data": data, "seeds": TRIED}
         tried = self._scratch(tuple(settings.items()))
@@ -48,10 +51,7 @@ class Library:
         return tried
 
     def _open(self, path: Path) -> Source:
-        has_outcomes_alone = (path / "networks.parquet").exists() and not (path / "shards").exists()
-        if has_outcomes_alone and not (path / "study.json").exists():
-            return Outcomes(path, self._scratch)
-        return Stored(path)
+        return Outcomes(path, self._scratch) if has_outcomes_alone(path) else Stored(path)
 
 
 def _published() -> dict[str, Path]:
@@ -60,6 +60,4 @@ def _published() -> dict[str, Path]:
         x for x in (_PACKAGE / "results", _PACKAGE.parents[1] / "analysis" / "results") if x.is_dir()
     )
     folders = [x.parent for name in ("networks.parquet", "study.json") for x in results.glob(f"*/{name}")]
-    return {
-        x.name: x for x in sorted(folders, key=lambda x: (x.name != _FIRST, x)) if x.name not in _NO_STUDIES
-    }
+    return {x.name: x for x in sorted(folders, key=lambda x: (x.name != _FIRST, x))}

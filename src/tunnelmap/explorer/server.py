@@ -2,11 +2,13 @@
 
 import io
 import logging
+import secrets
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from flask import Flask, Response, request
 from matplotlib import pyplot
@@ -17,10 +19,11 @@ import tunnelmap as tm
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.pages import rendered
 from tunnelmap.arguments import choice
-from tunnelmap.errors import FaultError, InputError
+from tunnelmap.errors import FaultError, InputError, shown
 from tunnelmap.explorer.address import TRY, Address
 from tunnelmap.explorer.library import MENUS, MOST_DEPTH, NUMBERS, TRIED, Library
 from tunnelmap.explorer.pictures import prediction
+from tunnelmap.explorer.sight import Sight
 from tunnelmap.explorer.views.comparison import Comparison
 from tunnelmap.explorer.views.diagram import Diagram
 from tunnelmap.explorer.views.gallery import Gallery
@@ -48,9 +51,9 @@ _HEADERS = {
 _PATIENCE = 5.0
 
 
-def explore(folder: Path | None, port: int) -> None:
+def explore(folder: Path | None, port: int, hosts: Sequence[str] = ()) -> None:
     with tempfile.TemporaryDirectory(prefix="tunnelmap-") as temporary:
-        explorer = Explorer(Library(folder, Path(temporary)))
+        explorer = Explorer(Library(folder, Path(temporary)), hosts)
         # It would warn of each page that waits its turn, or that Ctrl-C cuts short.
         logging.getLogger("waitress").setLevel(logging.ERROR)
         try:
@@ -67,14 +70,16 @@ def explore(folder: Path | None, port: int) -> None:
 class Explorer:
     """One view is made at a time, as Matplotlib's settings are shared between threads."""
 
-    def __init__(self, library: Library) -> None:
+    def __init__(self, library: Library, hosts: Sequence[str] = ()) -> None:
         self._library, self._turn, self._doing = library, threading.Lock(), "loading the prover"
+        # By this, a page that is left open sees that another explorer has taken the port.
+        self._run = secrets.token_hex(8)
         library.study(Address("/", {}))
         self.app = app = Flask(__name__)
         # Another name would be that of a site which has pointed its own at this machine.
-        app.config["TRUSTED_HOSTS"] = [HOST, "localhost"]
+        app.config["TRUSTED_HOSTS"] = [HOST, "localhost", *hosts]
         app.before_request(self._refuse_other_origins)
-        app.after_request(_with_headers)
+        app.after_request(self._with_headers)
         for path in _VIEWS:
             app.add_url_rule(path, path, self._answer)
         app.add_url_rule("/version", "version", self._version)
@@ -87,7 +92,7 @@ class Explorer:
         with self._turn, style.for_files(), suppress(InputError, FaultError):
             network = tm.witness(1, 1)
             tm.shape(network)
-            prediction(network, tm.verdict(network), tm.critical_points(network), None)
+            prediction(network, tm.verdict(network), tm.critical_points(network), Sight())
 
     def _refuse_other_origins(self) -> Response | None:
         own = request.host_url.rstrip("/")
@@ -100,6 +105,10 @@ class Explorer:
             mimetype="text/plain",
         )
 
+    def _with_headers(self, response: Response) -> Response:
+        response.headers.update(_HEADERS | {"X-Run": self._run})
+        return response
+
     def _version(self) -> Response:
         source = self._library.study(_address())
         source.follow()
@@ -107,6 +116,8 @@ class Explorer:
 
     def _answer(self) -> Response:
         address, kind = _address(), choice("as", request.args.get("as", "html"), list(_KINDS))
+        if repeated := [name for name, values in request.args.lists() if len(set(values)) > 1]:
+            raise InputError(f"the address gives {shown(repeated[0])} more than one value")
         if address.path == "/try":
             address = address.but({TRY + name: x for name, x in NUMBERS.items()} | address.query)
         if not self._turn.acquire(timeout=_PATIENCE if kind == "html" else -1):
@@ -131,14 +142,16 @@ class Explorer:
         if kind == "html":
             return Response(self._page(view.name, address, view=view, title=view.title, version=version))
         if kind == "csv":
-            content = as_csv(view.table())
+            content = as_csv(view.file_table())
         else:
             with style.in_print():
-                figure, file = view.figure(), io.BytesIO()
-                figure.savefig(file, format=kind, dpi=120, metadata={"Title": str(figure.get_label())})
+                figure, file = view.file_figure() if kind == "pdf" else view.figure(), io.BytesIO()
+                # The caption of a PDF file lies below the figure.
+                options: Any = {"bbox_inches": "tight", "dpi": 200} if kind == "pdf" else {"dpi": 120}
+                figure.savefig(file, format=kind, metadata={"Title": str(figure.get_label())}, **options)
             content = file.getvalue()
-        headers = {"Content-Disposition": f"attachment; filename={view.name}.{kind}"} if kind != "png" else {}
-        return Response(content, mimetype=_KINDS[kind], headers=headers)
+        headers = {"Content-Disposition": f"attachment; filename={view.file_name()}.{kind}"}
+        return Response(content, mimetype=_KINDS[kind], headers=headers if kind != "png" else {})
 
     def _failure(self, status: int) -> Callable[[Exception], Response]:
         return lambda error: self._message("This cannot be shown", f"The reason: {error}.", status)
@@ -151,14 +164,14 @@ class Explorer:
         trying = {"numbers": NUMBERS, "menus": MENUS, "count": TRIED, "most_depth": MOST_DEPTH}
         studies = [name for name in self._library.paths if name]
         return rendered(
-            f"explorer/templates/{template}.html", address=address, studies=studies, trying=trying, **values
+            f"explorer/templates/{template}.html",
+            address=address,
+            studies=studies,
+            trying=trying,
+            run=self._run,
+            **values,
         )
 
 
 def _address() -> Address:
     return Address(request.path, {name: value for name, value in request.args.items() if name != "as"})
-
-
-def _with_headers(response: Response) -> Response:
-    response.headers.update(_HEADERS)
-    return response

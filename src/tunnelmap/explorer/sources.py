@@ -4,6 +4,8 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from contextlib import suppress
+from functools import cache
+from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +16,18 @@ from tunnelmap.errors import InputError
 from tunnelmap.explorer.snapshot import Snapshot
 from tunnelmap.networks.network import Network
 from tunnelmap.store.folder import Folder
+from tunnelmap.store.histories import histories_of
+from tunnelmap.store.keys import EPOCH
 from tunnelmap.store.measures import with_measures
 from tunnelmap.store.merge import gaps
+from tunnelmap.store.outcomes import ABOUT
 from tunnelmap.store.study import history_of, networks_of, stored_rows
 from tunnelmap.store.tables import with_settings
 
 # Following a sweep takes at most about this share of one core.
 _FOLLOWING_SHARE = 0.2
+# Shared, so that a study that is opened anew does not repeat a version.
+_VERSIONS = count(1)
 
 
 class Drawable(NamedTuple):
@@ -32,23 +39,48 @@ class Drawable(NamedTuple):
 
 
 class Source(ABC):
-    """`opening` has the Python lines that make the frame `networks`. `version` grows with each change."""
+    """The networks of a study. The `version` changes when they do, and `about` is a sentence on them."""
 
     name: str
     now: Snapshot
-    opening: list[str]
     version = 0
+    about = ""
+
+    @property
+    @abstractmethod
+    def is_tracked(self) -> bool:
+        """Whether there is anything to see `in_time`."""
+
+    @abstractmethod
+    def in_time(self) -> Snapshot:
+        """With a row for each tracked epoch of each network."""
+
+    @abstractmethod
+    def opening(self, is_in_time: bool) -> list[str]:
+        """The Python lines that make the frame `networks`."""
 
     @abstractmethod
     def networks(self, rows: pd.DataFrame) -> Drawable:
         """For rows of one cell."""
 
     @abstractmethod
-    def getting(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> str:
-        """Python for a network of the row's cell, whose settings are the `choice`."""
+    def finding(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> tuple[str, str]:
+        """Python for a study that has the seed of the row's cell, and for the arguments that find it there."""
 
-    def history(self, row: pd.DataFrame) -> pd.DataFrame:
-        raise InputError("this network's history was not kept")
+    @abstractmethod
+    def history(self, row: pd.DataFrame) -> pd.DataFrame: ...
+
+    def getting(self, row: pd.DataFrame, choice: dict[str, Any], seed: str, history: bool = False) -> str:
+        """Python for a network of the row's cell, whose settings are the `choice`, or for its history."""
+        is_in_time = self.is_in_time(row)
+        settings = {name: x for name, x in choice.items() if not (is_in_time and name == EPOCH)}
+        study, arguments = self.finding(row, settings, seed)
+        if is_in_time and not history:
+            return f"{study}.history({arguments}).set_index('epoch')['network'][{row[EPOCH].iloc[0]}]"
+        return f"{study}.{'history' if history else 'network'}({arguments})"
+
+    def is_in_time(self, rows: pd.DataFrame) -> bool:
+        return EPOCH in rows and EPOCH not in self.now.networks
 
     def follow(self) -> None:  # noqa: B027
         """Take in what has changed, if anything can."""
@@ -60,8 +92,7 @@ class Stored(Source):
     def __init__(self, path: Path) -> None:
         self._folder, self._following, self._due = Folder(path), threading.Lock(), 0.0
         self._folder.manifest()
-        self.name = path.resolve().name
-        self.opening = [f"study = tm.load({str(path)!r})", "networks = study.networks"]
+        self.name, self.about, self._loading = path.resolve().name, about(path), f"tm.load({str(path)!r})"
         self._files: dict[Path, int] = {}
         self.read()
 
@@ -78,7 +109,18 @@ class Stored(Source):
             "sweep is running or was interrupted, and this page follows it."
         ] * bool(missing)
         now = Snapshot(with_measures(with_settings(records, folder.cell), folder.path), notes)
-        self._folder, self._files, self.now, self.version = folder, files, now, self.version + 1
+        self._folder, self._files, self.now, self.version = folder, files, now, next(_VERSIONS)
+        self._in_time = cache(lambda: Snapshot(histories_of(folder, now.networks), notes))
+
+    @property
+    def is_tracked(self) -> bool:
+        return bool(self.now.networks["track_every"].any()) and EPOCH not in self.now.networks
+
+    def in_time(self) -> Snapshot:
+        return self._in_time()
+
+    def opening(self, is_in_time: bool) -> list[str]:
+        return [f"study = {self._loading}", f"networks = study.{'histories' if is_in_time else 'networks'}"]
 
     def _listing(self) -> dict[Path, int]:
         """The size of each record of a command, file of a measure, and shard."""
@@ -96,19 +138,26 @@ class Stored(Source):
                 self.read()
             except (InputError, OSError) as error:
                 self.now.notes = [f"This is the study as it last opened. Now {error}."]
-                self._files, self.version = self._listing(), self.version + 1
+                self._files, self.version = self._listing(), next(_VERSIONS)
             self._due = began + (time.monotonic() - began) / _FOLLOWING_SHARE
 
     def networks(self, rows: pd.DataFrame) -> Drawable:
-        return Drawable(networks_of(self._folder, stored_rows(self._folder, rows)), list(rows["outcome"]), [])
+        stored = stored_rows(self._folder, rows)
+        if self.is_in_time(rows):
+            steps = ({step[EPOCH]: step for step in row["history"]} for row in stored)
+            stored = [row | each[x] for row, each, x in zip(stored, steps, rows[EPOCH], strict=True)]
+        return Drawable(networks_of(self._folder, stored), list(rows["outcome"]), [])
 
-    def getting(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> str:
+    def finding(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> tuple[str, str]:
         named = [f"{name}={in_python(x)}" for name, x in choice.items() if name.isidentifier()]
-        others = {name: x for name, x in choice.items() if not name.isidentifier()}
-        spread = [f"**{{{', '.join(f'{name!r}: {in_python(x)}' for name, x in others.items())}}}"] * bool(
-            others
-        )
-        return f"study.network({', '.join([*named, f'seed={seed}', *spread])})"
+        others = [f"{name!r}: {in_python(x)}" for name, x in choice.items() if not name.isidentifier()]
+        spread = [f"**{{{', '.join(others)}}}"] * bool(others)
+        return "study", ", ".join([*named, f"seed={seed}", *spread])
 
     def history(self, row: pd.DataFrame) -> pd.DataFrame:
         return history_of(self._folder, *stored_rows(self._folder, row))
+
+
+def about(path: Path) -> str:
+    file = path / ABOUT
+    return file.read_text(encoding="utf-8", errors="replace").strip() if file.exists() else ""

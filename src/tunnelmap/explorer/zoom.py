@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tunnelmap.analysis.figures.network.map import Window, whole_window
+from tunnelmap.analysis.figures.network.slices import Slice, Window, least_sides
 from tunnelmap.arrays import Floats
 from tunnelmap.networks.network import Network
 
@@ -36,17 +36,25 @@ def _around(centre: Floats, half: Floats) -> Window:
     return (left, right), (bottom, top)
 
 
-def along(network: Network, path: Floats, stop: int | None) -> tuple[int, Window]:
-    """One of the path's stops, by default the narrowest, and a window that fits the tunnel's width there.
+def resolved(window: Window) -> Window:
+    """The window, or a wider one around its centre if float64 has too few numbers within it."""
+    least, sides = least_sides(window), np.ptp(window, axis=1)
+    return window if (sides > least).all() else _around(np.mean(window, axis=1), np.maximum(sides / 2, least))
 
-    The stops are spread over the path's corners, which a proof puts closer together where it is narrower.
-    """
+
+def stops(path: Floats) -> Floats:
+    """They are spread over the path's corners, which a proof puts closer together where it is narrower."""
     places = np.linspace(0, len(path) - 1, STOPS)
-    centres = np.column_stack([np.interp(places, range(len(path)), each) for each in path.T])
+    return np.column_stack([np.interp(places, range(len(path)), each) for each in path.T])
+
+
+def along(network: Network, path: Floats, stop: int | None) -> tuple[int, Window]:
+    """One of the path's stops, by default the narrowest, and a window that fits the tunnel's width there."""
+    centres = stops(path)
     widths = _widths(network, centres if stop is None else centres[[stop]])
     stop = int(widths.argmin()) if stop is None else stop
     half = _ROOM * widths.min()
-    return stop, whole_window(network) if half >= 1 else _around(centres[stop], half * network.domain.half)
+    return stop, Slice.of(network).whole if half >= 1 else _around(centres[stop], half * network.domain.half)
 
 
 def _widths(network: Network, centres: Floats) -> Floats:

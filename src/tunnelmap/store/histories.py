@@ -12,11 +12,11 @@ from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import EPOCH, argument_columns
 from tunnelmap.store.shards import FIRST_TIMES, FOLDS, STEP
-from tunnelmap.store.tables import PLACES, measure_columns
+from tunnelmap.store.tables import measure_columns
 
 
 def histories_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each tracked epoch of these networks, which have their `shard` and `row`."""
+    """A row for each tracked epoch of these networks, which have their `shard` and `row` and keep them."""
     tracked = table[table["track_every"] > 0]
     if tracked.empty:
         raise InputError("no network was tracked; run the sweep again with train.track_every=10, say")
@@ -25,7 +25,7 @@ def histories_of(folder: Folder, table: pd.DataFrame) -> pd.DataFrame:
     measures = measure_columns(tracked)
     renamed = {name: f"{name}_value" for name in (EPOCH, FOLDS) if name in measures}
     renamed |= {x: f"{text}_{x}" for (text, _), x in argument_columns(tracked).items() if x in (EPOCH, FOLDS)}
-    rows = tracked.drop(columns=PLACES).iloc[owners].reset_index(drop=True)
+    rows = tracked.iloc[owners].reset_index(drop=True)
     # A measure was taken of the trained network alone.
     rows.loc[(steps[EPOCH] != rows["epochs"]).to_numpy(), measures] = np.nan
     rows = rows.rename(columns=renamed)

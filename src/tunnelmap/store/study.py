@@ -71,7 +71,7 @@ class Study:
         `folds`. A measure has a value at the last epoch alone. It raises an `InputError` if no network was
         tracked.
         """
-        histories = histories_of(self._folder, self._table)
+        histories = histories_of(self._folder, self._table).drop(columns=tables.PLACES)
         if "fold_epoch" not in histories:
             note = "an earlier release tracked no folds or certificates; any sweep into the study adds them"
             warnings.warn(note, InputWarning, stacklevel=3)

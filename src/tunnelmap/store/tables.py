@@ -79,8 +79,11 @@ def cell_table(networks: pd.DataFrame) -> pd.DataFrame:
     names = sorted(setting_columns(networks), key=DIGESTS.__contains__)
     settings, groups = grouped(networks, sorted(names, key=_SORTED_LAST.__contains__))
     table = with_rates(indicators(networks).groupby(groups).sum())
-    means = networks[measure_columns(networks)].groupby(groups).mean()
-    return pd.concat([settings[names], table, means], axis=1)
+    measures = networks[measure_columns(networks)].groupby(groups)
+    # A mean that leaves networks out says how many it is of.
+    counts = measures.count().add_suffix("_networks")
+    partial = [x for x in counts.columns if x not in networks and (counts[x] < table["networks"]).any()]
+    return pd.concat([settings[names], table, measures.mean(), counts[partial]], axis=1)
 
 
 def grouped(networks: pd.DataFrame, by: Sequence[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:

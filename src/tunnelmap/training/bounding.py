@@ -59,7 +59,7 @@ def _norms(matrices: Floats) -> Floats:
     power = of_trace_one(gram)
     for _ in range(_SQUARINGS):
         power = of_trace_one(gram_of(power))
-    return np.sqrt((power * gram).sum(axis=(1, 2)))
+    return np.asarray(np.sqrt((power * gram).sum(axis=(1, 2))))
 
 
 def write_bounding(code: Code, matrix: Memory, shape: tuple[int, ...], limit: Lanes) -> None:

@@ -2,6 +2,7 @@
 
 import io
 import math
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -130,12 +131,26 @@ def scope(result: Verdict, network: Network) -> str:
     if goal_named(network.goal).has_patches:
         side = f"inner means {result.units} below {result.level:.12g}"
         return ", ".join(filter(None, [network.computation.question, side]))
-    if isinstance(result.box, tuple):
-        box = " × ".join(f"[{low:.12g}, {high:.12g}]" for low, high in result.box)
+    goal, sides = goal_named(network.goal), result.box
+    if not isinstance(sides, tuple) and (network.centre.any() or (network.scale != 1).any()):
+        # The network's own `box` is only a factor on the half-sides of its data.
+        ends = network.centre + np.array([[-1], [1]]) * (sides or network.box) * network.scale
+        box = rectangle(ends.T.tolist(), 4)
     else:
-        box = f"{result.box:.12g}"
-    parts = network.computation.question, f"box {box}", f"{result.units} below {result.level:.12g}"
-    return ", ".join(filter(None, parts))
+        box = rectangle(sides, 12) if isinstance(sides, tuple) else f"{sides:.12g}"
+    asked = f"{result.units} below {result.level:.12g}" if goal.has_anchors else f"closed if {goal.meaning}"
+    return ", ".join(filter(None, [network.computation.question, f"box {box}", asked]))
+
+
+def rectangle(sides: Iterable[Sequence[float]], digits: int) -> str:
+    """Each end has at least so many digits of its side's length."""
+    written = []
+    for low, high in sides:
+        more = max(0, math.ceil(math.log10(max(abs(low), abs(high)) / (high - low))))
+        written.append(
+            "[{:z.{n}g}, {:z.{n}g}]".format(low, high, n=min(digits + more, 15) if digits < 12 else digits)
+        )
+    return " × ".join(written)
 
 
 def title(result: Verdict, network: Network) -> str:
@@ -147,6 +162,12 @@ def mark_points(ax: Axes, kind: str, x: Any, y: Any) -> None:
         ax.scatter(
             x, y, marker=POINT_MARKERS[kind], s=55, color="white", edgecolors="black", zorder=6, label=kind
         )
+
+
+def mark_decisive(ax: Axes, kind: str, x: Any, y: Any) -> None:
+    """The critical point on which the verdict rests."""
+    look: Any = {"s": 210, "facecolors": "none", "edgecolors": GREEN, "linewidths": 2, "zorder": 6.5}
+    ax.scatter(x, y, label=f"the {kind} that decides", **look)
 
 
 def tidy(ax: Axes, **labels: Any) -> None:

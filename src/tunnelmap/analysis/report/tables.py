@@ -2,14 +2,20 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.figures.study import labels
+from tunnelmap.analysis.stats.estimates import SHARES
+from tunnelmap.arguments import of_type
+from tunnelmap.errors import InputError
 from tunnelmap.proofs.goals.goal import Words
-from tunnelmap.store.tables import OUTCOMES, RATES
+from tunnelmap.rounding import lower, upper
+from tunnelmap.store.keys import setting_columns
+from tunnelmap.store.tables import OUTCOMES, RATES, words_of
 
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -24,6 +30,10 @@ _LATEX = {
     "δ": r"$\delta$",
     "∞": r"$\infty$",
     "–": "--",
+    "−": "$-$",
+    "×": r"$\times$",
+    "≥": r"$\geq$",
+    "≤": r"$\leq$",
     "←": r"$\leftarrow$",
     "σ": r"$\sigma$",
     "±": r"$\pm$",
@@ -31,7 +41,7 @@ _LATEX = {
     "ö": r"\"o",
 }
 _ROWS_A_PAGE = 40
-_SHARES = (*RATES, "certified_share", "peak", "test_accuracy")
+_SHARES = (*RATES, *SHARES, "accuracy", "peak", "test_accuracy")
 
 
 class Table(NamedTuple):
@@ -46,13 +56,20 @@ def readable(frame: pd.DataFrame, settings: list[str], words: Words) -> Table:
         if re.sub("_(low|high)$", "", name) in set(frame) - {name}:
             continue
         written = _setting if name in settings else format_of(frame[name])
+        if name.endswith(("barrier_low", "barrier_high", "margin")) and frame[name].dtype.kind == "f":
+            written = partial(_bound, upper if name.endswith("high") else lower)
         head = words(labels.short(name)) if name in (*OUTCOMES, *RATES) else labels.short(name)
+        head = name if head in columns else head
         if f"{name}_low" in frame:
             parts = zip(*(frame[name + end].map(written) for end in ("", "_low", "_high")), strict=True)
             columns[head] = [x if x == "–" else f"{x} [{low}, {high}]" for x, low, high in parts]
         else:
             columns[head] = list(frame[name].map(written))
     return Table(list(columns), [list(row) for row in zip(*columns.values(), strict=True)])
+
+
+def _bound(rounded: Callable[[float], str], value: float) -> str:
+    return "–" if np.isnan(value) else rounded(value).replace("inf", "∞")
 
 
 def _setting(value: Any) -> str:
@@ -67,6 +84,10 @@ def format_of(column: "pd.Series[Any]") -> Callable[[Any], str]:
     style = "z.2e" if decimals > 6 or powers.max(initial=0) > 6 else f"z.{int(decimals)}f"
 
     def written(value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"({', '.join(map(labels.plain, value))})"
+        if not pd.api.types.is_scalar(value):
+            return str(value)
         if pd.isna(value) or value == "":
             return "–"
         if isinstance(value, bool):
@@ -76,7 +97,37 @@ def format_of(column: "pd.Series[Any]") -> Callable[[Any], str]:
     return written
 
 
-def latex(table: Table, note: str) -> str:
+def latex(frame: pd.DataFrame) -> str:
+    """Write a result of the analysis as a LaTeX table, in the style of the report.
+
+    Args:
+        frame: Any table, such as one from `rates`, `compare`, `crossovers`, `scaling` or `folds`. An index
+            that has a name becomes a column.
+
+    Returns:
+        A `tabular` for the booktabs package, or a `longtable` above 40 rows. An estimate has its interval
+        in brackets, and proved bounds are rounded outward.
+
+    Raises:
+        InputError: It is no frame, has no columns, or has two of one name.
+
+    Example:
+        >>> print(tm.latex(tm.rates(tm.load("runs/mine").networks)).splitlines()[3])
+        depth & networks & closing rate \\\\
+    """
+    of_type("frame", frame, pd.DataFrame, "a pandas frame")
+    frame = frame.reset_index(allow_duplicates=True) if any(frame.index.names) else frame
+    frame = frame.set_axis([" ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in frame], axis=1)
+    if frame.columns.empty or frame.columns.has_duplicates:
+        raise InputError("frame must have columns, and each under a name of its own")
+    has_intervals = any(f"{name}_low" in frame for name in frame.columns)
+    return as_latex(
+        readable(frame, setting_columns(frame), words_of(frame)),
+        "Brackets hold 95% intervals." * has_intervals,
+    )
+
+
+def as_latex(table: Table, note: str) -> str:
     """For the booktabs package, and longtable where it would not fit on a page."""
     kind = "longtable" if len(table.rows) > _ROWS_A_PAGE else "tabular"
     # In braces, a first cell that starts with [ or * is not read as an option of the line break before it.

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures.style import caption_file, png
 from tunnelmap.analysis.report.figures import Drawing
-from tunnelmap.analysis.report.tables import Table, escaped, latex, readable
+from tunnelmap.analysis.report.tables import Table, as_latex, escaped, readable
 from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.store.tables import as_csv
 
@@ -66,7 +66,7 @@ class Writer:
     def table(self, name: str, frame: pd.DataFrame, title: str = "") -> Part:
         self.numbers(name, frame)
         table = readable(frame, self._settings, self.words)
-        self.files[f"{name}.tex"] = latex(table, self._remark).encode()
+        self.files[f"{name}.tex"] = as_latex(table, self._remark).encode()
         note = f"The first {_MOST_ROWS:,} of {len(frame):,} rows." * (len(frame) > _MOST_ROWS)
         shown = table._replace(rows=table.rows[:_MOST_ROWS])
         return Part(title, table=shown, files=[f"{name}.csv", f"{name}.tex"], note=note)

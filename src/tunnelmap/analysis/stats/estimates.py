@@ -12,6 +12,8 @@ from tunnelmap.analysis.stats.resampling import resampled, summarised
 from tunnelmap.arguments import choice, of_type
 from tunnelmap.errors import InputError, shown, suggestion
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
+from tunnelmap.proofs.outcome import SAMPLED
+from tunnelmap.store.shards import FIRST_EPOCHS, FIRST_TIMES, FOLDS
 from tunnelmap.store.study import rows_with
 from tunnelmap.store.tables import Z, grouped, is_certified, measure_columns, wilson
 
@@ -25,6 +27,8 @@ def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Ser
     """What each network adds to the metric's mean; NaN where it does not count."""
     if isinstance(metric, str) and metric in _OTHERS and metric not in networks:
         return (networks["outcome"] == _OTHERS[metric]).astype(float)
+    if isinstance(metric, str) and metric in FIRST_TIMES and metric in networks:
+        return _waiting_times(networks, metric)
     if isinstance(metric, str) and metric not in METRICS:
         if metric not in (numbers := networks.select_dtypes(["number", "bool"]).columns):
             raise InputError(
@@ -53,6 +57,17 @@ def values_of(networks: pd.DataFrame, metric: "str | pd.Series[Any]") -> "pd.Ser
     )
 
 
+def _waiting_times(networks: pd.DataFrame, name: str) -> "pd.Series[float]":
+    """A network to which it never happens has waited all its epochs. An untracked one was not watched."""
+    if name not in FIRST_EPOCHS:
+        raise InputError(
+            f"a mean of {name} would leave out the networks that never fold; count its values instead"
+        )
+    require(networks, "epochs", "track_every", "method")
+    is_watched = (networks["track_every"] > 0) & ((networks["method"] != SAMPLED) | (name != "fold_epoch"))
+    return networks[name].fillna(networks["epochs"]).where(is_watched)
+
+
 def rates(
     networks: pd.DataFrame, metric: "str | pd.Series[Any]" = "expressivity", by: Sequence[str] | None = None
 ) -> pd.DataFrame:
@@ -63,12 +78,14 @@ def rates(
         metric: "expressivity" (the closing rate), "tunnel_rate", "accuracy", "certified" (of all networks),
             "certified_share" (of the tunnels), "unfitted_share", "diverged_share", "undecided_share", any
             column of numbers such as a measure's, or a series with your own value for each network. A
-            network whose value is NaN is left out.
+            network whose value is NaN is left out. But in a column of first epochs, such as `fold_epoch`, it
+            counts with all its epochs, and the result says of how many that is so in `never`.
         by: The columns to group by, pooling over all others. By default each cell is a group.
 
     Returns:
         A row for each group, with the number of `networks` that count, and the estimate under the metric's
-        name, or `mean` for a series, also with `_low` and `_high`. The interval resamples whole seeds.
+        name, or `mean` for a series, also with `_low` and `_high`. A single cell's rate has Wilson's
+        interval, and any other interval resamples whole seeds.
 
     Raises:
         InputError: A column is unknown, a value is infinite, or the frame is empty or has a network twice.
@@ -83,12 +100,16 @@ def rates(
     sums = resampled(groups, networks["seed"], values)
     table = table.assign(networks=sums.counts[:, 0].astype(int), **summarised(name, sums.means))
     seeds = networks["seed"].where(values.notna()).groupby(groups).nunique()
-    if _are_flags(values):
+    if name in FIRST_EPOCHS:
+        table["never"] = np.bincount(groups, networks[name].isna() & values.notna()).astype(int)
+    if _are_flags(values) and name not in (*FIRST_EPOCHS, FOLDS):
         # Near 0 and 1 the resamples hardly vary, so the interval is never narrower than a binomial one.
         trials = table["networks"].where(table[name].between(0, 1, inclusive="neither"), seeds)
-        low, high = wilson(table[name] * trials, trials)
-        table[f"{name}_low"] = np.fmin(table[f"{name}_low"], low)
-        table[f"{name}_high"] = np.fmax(table[f"{name}_high"], high)
+        low, high = wilson((table[name] * trials).round(), trials)
+        # With one network of each seed, they are independent, and the binomial interval is the right one.
+        is_pooled = table["networks"] > seeds
+        table[f"{name}_low"] = np.fmin(table[f"{name}_low"].where(is_pooled), low)
+        table[f"{name}_high"] = np.fmax(table[f"{name}_high"].where(is_pooled), high)
     else:
         table.loc[seeds < 2, [f"{name}_low", f"{name}_high"]] = np.nan
     return table

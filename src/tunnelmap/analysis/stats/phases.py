@@ -1,17 +1,18 @@
 """The numbers of a phase diagram."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from tunnelmap.analysis.stats.estimates import rates, values_of
-from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, free_axes_of, has_alpha_axis, require
+from tunnelmap.analysis.stats.frames import axes_of, curve_axes_of, free_axes_of, require
 from tunnelmap.errors import InputError, shown
 from tunnelmap.proofs.certificates.certificate import CONDITIONS
 from tunnelmap.proofs.goals.goal import Words
+from tunnelmap.proofs.outcome import SAMPLED
 from tunnelmap.store.keys import setting_columns
 from tunnelmap.store.tables import OUTCOMES, grouped, words_of
 
@@ -40,23 +41,42 @@ def phases(
 ) -> Phases:
     """By default `y` is the depth, or else the longest axis. The table has the means of `measures` too."""
     require(networks, "alpha", "test_accuracy", "barrier_low", "barrier_high", "method", *CONDITIONS)
-    if x == "alpha" and not has_alpha_axis(networks):
-        raise InputError("a phase diagram needs at least two values of alpha between 0 and inf")
+    if x == "alpha" and networks["alpha"].nunique() < 2:
+        raise InputError("a phase diagram needs at least two values of alpha")
     axes = axes_of(networks)
     y, facets = layout(networks.drop_duplicates(axes or "outcome"), x, y)
     by = [*facets, *filter(None, [y]), x]
-    table, groups = grouped(networks, by)
-    table["networks"] = np.bincount(groups)
-    for name in (*OUTCOMES, "sampled"):
-        table[name] = np.bincount(
-            groups, networks["method" if name == "sampled" else "outcome"] == name
-        ).astype(int)
+    table, groups = _counts(networks, by)
     for metric in ("expressivity", "tunnel_rate"):
         table = table.join(rates(networks, metric, by).drop(columns=[*by, "networks"]))
     for metric in ("accuracy", "certified", *measures):
         table[metric] = values_of(networks, metric).groupby(groups).mean()
+    for metric in measures:
+        table[f"{metric}_networks"] = values_of(networks, metric).groupby(groups).count()
     table["barrier"] = median_barriers(networks, groups)
     return Phases(table, x, y, facets, words_of(networks))
+
+
+def estimates(networks: pd.DataFrame, metric: "str | pd.Series[Any]", by: list[str]) -> pd.DataFrame:
+    """For each cell, the counts of its outcomes, and the metric with its interval and how many it is of."""
+    table, groups = _counts(networks, by)
+    if isinstance(metric, str) and metric == "barrier":
+        counts = networks["barrier_low"].groupby(groups).count()
+        return table.assign(barrier=median_barriers(networks, groups), barrier_networks=counts)
+    name = metric if isinstance(metric, str) else "mean"
+    return table.join(
+        rates(networks, metric, by).drop(columns=by).rename(columns={"networks": f"{name}_networks"})
+    )
+
+
+def _counts(networks: pd.DataFrame, by: list[str]) -> tuple[pd.DataFrame, NDArray[np.int64]]:
+    require(networks, "method")
+    table, groups = grouped(networks, by)
+    flags = {name: networks["outcome"] == name for name in OUTCOMES} | {
+        SAMPLED: networks["method"] == SAMPLED
+    }
+    counts = {name: np.bincount(groups, each).astype(int) for name, each in flags.items()}
+    return table.assign(networks=np.bincount(groups), **counts), groups
 
 
 def median_barriers(networks: pd.DataFrame, groups: NDArray[np.int64]) -> "pd.Series[float]":
@@ -74,7 +94,10 @@ def layout(cells: pd.DataFrame, x: str, y: str | None) -> tuple[str | None, list
             )
     free = curve_axes_of(cells) if "alpha" in (x, y) else free_axes_of(cells)
     others = [name for name in axes if name in free and name not in (x, y)]
-    # Two of ε, δ and α give the third.
+    # Two of ε, δ and α give the third. Along one weight, it is the other that a panel holds fixed.
+    if "alpha" in others and len({x, y} & {"eps", "delta"}) == 1:
+        other = "eps" if "delta" in (x, y) else "delta"
+        others = list(dict.fromkeys(other if name == "alpha" else name for name in others))
     for name in (name for name in ("alpha", "delta", "eps") if name in others):
         rest = [each for each in others if each != name]
         if {x, y} & {"eps", "delta"} and not cells.duplicated([*rest, x, *filter(None, [y])]).any():

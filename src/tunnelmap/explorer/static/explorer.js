@@ -7,11 +7,14 @@ const GONE = "The explorer does not answer. Start it again, and this page goes o
 const ARROWS = { ArrowLeft: [0, -1], ArrowRight: [0, 1], ArrowUp: [-1, 0], ArrowDown: [1, 0] };
 let latest = 0;
 let waiting = false;
+// What was asked for. The address bar spells out the choices that the page made, which a growing study may change.
+let asked = location.href;
+const pageOf = (address) => new URL(address).pathname.split("/").pop();
 
 async function show(address, { remember = true, quiet = false } = {}) {
   const mine = ++latest;
   const target = new URL(address, location);
-  const words = target.pathname === "/try" ? "Training and proving… A new kind of network is compiled first." : "Working…";
+  const words = pageOf(target) === "try" ? "Training and proving… A new kind of network is compiled first." : "Working…";
   const timer = setTimeout(() => quiet || say(words), 200);
   waiting = true;
   try {
@@ -27,6 +30,7 @@ async function show(address, { remember = true, quiet = false } = {}) {
     byId("page").replaceWith(page.getElementById("page"));
     document.title = page.title;
     if (remember) history.pushState(null, "", target);
+    asked = target.href;
     prepare();
     if (isAnother) scrollTo(0, 0);
     const next = !isAnother && byId(focused);
@@ -40,17 +44,28 @@ async function show(address, { remember = true, quiet = false } = {}) {
   }
 }
 
-// The diagram is one stop for the Tab key, within which the arrow keys move.
 function prepare() {
+  // The diagram is one stop for the Tab key, within which the arrow keys move.
   document.querySelectorAll(".diagram a").forEach((link, index) => { link.tabIndex = index ? -1 : 0; });
+  if (byId("page").dataset.address) history.replaceState(null, "", byId("page").dataset.address);
 }
 
+// The tooltip lies beside its cell, on the side that has room.
 function point(event) {
-  if (event.target.matches?.(".diagram a")) byId("readout").textContent = event.target.ariaLabel;
+  const tip = byId("readout");
+  if (!tip) return;
+  tip.hidden = !event.target.matches?.(".diagram a");
+  if (tip.hidden) return;
+  tip.textContent = event.target.ariaLabel;
+  const cell = event.target.getBoundingClientRect();
+  const { clientWidth, clientHeight } = document.documentElement;
+  const top = cell.bottom + tip.offsetHeight + 6 < clientHeight ? cell.bottom + 6 : cell.top - tip.offsetHeight - 6;
+  Object.assign(tip.style, { top: `${top}px`, left: `${Math.max(0, Math.min(cell.left, clientWidth - tip.offsetWidth))}px` });
 }
 
 document.addEventListener("mouseover", point);
 document.addEventListener("focusin", point);
+document.addEventListener("scroll", () => point({ target: document.querySelector(".diagram a:hover") ?? document.activeElement }), true);
 addEventListener("popstate", () => show(location.href, { remember: false }));
 
 document.addEventListener("keydown", (event) => {
@@ -77,7 +92,11 @@ document.addEventListener("click", (event) => {
 
 document.addEventListener("submit", (event) => {
   event.preventDefault();
-  show(`${event.target.getAttribute("action")}?${new URLSearchParams(new FormData(event.target))}`);
+  const query = new URLSearchParams(new FormData(event.target));
+  // A setting that has moved to a side of the diagram is no longer held fixed.
+  for (const side of ["x", "y"]) query.delete(`at.${query.get(side)}`);
+  if (query.get("x") === query.get("y")) query.delete("y");
+  show(`${event.target.getAttribute("action")}?${query}`);
 });
 
 document.addEventListener("change", (event) => event.target.closest("form[data-live]")?.requestSubmit());
@@ -114,15 +133,29 @@ document.addEventListener("pointerdown", (start) => {
   });
 });
 
+document.addEventListener("pointerdown", (start) => {
+  const picture = start.target.closest("#picture[data-turn]");
+  if (!picture || start.button) return;
+  document.addEventListener("pointerup", (end) => {
+    const [elevation, azimuth] = JSON.parse(picture.dataset.turn);
+    const degrees = (pixels) => Math.round((180 * pixels) / picture.width);
+    const target = new URL(picture.dataset.home, location);
+    target.searchParams.set("turn", [elevation + degrees(end.y - start.y), azimuth - degrees(end.x - start.x)].join());
+    show(target);
+  }, { once: true });
+});
+
 async function follow() {
   try {
-    const version = await (await fetch(`/version${location.search}`)).text();
-    const shown = byId("page").dataset.version;
+    const response = await fetch(`./version${location.search}`);
+    const version = await response.text();
+    const shown = byId("page").dataset;
     if (byId("status").textContent === GONE) say("");
     // A network does not change, and a menu that is open or a field being typed in must not be replaced.
-    const isInUse = waiting || document.querySelector("input:focus") || (CSS.supports("selector(:open)") && document.querySelector("select:open"));
-    if (shown && shown !== version && !isInUse && location.pathname !== "/network") {
-      await show(location.href, { remember: false, quiet: true });
+    const isInUse = document.querySelector("input:focus") || (CSS.supports("selector(:open)") && document.querySelector("select:open"));
+    const hasGrown = shown.version && shown.version !== version && !isInUse && pageOf(location) !== "network";
+    if (!waiting && (hasGrown || shown.run !== response.headers.get("X-Run"))) {
+      await show(asked, { remember: false, quiet: true });
     }
   } catch {
     say(GONE);

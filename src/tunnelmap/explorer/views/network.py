@@ -12,21 +12,22 @@ from matplotlib.figure import Figure
 
 import tunnelmap as tm
 from tunnelmap.analysis.figures import style
-from tunnelmap.analysis.figures.network.map import Window, whole_window
-from tunnelmap.analysis.figures.network.panel import shows_a_plane
-from tunnelmap.analysis.figures.network.plots import checked_window, drawable_points
+from tunnelmap.analysis.figures.network.plots import drawable_points, why_unsought
 from tunnelmap.analysis.figures.network.rings import curves_of
+from tunnelmap.analysis.figures.network.slices import shows_a_plane
 from tunnelmap.analysis.figures.study import labels
-from tunnelmap.arguments import number, whole
-from tunnelmap.errors import InputError, shown
+from tunnelmap.arguments import whole
+from tunnelmap.errors import InputError
 from tunnelmap.explorer import zoom
-from tunnelmap.explorer.address import AT, Address
-from tunnelmap.explorer.pictures import FRAME, inline, prediction
+from tunnelmap.explorer.address import AT, TRY, Address, Control
+from tunnelmap.explorer.pictures import FRAME, along_path, inline, prediction
+from tunnelmap.explorer.sight import NAMES, Sight
 from tunnelmap.explorer.snapshot import values_in
 from tunnelmap.explorer.sources import Source
+from tunnelmap.explorer.views.gallery import LISTING
 from tunnelmap.explorer.views.view import View
 from tunnelmap.networks.layers import layers_of
-from tunnelmap.proofs.certificates.certificate import Certificate
+from tunnelmap.proofs.certificates.certificate import CERTIFIED, THEOREM_3_9, Certificate
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.outcome import CriticalPoints
 from tunnelmap.proofs.shape import Shape
@@ -41,20 +42,31 @@ _BOUNDS: dict[str, Callable[[Any], str]] = {
 
 
 class OneNetwork(View):
-    name, frame = "network", FRAME
+    name, names = "network", ("seed", "layer", "part", *NAMES, *LISTING, AT)
+    frame, last_stop = FRAME, zoom.STOPS - 1
 
     def __init__(self, address: Address, source: Source) -> None:
         super().__init__(address, source)
-        cell = self.now.cell_at(address, AT)
+        cell, left_out = self.now.cell_at(address, AT)
         every, self.seed = self.now.networks_in(cell), whole("seed", address.query.get("seed", 0), 0, 2**53)
         self._row = every[every["seed"] == self.seed]
         if self._row.empty:
             raise InputError(f"this cell has no network with the seed {self.seed}, or not yet")
         self.title = ", ".join(filter(None, [self.now.described(cell), f"seed {self.seed}"]))
-        self.gallery = address.to("/cell", self.now.name_of(cell.index[0], AT))
+        self.cells, self._named = cell, self.now.named(cell, AT)
+        self.lasting = address.but(self._named, seed=self.seed)
+        self.gallery = address.to(
+            "/try" if address.under(TRY) else "/cell", self._named | address.only(LISTING)
+        )
         (self.network,), _, notes = source.networks(self._row)
         self.result, self.stored = tm.verdict(self.network), values_in(self._row, self.now.results)
-        self.notes += notes
+        self.sight = Sight.at(address, self.network, self.result)
+        self.notes += [*left_out, *notes, *filter(None, [self.sight.note])]
+        self.window, self.is_in_space = (
+            self.sight.shown_window(self.network),
+            self.sight.is_in_space(self.network),
+        )
+        self.has_slices = shows_a_plane(self.network) and self.network.dim > 2
         self.goal = goal_named(self.network.goal)
         if (listed := self.stored["outcome"]) != self.result.outcome:
             self.notes.append(
@@ -66,60 +78,54 @@ class OneNetwork(View):
         )
         self.scope = style.scope(self.result, self.network)
         self.is_tracked = bool(self.stored.get("track_every"))
+        if "layer" in address.query and not self.layers:
+            raise InputError("layer is for a network whose layers can be drawn, and this one's cannot")
+
+    @property
+    def subject(self) -> list[str]:
+        return [f"seed-{self.seed}"]
 
     @cached_property
     def points(self) -> CriticalPoints:
         return drawable_points(self.network)
 
-    @cached_property
-    def _place(self) -> tuple[int | None, Window | None]:
-        """The stop along the escape path if that is being followed, and the window."""
-        query, path = self.address.query, self.result.evidence.path
-        if "window" in query:
-            ends = query["window"].split(",")
-            if len(ends) != 4:
-                raise InputError(f"window must be left,right,bottom,top, got {shown(query['window'])}")
-            numbers = [number("each end of window", end, -1e99, 1e99) for end in ends]
-            return None, checked_window([numbers[:2], numbers[2:]], self.network)
-        if "along" not in query or path is None or self.network.dim != 2:
-            return None, None
-        stop = None if query["along"] == "narrowest" else whole("along", query["along"], 0, zoom.STOPS - 1)
-        return zoom.along(self.network, path, stop)
-
-    @property
-    def window(self) -> Window | None:
-        return self._place[1] or (whole_window(self.network) if shows_a_plane(self.network) else None)
+    def on_points(self) -> str:
+        """What is known of the critical points beside those that are listed."""
+        if self.points:
+            return "It is proved that there are no others." if self.points.complete else "There may be more."
+        if self.points.complete or any(x.status == CERTIFIED for x in self.certificates.values()):
+            return "It is proved that there is none."
+        if self.result.method == THEOREM_3_9:
+            return "By Theorem 3.9 there is none."
+        reason = why_unsought(self.network)
+        return (
+            f"They were not sought, as {reason}."
+            if reason
+            else "The search found none, and may have missed some."
+        )
 
     def picture(self) -> str:
         if self.goal.has_patches:
             return str(self.part())
-        return inline(prediction(self.network, self.result, self.points, self._place[1]))
+        return inline(prediction(self.network, self.result, self.points, self.sight))
+
+    def path_picture(self) -> str:
+        """Empty where the main picture shows the logit along the path, or there is no path."""
+        has_one = self.has_slices and self.result.evidence.path is not None
+        return inline(along_path(self.network, self.result)) if has_one else ""
 
     def moves(self) -> dict[str, Address]:
-        if not (window := self.window):
-            return {}
-        home, moves = self.address.but(window=None, along=None), {}
-        for name, move in zoom.MOVES.items():
-            with suppress(InputError):
-                moves[name] = home.but(
-                    window=zoom.as_text(checked_window(zoom.moved(window, *move), self.network))
-                )
-        moves["Whole domain"] = home
-        if self.result.evidence.path is not None and self.network.dim == 2:
-            moves["Narrowest point"] = home.but(along="narrowest")
-            if (stop := self._place[0]) is not None:
-                moves["Toward the anchor"] = home.but(along=max(stop - 1, 0))
-                moves["Toward the boundary"] = home.but(along=min(stop + 1, zoom.STOPS - 1))
-        return moves
+        return self.sight.moves(self.address, self.network, self.result)
 
     @cached_property
     def shape(self) -> Shape | str:
-        """Or why there is none."""
+        """Or why there is none. It is empty where the goal is about no region."""
         try:
-            return tm.shape(self.network)
+            return tm.shape(self.network) if self.goal.has_anchors else ""
         except InputError as error:
             return str(error)
 
+    @cached_property
     def certificates(self) -> dict[str, Certificate]:
         found = tm.certificates(self.network) if self.network.computation.is_finite else {}
         found = self.goal.telling(self.network, found)
@@ -155,9 +161,15 @@ class OneNetwork(View):
     def layer(self) -> int:
         return int(self.address.chosen("layer", list(map(str, self.layers))))
 
+    @property
+    def layer_menu(self) -> Control:
+        return Control(
+            "layer", "the plane after", {str(x): y for x, y in self.layers.items()}, str(self.layer)
+        )
+
     def part(self, **query: Any) -> Address:
         """Of one of its further pictures."""
-        return self.gallery._replace(path="/network").but({"as": "png"}, seed=self.seed, **query)
+        return self.address.to("/network", self._named | {"as": "png"}, seed=self.seed, **query)
 
     def table(self) -> pd.DataFrame:
         evidence, columns = self.result.evidence, [f"x{axis + 1}" for axis in range(self.network.dim)]
@@ -173,7 +185,7 @@ class OneNetwork(View):
             )
             for name, x in parts
             if x is not None
-        )
+        ).assign(seed=self.seed)
 
     def figure(self) -> Figure:
         part = self.address.chosen("part", ("prediction", "layer", "history"))
@@ -183,22 +195,24 @@ class OneNetwork(View):
             )
             style.legend_below(figure, 3)
             return figure
-        return (
-            tm.plot(self.source.history(self._row))
-            if part == "history"
-            else tm.plot(self.network, window=self._place[1])
-        )
+        if part == "history":
+            return tm.plot(self.source.history(self._row))
+        figure = tm.plot(self.network, **self.sight.arguments())
+        self.sight.finish(figure.axes[0], self.result)
+        return figure
 
     def lines(self) -> list[str]:
-        getting = self.source.getting(self._row, values_in(self._row, self.now.axes), str(self.seed))
-        window = f", window={self._place[1]!r}" * bool(self._place[1])
+        getting = partial(self.source.getting, self._row, values_in(self._row, self.now.axes), str(self.seed))
+        arguments = "".join(f", {name}={x!r}" for name, x in self.sight.arguments().items())
         return [
-            f"net = {getting}",
+            f"net = {getting()}",
             "result = tm.verdict(net)",
-            f"figure = tm.plot(net{window})",
+            "print(result)",
             *["certificates = tm.certificates(net)"] * self.network.computation.is_finite,
             *["points = tm.critical_points(net)"] * bool(self.points or self.points.complete),
             *["shape = tm.shape(net)"] * (not isinstance(self.shape, str)),
-            *(f"tm.plot_layers(net, [{self.layer}])" for _ in list(self.layers)[:1]),
-            *[f"tm.plot({getting.replace('study.network', 'study.history', 1)})"] * self.is_tracked,
+            *([f"layers = tm.plot_layers(net, [{self.layer}])"] if self.layers else []),
+            *[f"training = tm.plot({getting(history=True)})"] * self.is_tracked,
+            f"figure = tm.plot(net{arguments})",
+            *self.sight.finishing(self.network, self.result),
         ]

@@ -12,7 +12,7 @@ from tunnelmap.networks.network import Network
 from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.certificates.conditions import Certificates
-from tunnelmap.proofs.outcome import Verdict
+from tunnelmap.proofs.outcome import CriticalPoint, Verdict
 
 
 class Question(NamedTuple):
@@ -61,6 +61,10 @@ class Goal(ABC):
     def telling(self, network: Network, certificates: Certificates) -> Certificates:
         """The certificates, with those marked as not applicable that do not rule out this goal."""
         return certificates
+
+    def decisive(self, verdict: Verdict) -> CriticalPoint | None:
+        """The critical point on which the verdict rests, if there is one."""
+        return None
 
     @abstractmethod
     def proved(self, question: Question, bounds: LogitBounds, certificate: Certificate | None) -> Verdict:

@@ -1,6 +1,5 @@
 """The goal `saddle`, which XOR calls for."""
 
-import math
 from typing import ClassVar
 
 from tunnelmap.networks.domain import cube_grid
@@ -12,8 +11,8 @@ _NEWTON_STARTS = 4
 
 
 def _logit_at_the_nearest(verdict: Verdict) -> float | None:
-    saddles = [point for point in verdict.evidence.critical_points or () if point.kind == "saddle"]
-    return min(saddles, key=lambda x: math.hypot(*x.position)).logit if saddles else None
+    saddle = GOAL.decisive(verdict)
+    return saddle.logit if saddle else None
 
 
 class Saddle(Stationary):

@@ -1,5 +1,6 @@
 """What the goals share that call for a critical point of some kind."""
 
+import math
 from functools import partial
 
 import numpy as np
@@ -11,7 +12,7 @@ from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.critical import sampled
 from tunnelmap.proofs.critical.search import CriticalSearch
 from tunnelmap.proofs.goals.goal import Goal, Question
-from tunnelmap.proofs.outcome import SAMPLED, CriticalPoints, Evidence, Outcome, Verdict
+from tunnelmap.proofs.outcome import SAMPLED, CriticalPoint, CriticalPoints, Evidence, Outcome, Verdict
 
 
 class Stationary(Goal):
@@ -27,6 +28,11 @@ class Stationary(Goal):
     def search(self, search: CriticalSearch, budget: int, salvage: bool) -> None:
         """By default it goes on until it has listed every critical point."""
         search.run(budget, salvage=salvage)
+
+    def decisive(self, verdict: Verdict) -> CriticalPoint | None:
+        """Of those of its kind, the nearest to the origin."""
+        found = [point for point in verdict.evidence.critical_points or () if point.kind == self.kind]
+        return min(found, key=lambda point: math.hypot(*point.position), default=None)
 
     def proved(self, question: Question, bounds: LogitBounds, certificate: Certificate | None) -> Verdict:
         """With a certificate, the search is only a cross-check, and any point found a contradiction."""

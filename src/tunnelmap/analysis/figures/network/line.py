@@ -52,6 +52,8 @@ def draw_fit(ax: Axes, network: Network, result: Verdict, points: CriticalPoints
         style.mark_points(
             ax, kind, [point.position[0] for point in chosen], [point.logit for point in chosen]
         )
+    if decisive := goal_named(network.goal).decisive(result):
+        style.mark_decisive(ax, decisive.kind, decisive.position[0], decisive.logit)
     style.tidy(ax, xlabel=style.axis_name(network, 0), ylabel="output" if is_regression else "logit")
 
 

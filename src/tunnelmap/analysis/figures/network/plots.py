@@ -18,9 +18,10 @@ from tunnelmap.analysis.figures.fonts import with_fonts
 from tunnelmap.analysis.figures.network.history import draw_history
 from tunnelmap.analysis.figures.network.layers import COLUMNS, draw_layers
 from tunnelmap.analysis.figures.network.line import draw_panels
-from tunnelmap.analysis.figures.network.map import Window, map_caption
-from tunnelmap.analysis.figures.network.panel import draw_panel, panel_caption, shows_a_plane
+from tunnelmap.analysis.figures.network.panel import add_panel, draw_panel, panel_caption
 from tunnelmap.analysis.figures.network.rings import draw_separation, separation_caption
+from tunnelmap.analysis.figures.network.slices import Slice, checked_window, shows_a_plane, shows_space
+from tunnelmap.analysis.figures.network.space import draw_along_path
 from tunnelmap.arguments import checked_path, number, numbers_in, of_type, whole
 from tunnelmap.errors import InputError, shown
 from tunnelmap.networks.layers import layers_of
@@ -35,8 +36,6 @@ from tunnelmap.proofs.queries import critical_points, verdict
 
 _MOST_BLOCKS = 23
 _MOST_FRAMES = 400
-# Below this, float64 has too few numbers for the pixels of a window.
-_THINNEST = 1e-12
 
 
 def plot(
@@ -50,13 +49,15 @@ def plot(
     data: tuple[ArrayLike, ArrayLike] | None = None,
     dim: int | None = None,
     window: ArrayLike | None = None,
+    through: Sequence[float | None] | None = None,
 ) -> Figure:
     """Draw a network with its verdict's evidence, or draw its history of training.
 
     One of the paper's networks with one input gives three panels, or only the fit in an `ax` of yours. A
-    history in an `ax` shows the verdicts without the losses. Above two dimensions, the figure shows the
-    slice through the anchor. A separation shows its patches in space, the logit along them and the patches
-    after each layer, or only that logit in an `ax` of yours.
+    history in an `ax` shows the verdicts without the losses. Three dimensions are drawn in three, unless
+    there is a `window`, a `through` or a flat `ax`. Those, and more dimensions, give a labelled slice. Above
+    two, a second panel has the logit along the escape path. A separation shows its patches in space, the
+    logit along them and the patches after each layer, or only that logit in an `ax` of yours.
 
     Args:
         subject: A network, module or function as for `verdict`, or a frame from `Study.history`.
@@ -71,6 +72,8 @@ def plot(
         dim: The input dimension, for a module that does not tell it. A function's is 2 by default.
         window: The part of the plane to show, as ((left, right), (bottom, top)). The picture is computed
             for it, so a tunnel of any width can be seen. The verdict stays that of the whole domain.
+        through: The slice to show, as a point with None for the two coordinates that vary, such as
+            `[None, 0.5, None, 0]`. By default the first two vary, and the slice holds the first anchor.
 
     Returns:
         The new figure, or the one that holds `ax`. Its `get_label()`, or that of `ax`, is a caption.
@@ -84,7 +87,7 @@ def plot(
     """
     of_type("ax", ax, Axes | None, "Matplotlib axes")
     if isinstance(subject, pd.DataFrame):
-        if level or any(each is not None for each in (box, anchors, inner, data, window)):
+        if level or any(each is not None for each in (box, anchors, inner, data, window, through)):
             raise InputError(
                 "a history is drawn as it was recorded, without box, level, data or window, "
                 "and for its own anchors and class"
@@ -92,7 +95,9 @@ def plot(
         return _plot_history(_checked_history(subject), ax)
     network = _with_data(as_network(subject, dim, box, anchors, inner), data)
     shown_part = None if window is None else checked_window(window, network)
+    Slice.of(network, through)
     result, (network, level) = verdict(network, box=box, level=level), at_level(network, level)
+    plane = None if through is None else Slice.of(network, through)
     points = drawable_points(network)
     if goal_named(network.goal).has_patches and ax is None:
         return _plot_separation(network, result, level)
@@ -100,15 +105,36 @@ def plot(
         figure = style.new_figure(12, 4.5)
         draw_panels(figure, network, result, points, level)
         figure.axes[0].set_title(f"Fit: {style.title(result, network)}")
-        return style.captioned(figure, map_caption(network, result, points))
-    axes = ax or style.new_figure(6.2, 6).subplots()
+        return style.captioned(figure, panel_caption(figure.axes[0], network, result, points))
+    has_path = ax is None and shows_a_plane(network) and network.dim > 2 and result.evidence.path is not None
+    axes = ax or _new_panel(shows_space(network) and not (shown_part or plane), has_path)
     axes.set_title(style.title(result, network), fontsize=10)
-    mesh = draw_panel(axes, network, result, points, level, shown_part)
-    root = style.captioned(ax or cast(Figure, axes.figure), panel_caption(network, result, points))
+    mesh = draw_panel(axes, network, result, points, level, shown_part, plane)
+    caption = (
+        panel_caption(axes, network, result, points)
+        + " The logit along the escape path is on the right." * has_path
+    )
+    root = style.captioned(ax or cast(Figure, axes.figure), caption)
+    if has_path:
+        draw_along_path(root.axes[1], network, result, level)
     if ax is None and mesh:
         root.colorbar(mesh, ax=axes, label=result.units, shrink=0.7)
+    if ax is None and shows_a_plane(network):
         style.legend_below(root, 4)
     return with_fonts(root)
+
+
+def _new_panel(is_in_space: bool, has_second: bool) -> Axes:
+    figure = style.new_figure(10 if has_second else 6.2, 6)
+    grid = (
+        figure.add_gridspec(3, 2, width_ratios=[6, 3.6], height_ratios=[1, 3, 1])
+        if has_second
+        else figure.add_gridspec()
+    )
+    ax: Axes = figure.add_subplot(grid[:, 0], projection="3d" if is_in_space else None)
+    if has_second:
+        figure.add_subplot(grid[1, 1])
+    return ax
 
 
 def _plot_separation(network: Network, result: Verdict, level: float) -> Figure:
@@ -258,19 +284,21 @@ def _film(
 ) -> None:
     figure, cursors = Figure(figsize=(10 if has_curves else 5.4, 4.8)), []
     if has_curves:
-        axes = figure.subplot_mosaic("nl;nv", gridspec_kw={"left": 0.07, "right": 0.98, "wspace": 0.25})
-        draw_history(axes["l"], axes["v"], history)
-        cursors = [axes[name].axvline(history["epoch"].iloc[0], color=style.GREEN) for name in "lv"]
+        grid = figure.add_gridspec(2, 2, left=0.07, right=0.98, wspace=0.25)
+        panel = add_panel(figure, networks[0], grid[:, 0])
+        losses, verdicts = (figure.add_subplot(grid[row, 1]) for row in (0, 1))
+        draw_history(losses, verdicts, history)
+        cursors = [ax.axvline(history["epoch"].iloc[0], color=style.GREEN) for ax in (losses, verdicts)]
     else:
-        axes = figure.subplot_mosaic("n")
+        panel = add_panel(figure, min(networks, key=shows_space))
     writer = PillowWriter(fps=fps)  # type: ignore[arg-type]
     writer.setup(figure, target, dpi=80)
     for epoch, network in zip(history["epoch"], networks, strict=True):
         result = verdict(network, box=box)
-        axes["n"].clear()
+        panel.clear()
         points = result.evidence.critical_points or CriticalPoints()
-        draw_panel(axes["n"], network, result, points, 0.0)
-        axes["n"].set_title(
+        draw_panel(panel, network, result, points, 0.0)
+        panel.set_title(
             f"{'epoch' if has_curves else 'frame'} {epoch}: {style.title(result, network)}", fontsize=10
         )
         for cursor in cursors:
@@ -300,30 +328,19 @@ def _with_data(network: Network, data: tuple[ArrayLike, ArrayLike] | None) -> Ne
     return replace(network, data=TrainingData(points, targets.ravel()))
 
 
-def checked_window(window: ArrayLike, network: Network) -> Window:
-    if not shows_a_plane(network):
-        raise InputError("window is for networks with at least two inputs, and not for a separation")
-    ends = numbers_in(window)
-    if ends is None or ends.shape != (2, 2) or not (abs(ends) < 1e100).all():
-        raise InputError(f"window must be ((left, right), (bottom, top)), got {shown(window)}")
-    if (ends[:, 1] - ends[:, 0] <= _THINNEST * np.maximum(abs(ends).max(axis=1), 1e-50)).any():
-        raise InputError(
-            f"each side of window must rise by over {_THINNEST:g} of its ends' size, got {shown(window)}"
-        )
-    (left, right), (bottom, top) = ends.tolist()
-    return (left, right), (bottom, top)
-
-
 def drawable_points(network: Network) -> CriticalPoints:
-    """The critical points that a figure marks.
+    """The critical points that a figure marks."""
+    return CriticalPoints() if why_unsought(network) else critical_points(network)
 
-    It marks none above two dimensions, where they lie off the slice, none where kinks leave them undefined,
-    and none of a flow, whose search takes a minute.
-    """
+
+def why_unsought(network: Network) -> str:
+    """Why a figure marks no critical points. It is empty if it does."""
     computation = network.computation
-    is_kinked = computation.graph is not None and not computation.graph.is_smooth
-    if goal_named(network.goal).has_patches:
-        return CriticalPoints()
-    if network.dim > 2 or is_kinked or computation.needs_a_solver or not computation.is_finite:
-        return CriticalPoints()
-    return critical_points(network)
+    reasons = {
+        "a weight is not finite": not computation.is_finite,
+        "they play no part in a separation": goal_named(network.goal).has_patches,
+        "the search takes long above two dimensions": network.dim > 2,
+        "the search takes long in a neural ODE": computation.needs_a_solver,
+        "the network has kinks": computation.graph is not None and not computation.graph.is_smooth,
+    }
+    return next((reason for reason, holds in reasons.items() if holds), "")

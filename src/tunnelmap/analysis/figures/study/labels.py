@@ -11,8 +11,11 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from tunnelmap.analysis.figures import style
+from tunnelmap.analysis.stats.estimates import SHARES
 from tunnelmap.proofs.goals.goal import Words
-from tunnelmap.store.keys import UNSET
+from tunnelmap.store.keys import EPOCH, UNSET
+from tunnelmap.store.shards import FIRST_EPOCHS, SCHEMA
+from tunnelmap.store.tables import RATES
 
 _SHORT = {
     "alpha": "α",
@@ -21,6 +24,19 @@ _SHORT = {
     "lr": "learning rate",
     "expressivity": "closing rate",
     "inner": "inner class",
+    "formulas": "formula",
+    "track_every": "tracked every",
+    "corners": "corner certificate",
+    "corners_margin": "corner margin",
+    "corners_block": "block of the least corner margin",
+    "barrier_low": "barrier, lower bound",
+    "barrier_high": "barrier, upper bound",
+    "boxes": "boxes bounded",
+    "folds": "blocks that fold",
+    "uncertified_epoch": "first epoch without a certificate",
+    "fold_epoch": "first epoch with a fold",
+    "fold_block": "first block to fold",
+    "closed_epoch": "first closed epoch",
 }
 _WORDS = {"alpha": "channel ratio α = δ/ε", "init_scale": "initial scale", "weight_bound": "weight bound B"}
 _QUANTITIES = {
@@ -30,6 +46,11 @@ _QUANTITIES = {
     "barrier": "median barrier",
     "certified": "certified share of all networks",
     "certified_share": "certified share of the tunnels",
+    "folds": "mean number of blocks proved to fold",
+    "uncertified_epoch": "mean epochs before the certificate is lost",
+    "fold_epoch": "mean epochs before a fold",
+    "closed_epoch": "mean epochs before it is closed",
+    "mean": "mean",
     **{f"{name}_share": f"share of {name} networks" for name in ("unfitted", "diverged", "undecided")},
 }
 
@@ -42,7 +63,7 @@ def in_file_name(name: str) -> str:
 
 
 def short(name: str) -> str:
-    return _SHORT.get(name, name.replace("_", " "))
+    return _SHORT.get(name) or re.sub(r"theorem_(\d)_(\d+)", r"Theorem \1.\2", name).replace("_", " ")
 
 
 def words(name: str) -> str:
@@ -54,7 +75,15 @@ def title(name: str) -> str:
 
 
 def quantity(metric: str, words: Words) -> str:
-    return words(_QUANTITIES[metric]) if metric in _QUANTITIES else f"mean {metric}"
+    return (
+        words(_QUANTITIES[metric])
+        if metric in _QUANTITIES
+        else f"mean {short(metric) if metric in SCHEMA.names else metric}"
+    )
+
+
+def is_share(metric: str) -> bool:
+    return metric in (*RATES, *SHARES)
 
 
 def plain(value: Any) -> str:
@@ -100,7 +129,7 @@ def described(frame: pd.DataFrame) -> str:
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name
-        for name in ("data", "alpha", "width", "depth", "batch_norm", "epochs", "protocol", *usual)
+        for name in ("data", "alpha", "width", "depth", "batch_norm", "epochs", EPOCH, "protocol", *usual)
         if name in frame
         and frame[name].nunique() == 1
         and frame[name].iloc[0] != usual.get(name)
@@ -115,11 +144,22 @@ def sample_size(cells: pd.DataFrame) -> str:
     return f"{least:,} networks" if least == most else f"{least:,} to {most:,} networks"
 
 
+def counted(table: pd.DataFrame, metric: str) -> str:
+    """A caption's sentence on which networks a mean is of, where that is not plain."""
+    counts, sentences = table.get(f"{metric}_networks", table["networks"]), []
+    if (counts < table["networks"]).any():
+        sentences.append(f"Each value is of the {sample_size(table.assign(networks=counts))} that have one.")
+    if metric in FIRST_EPOCHS:
+        sentences.append("A network to which it never happens counts with all of its epochs.")
+    return " ".join(sentences)
+
+
 def other_outcomes(cells: pd.DataFrame) -> str:
     unfitted, diverged, undecided = (cells[name].sum() for name in ("unfitted", "diverged", "undecided"))
     note = sampled(cells["sampled"].sum()).strip()
     return (
-        f"Of all {cells['networks'].sum():,} networks, {unfitted:,} are unfitted, {diverged:,} diverged and "
+        f"Of all {cells['networks'].sum():,} {'verdicts' if EPOCH in cells else 'networks'}, "
+        f"{unfitted:,} are unfitted, {diverged:,} diverged and "
         f"{undecided:,} are undecided.{f' {note}.' * bool(note)}"
     )
 
@@ -136,7 +176,7 @@ def place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
         ax.set_xlim(-0.5, len(values) - 0.5)
         return {value: index for index, value in enumerate(values)}
     least, most = positive[0], positive[-1]
-    if most < 10 * least and name != "alpha":
+    if name == EPOCH or (most < 10 * least and name != "alpha" and values[-1] < np.inf):
         return {value: value for value in values}
     gap = (most / least) ** 0.12
     positions = {value: float(np.clip(value, least / gap, most * gap)) for value in values}

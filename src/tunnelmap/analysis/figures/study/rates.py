@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
 from tunnelmap.analysis.figures.study import labels
+from tunnelmap.analysis.figures.study.curves import draw_curve
 from tunnelmap.store.tables import RATES, free_axes, words_of
 
 MAX_PAGES = 8
@@ -60,11 +61,9 @@ def _plot_rate(
     positions = labels.place(ax, labels.in_order(cells[along]), along)
     levels = labels.in_order(cells[coloured]) if coloured else [None]
     for level, colour, marker in zip(levels, style.colours(len(levels)), style.MARKERS, strict=False):
-        series = (part[part[coloured].isin([level])] if coloured else part).sort_values(along)
-        x, low, high = series[along].map(positions), series[f"{rate}_low"], series[f"{rate}_high"]
-        ax.vlines(x, low, high, color=colour, linewidth=1.2, alpha=0.55)
+        series = part[part[coloured].isin([level])] if coloured else part
         label = coloured and labels.settings([coloured], [level])
-        ax.plot(x, series[rate], color=colour, marker=marker, markersize=4, label=label)
+        draw_curve(ax, series, rate, along, positions, color=colour, marker=marker, label=label)
     style.tidy(
         ax, xlabel=labels.title(along), ylabel=labels.quantity(rate, words_of(cells)), ylim=(-0.03, 1.03)
     )

@@ -13,8 +13,13 @@ from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.stats.estimates import SHARES
 from tunnelmap.analysis.stats.phases import METRICS
 from tunnelmap.arrays import Floats
+from tunnelmap.errors import InputError
+from tunnelmap.store.keys import EPOCH
 
 _MOST_TICKS = 12
+
+# The values at the ends of the colours, where the user has chosen them.
+Limits = tuple[float | None, float | None]
 
 
 class Scale(NamedTuple):
@@ -38,6 +43,8 @@ def along(column: "pd.Series[Any]") -> Scale:
     """In log10 for α and for what spans a decade, with 0 and ∞ one step beyond the ends. Else in steps."""
     values = np.unique(column) if column.dtype.kind in "if" and not column.hasnans else np.array([])
     inner = values[(values > 0) & (values < np.inf)]
+    if column.name == EPOCH:
+        return in_steps(column)
     if len(inner) < 2 or values[0] < 0 or (column.name != "alpha" and inner[-1] < 10 * inner[0]):
         return in_steps(column)
     logs = np.log10(inner)
@@ -59,7 +66,8 @@ def in_steps(column: "pd.Series[Any]") -> Scale:
         float(x): labels.drawn(values[x]) for x in range(len(values))[:: -(len(values) // _MOST_TICKS + 1)]
     }
     places = {value: float(row) for row, value in enumerate(values)}
-    return Scale(places, dict(sorted(ticks.items())), [x for x in values if is_ordered and x < np.inf])
+    ordered = [x for x in values if is_ordered and x < np.inf and (x > 0 or column.name != "alpha")]
+    return Scale(places, dict(sorted(ticks.items())), ordered)
 
 
 def edges(centres: Floats) -> Floats:
@@ -69,8 +77,21 @@ def edges(centres: Floats) -> Floats:
     return np.array([2 * centres[0] - middles[0], *middles, 2 * centres[-1] - middles[-1]], np.float64)
 
 
-def colours(metric: str, values: "pd.Series[float]") -> tuple[Colormap, Normalize]:
+def colours(
+    metric: str, values: "pd.Series[float]", limits: Limits = (None, None)
+) -> tuple[Colormap, Normalize]:
     """Darker is more. Blue stands for closed and orange for tunnels, and both are light enough to draw on."""
+    shades, norm = _usual_colours(metric, values)
+    low, high = (
+        own if given is None else given for own, given in zip((norm.vmin, norm.vmax), limits, strict=True)
+    )
+    if limits != (None, None) and not low < high:  # type: ignore[operator]
+        raise InputError(f"vmin must be below vmax, got {low:g} and {high:g}")
+    norm.vmin, norm.vmax = low, high
+    return shades, norm
+
+
+def _usual_colours(metric: str, values: "pd.Series[float]") -> tuple[Colormap, Normalize]:
     shades = colormaps["Oranges" if metric == "tunnel_rate" else "Blues"](np.linspace(0.02, 0.7, 64))
     finite = values[np.isfinite(values)].to_numpy()
     if metric == "barrier":

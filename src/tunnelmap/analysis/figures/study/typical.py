@@ -6,7 +6,7 @@ from typing import NamedTuple
 from matplotlib.figure import Figure
 
 from tunnelmap.analysis.figures import style
-from tunnelmap.analysis.figures.network.panel import draw_panel, panel_caption
+from tunnelmap.analysis.figures.network.panel import add_panel, draw_panel, panel_caption
 from tunnelmap.analysis.figures.study import labels
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.outcome import CriticalPoints
@@ -42,7 +42,7 @@ def example_figure(example: Example) -> Figure:
     network, result = example.network, verdict(example.network)
     with style.in_print():
         figure = Figure((style.COLUMN, 3.8), layout="constrained")
-        ax, points = figure.subplots(), result.evidence.critical_points or CriticalPoints()
+        ax, points = add_panel(figure, network), result.evidence.critical_points or CriticalPoints()
         draw_panel(ax, network, result, points, 0.0)
         ax.set_title(style.title(result, network), fontsize="medium", wrap=True)
         if network.dim > 1:
@@ -50,6 +50,6 @@ def example_figure(example: Example) -> Figure:
     which = labels.listed(example.choice, example.choice.values())
     return style.captioned(
         figure,
-        f"{panel_caption(network, result, points)} It has {which}, and by test loss it is number "
+        f"{panel_caption(ax, network, result, points)} It has {which}, and by test loss it is number "
         f"{example.rank:,} of the {example.among:,} with its outcome.",
     )

@@ -1,0 +1,1 @@
+"""What `tunnelmap check` compares: tables with shards, weights with seeds, and verdicts with evidence."""

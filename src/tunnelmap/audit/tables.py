@@ -1,0 +1,118 @@
+"""Faults of a study as a whole: tables that do not follow from its networks, and weights that are copies."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from tunnelmap.store import shards
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import CELL_COLUMNS, UNSET, setting_columns
+from tunnelmap.store.outcomes import NETWORKS, read_outcomes
+from tunnelmap.store.shards import DIGEST
+from tunnelmap.store.study import Study, stored_rows
+from tunnelmap.store.tables import as_csv, cell_table, grouped
+from tunnelmap.training.ensemble import starting_weights_of
+from tunnelmap.training.settings import Cell, Member
+
+_ADVICE = "; if its sweep was interrupted or is running, let that finish"
+
+
+def faults_of_a_study(path: Path, study: Study) -> Iterator[str]:
+    """A sweep writes its tables when it ends, so a study need not have any."""
+    if (path / NETWORKS).exists():
+        yield from _differences(NETWORKS, read_outcomes(path / NETWORKS), study.networks, "the shards")
+    yield from _of_cells(path, study.cells, "the shards")
+    folder, table = Folder(path), study._table
+    digests = _digests(folder, table)
+    if wrong := int((table[DIGEST].notna() & (table[DIGEST] != digests)).sum()):
+        yield f"the weights of {wrong:,} networks do not have the digest that is stored with them"
+    copies = 0
+    for places in _sharing(table, digests):
+        rows = stored_rows(folder, table.iloc[places])
+        copies += len(rows) * (not _may_be_alike(folder.cell(rows[0]["cell"]), rows))
+    yield from _of_copies(copies)
+
+
+def faults_of_outcomes(path: Path, networks: pd.DataFrame) -> Iterator[str]:
+    yield from _of_cells(path, cell_table(networks), NETWORKS)
+    if repeats := int(networks.duplicated([*setting_columns(networks), "seed"]).sum()):
+        yield f"{repeats:,} networks are listed twice"
+    if DIGEST in networks:
+        yield from _of_copies(sum(map(len, _sharing(networks, networks[DIGEST]))))
+
+
+def _of_copies(count: int) -> Iterator[str]:
+    if count:
+        yield f"{count:,} networks have the very weights of another seed of their cell"
+
+
+def _of_cells(path: Path, cells: pd.DataFrame, source: str) -> Iterator[str]:
+    if not (path / "cells.csv").exists():
+        return
+    try:
+        listed = pd.read_csv(path / "cells.csv")
+    except ValueError:
+        yield "cells.csv cannot be read"
+        return
+    yield from _differences("cells.csv", listed, pd.read_csv(io.BytesIO(as_csv(cells))), source)
+
+
+def _differences(name: str, listed: pd.DataFrame, true: pd.DataFrame, source: str) -> Iterator[str]:
+    """In the columns that both have, as releases add columns and may order the rows otherwise."""
+    if len(listed) != len(true):
+        yield f"{name} has {len(listed):,} rows, where {source} give {len(true):,}{_ADVICE}"
+        return
+    shared = [column for column in true.columns if column in listed]
+    keys = [column for column in shared if column in (*CELL_COLUMNS, "seed")]
+    listed, true = (_comparable(frame[shared]).sort_values(keys, kind="stable") for frame in (listed, true))
+    for column in shared:
+        if count := int((~_agree(listed[column].to_numpy(), true[column].to_numpy())).sum()):
+            yield f"the column {column} of {name} differs from {source} in {count:,} rows{_ADVICE}"
+
+
+def _comparable(frame: pd.DataFrame) -> pd.DataFrame:
+    """The first release left unset text empty."""
+    texts = frame.select_dtypes(exclude=["number", "bool"]).columns
+    return frame.assign(**{str(name): frame[name].fillna(UNSET).replace("", UNSET) for name in texts})
+
+
+def _agree(listed: np.ndarray, true: np.ndarray) -> np.ndarray:
+    """Numbers may differ by what a round trip through text does to them."""
+    if listed.dtype.kind in "ifb" and true.dtype.kind in "ifb":
+        return np.isclose(listed, true, rtol=1e-9, atol=1e-12, equal_nan=True)
+    are_unset = [pd.isna(each) | (each == UNSET) for each in (listed, true)]
+    return np.asarray((listed == true) | (are_unset[0] & are_unset[1]))
+
+
+def _digests(folder: Folder, table: pd.DataFrame) -> "pd.Series[str]":
+    digests = np.empty(len(table), object)
+    for name, places in table.groupby("shard", observed=True).indices.items():
+        weights = shards.read(folder.shards / str(name), ["weights"])["weights"]
+        own = weights.take(table["row"].to_numpy()[places]).to_numpy()
+        digests[places] = list(map(shards.weights_digest, own))
+    return pd.Series(digests, table.index, str)
+
+
+def _sharing(table: pd.DataFrame, digests: "pd.Series[str]") -> Iterator[np.ndarray]:
+    """The places of each group of a cell's networks with the same weights, but for diverged ones."""
+    pairs = pd.DataFrame({"cell": grouped(table, setting_columns(table))[1], "digest": digests.to_numpy()})
+    pairs = pairs[(table["outcome"] != "diverged").to_numpy()].dropna()
+    for _, part in pairs[pairs.duplicated(keep=False)].groupby(["cell", "digest"]):
+        yield part.index.to_numpy()
+
+
+def _may_be_alike(cell: Cell, rows: list[shards.Row]) -> bool:
+    """Seeds can end alike if they start alike, and have the same points or do not learn from them."""
+    starts = {
+        shards.weights_digest(
+            row["initial_weights"]
+            if cell.stores_its_start
+            else starting_weights_of(Member(cell, row["seed"]))
+        )
+        for row in rows
+    }
+    has_one_data_set = cell.data.table is not None and not cell.task.data_set.drawn_by_the_user
+    return len(starts) == 1 and (has_one_data_set or shards.weights_digest(rows[0]["weights"]) in starts)
