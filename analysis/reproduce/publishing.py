@@ -1,76 +1,97 @@
-"""Runs the published sweeps, and keeps the part of each that is small enough for the repository."""
+"""Keeps the part of each study that is small enough for the repository, and measures what needs weights."""
 
 import shutil
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import tunnelmap as tm
-from analysis.reproduce import sweeps
+from analysis.reproduce import possible, sweeps
 from analysis.reproduce.raster import raster_outcome
 from analysis.reproduce.results import RESULTS
-from tunnelmap.store.folder import Folder
-from tunnelmap.store.study import networks_of, stored_rows
-from tunnelmap.store.tables import with_settings
+from tunnelmap.store.outcomes import ABOUT
+from tunnelmap.store.study import history_of, networks_of, stored_rows
+from tunnelmap.store.tables import as_csv, cell_table, varying
 
-_LEFT_OUT = "_margin$|_block$|_loss$|^(boxes|saddle_logit|critical_points|track_every)$"
-_RASTER_SAMPLE = "init_scale == 1 and seed < 48 and outcome in ['closed', 'tunnel']"
-_SHAPE_SAMPLE = "seed < 8 and outcome == 'closed'"
+_LEFT_OUT = (
+    r"^(?!initial_corners_margin|fold_block).*_(margin|block|loss)$|^(boxes|saddle_logit|critical_points)$"
+)
+_RASTER_SAMPLE = "init_scale == 1 and seed < 32 and outcome in ['closed', 'tunnel']"
 
 
 def publish_all(runs: Path) -> None:
-    for name, settings in sweeps.SWEEPS.items():
-        _keep([tm.load(sweeps.run(settings, runs / name))], name)
-    _keep([tm.load(sweeps.run(sweeps.TUNED, runs / "tuned", "tune"))], "tuned")
-    for name in ("refined", "tuned"):
-        shutil.copy(runs / name / f"{name}.csv", RESULTS / name)
-    # A study shows one box at a time.
-    _keep([tm.load(sweeps.run(f"+grid=box verdict.box={x}", runs / "box")) for x in sweeps.BOXES], "box")
-    sweeps.run(sweeps.EXAMPLES, runs / "examples")
-    shutil.rmtree(RESULTS / "examples", ignore_errors=True)
-    shutil.copytree(runs / "examples" / "shards", RESULTS / "examples" / "shards")
-    shutil.copy(runs / "examples" / "study.json", RESULTS / "examples")
-    _keep_networks(
-        _measured(runs / "phase", _RASTER_SAMPLE, lambda x: {"raster": raster_outcome(x)}), "raster"
-    )
-    _keep_networks(_measured(runs / "phase", _SHAPE_SAMPLE, lambda x: asdict(tm.shape(x))), "shapes")
-    _counts(runs).to_csv(RESULTS / "trained.csv", index=False)
+    shutil.rmtree(RESULTS, ignore_errors=True)
+    for name, (about, _) in sweeps.STUDIES.items():
+        (RESULTS / name).mkdir(parents=True)
+        (RESULTS / name / ABOUT).write_text(f"{about}\n", encoding="utf-8")
+        (_keep_whole if name in sweeps.WHOLE else _keep_outcomes)(runs / name)
+    shutil.copy(runs / "refined" / "refined.csv", RESULTS / "refined")
+    time = tm.load(runs / "time")
+    _write(_compact(time.histories), RESULTS / "time" / "histories.parquet")
+    _write(_sign_changes(time), RESULTS / "time" / "signs.parquet")
+    _write(_rasters(tm.load(runs / "phase")), RESULTS / "phase" / "rasters.parquet")
+    possible.keep_smallest(_closed_networks(runs))
 
 
-def _keep(studies: list[tm.Study], name: str) -> None:
-    _keep_networks(pd.concat([study.networks for study in studies]), name)
-    cells = pd.concat([study.cells for study in studies])
-    cells.round(dict.fromkeys(cells.filter(regex="rate|expressivity|share"), 4)).to_csv(
-        RESULTS / name / "cells.csv", index=False
-    )
+def _keep_whole(run: Path) -> None:
+    for part in (run / name for name in ("shards", "graphs") if (run / name).exists()):
+        shutil.copytree(part, RESULTS / run.name / part.name)
+    for name in ("study.json", "cells.csv", "networks.parquet"):
+        shutil.copy(run / name, RESULTS / run.name)
 
 
-def _keep_networks(networks: pd.DataFrame, name: str) -> None:
+def _keep_outcomes(run: Path) -> None:
+    networks = _compact(tm.load(run).networks)
+    _write(networks, RESULTS / run.name / "networks.parquet")
+    (RESULTS / run.name / "cells.csv").write_bytes(as_csv(cell_table(networks)))
+
+
+def _compact(networks: pd.DataFrame) -> pd.DataFrame:
     """The barrier's bounds are rounded outward to 1/64, so they still hold."""
-    compact = networks.drop(columns=networks.filter(regex=_LEFT_OUT).columns).assign(
+    left_out = networks.filter(regex=_LEFT_OUT).columns
+    if not networks["track_every"].any():
+        left_out = left_out.append(pd.Index(["initial_corners_margin"]))
+    return networks.drop(columns=left_out).assign(
         barrier_low=np.floor(networks["barrier_low"] * 64) / 64,
         barrier_high=np.ceil(networks["barrier_high"] * 64) / 64,
     )
-    (RESULTS / name).mkdir(parents=True, exist_ok=True)
-    compact.to_parquet(
-        RESULTS / name / "networks.parquet", index=False, compression="zstd", compression_level=19
-    )
 
 
-def _measured(path: Path, sample: str, measure: Callable[[tm.Network], dict[str, object]]) -> pd.DataFrame:
-    """The rows of a sample of a study, with the measure's columns."""
-    folder = Folder(path)
-    rows = with_settings(folder.records(None), folder.cell).query(sample)
-    values = [measure(network) for network in networks_of(folder, stored_rows(folder, rows))]
-    return rows.drop(columns=["shard", "row", "current"]).join(pd.DataFrame(values, rows.index))
+def _write(frame: pd.DataFrame, file: Path) -> None:
+    frame.to_parquet(file, index=False, compression="zstd", compression_level=19)
 
 
-def _counts(runs: Path) -> pd.DataFrame:
-    """How many networks each study trained, and how many of them are in no study before it."""
-    names = [*sweeps.SWEEPS, "tuned", "tuned/search", "box", "examples"]
-    every = pd.concat(Folder(runs / x).records(None, ())[["cell", "seed"]].assign(study=x) for x in names)
-    is_new = ~every.duplicated(["cell", "seed"])
-    return is_new.groupby(every["study"], sort=False).agg(networks="size", new="sum").reset_index()
+def _networks_in(study: tm.Study, rows: pd.DataFrame) -> list[tm.Network]:
+    return networks_of(study._folder, stored_rows(study._folder, rows))
+
+
+def _sign_changes(study: tm.Study) -> pd.DataFrame:
+    """The shares of a network's block weights whose sign has changed in the end, and at any tracked epoch."""
+    shares = []
+    for row in stored_rows(study._folder, study._table):
+        weights = np.array([network.w for network in history_of(study._folder, row)["network"]])
+        has_changed = (weights * weights[0] < 0).reshape(len(weights), -1)
+        is_finite = np.isfinite(weights).all()
+        shares.append(
+            (has_changed[-1].mean(), has_changed.any(axis=0).mean()) if is_finite else (np.nan,) * 2
+        )
+    rows = study.networks[[*varying(study.cells), "seed"]]
+    return rows.join(pd.DataFrame(shares, rows.index, ["changed_in_the_end", "changed_ever"]))
+
+
+def _rasters(study: tm.Study) -> pd.DataFrame:
+    rows = study._table.query(_RASTER_SAMPLE)
+    outcomes = list(map(raster_outcome, _networks_in(study, rows)))
+    return rows[[*varying(study.cells), "seed", "outcome"]].assign(raster=outcomes)
+
+
+def _closed_networks(runs: Path) -> Iterator[tm.Network]:
+    """The closed networks of the bounded studies, and a witness for each α."""
+    for name in sweeps.BOUNDED:
+        study = tm.load(runs / name)
+        rows = study._table.query("outcome == 'closed'").drop_duplicates("weights_digest")
+        yield from _networks_in(study, rows)
+    for alpha in tm.load(runs / "bound").cells["alpha"].unique():
+        yield tm.witness(alpha, 10)

@@ -10,7 +10,7 @@ from pages import Page
 from problems import FIXTURES
 
 import tunnelmap as tm
-from tunnelmap.analysis.report.tables import latex, readable
+from tunnelmap.analysis.report.tables import as_latex, readable
 from tunnelmap.cli import main
 from tunnelmap.proofs.goals.goal import Words
 
@@ -91,7 +91,9 @@ def test_what_cannot_be_reported_is_refused(tmp_path, refused):
 
 def test_text_stays_text_in_latex():
     frame = pd.DataFrame({"file": [AWKWARD, "[\\x]"], "alpha": [0.0316228, np.inf], "rate": [1 / 3, np.nan]})
-    lines = latex(readable(frame.assign(rate_low=0.25, rate_high=0.5), ["alpha"], Words()), "").splitlines()
+    lines = as_latex(
+        readable(frame.assign(rate_low=0.25, rate_high=0.5), ["alpha"], Words()), ""
+    ).splitlines()
     assert lines[3:7] == [
         r"file & $\alpha$ & rate \\",
         r"\midrule",

@@ -1,15 +1,19 @@
 """The command, in a real browser."""
 
 import json
+import re
 import shutil
 import signal
 import sys
+from contextlib import contextmanager
 from types import SimpleNamespace
 from urllib.parse import urlsplit
 
 import pytest
 from commands import finish, start, sweep_here
 from playwright.sync_api import expect, sync_playwright
+
+import tunnelmap as tm
 
 pytestmark = pytest.mark.slow
 
@@ -19,16 +23,22 @@ OFFLINE = ["--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1", "--disabl
 expect.set_options(timeout=120_000)
 
 
-@pytest.fixture(scope="module")
-def explorer(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("browsed")
-    sweep_here(folder, f"{GRID} seeds=6")
-    process = start([sys.executable, "-m", "tunnelmap", "explore", folder, "--port", "0"])
+@contextmanager
+def serving(folder, port=0):
+    process = start([sys.executable, "-m", "tunnelmap", "explore", folder, "--port", str(port)])
     try:
         yield SimpleNamespace(folder=folder, process=process, address=process.stdout.readline().strip())
     finally:
         process.send_signal(signal.SIGINT)
         assert finish(process)[1] == ""
+
+
+@pytest.fixture(scope="module")
+def explorer(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("browsed")
+    sweep_here(folder, f"{GRID} seeds=6")
+    with serving(folder) as running:
+        yield running
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +104,7 @@ def test_the_keyboard_leads_from_the_diagram_to_a_proof_and_back(page):
 def test_the_mouse_zooms_and_the_address_restores_the_view(page):
     page.hover("#square-0-0")
     expect(page.locator("#readout")).to_contain_text("95% interval")
+    expect(page.locator("#readout")).to_be_in_viewport(ratio=1)
     page.click("#square-0-0")
     page.click("#seed-0")
     picture = page.locator("#picture")
@@ -124,7 +135,9 @@ def test_the_mouse_zooms_and_the_address_restores_the_view(page):
 
 def test_trying_and_comparing(page):
     page.get_by_role("link", name="Compare").click()
+    expect(page.locator("[id='vs.depth']")).to_have_value(page.input_value("[id='at.depth']"))
     page.select_option("[id='vs.alpha']", "0.1")
+    page.wait_for_url("**vs.alpha=0.1*")
     page.select_option("[id='vs.depth']", "3")
     expect(page.locator("#difference")).to_contain_text("Over 6 pairs")
     expect(page.locator(".picture")).to_have_count(2)
@@ -133,6 +146,9 @@ def test_trying_and_comparing(page):
     page.click("#train")
     expect(page.locator(".caption")).to_contain_text("depth 2,")
     expect(page.locator(".tiles img")).to_have_count(64)
+    page.click("#seed-0")
+    page.click("#gallery")
+    expect(page.locator("[id='try.depth']")).to_have_value("2")
 
 
 def test_no_page_is_wider_than_half_a_laptop(page, explorer):
@@ -141,6 +157,79 @@ def test_no_page_is_wider_than_half_a_laptop(page, explorer):
     for path in ("", f"cell?{cell}", f"network?{cell}", "compare", "try"):
         page.goto(explorer.address + path)
         assert page.evaluate("document.documentElement.scrollWidth") <= 683
+
+
+def test_a_view_with_one_side_downloads_under_its_own_name(page):
+    page.select_option("#y", "none")
+    page.select_option("[id='at.depth']", "3")
+    expect(page).to_have_url(re.compile("at.depth=3"))
+    for kind, start_of_it in (("PDF", b"%PDF-"), ("CSV", b"alpha,networks,expressivity")):
+        with page.expect_download() as download:
+            page.get_by_role("link", name=kind).click()
+        assert download.value.suggested_filename.endswith(f"expressivity_by_alpha_depth-3.{kind.lower()}")
+        assert download.value.path().read_bytes().startswith(start_of_it)
+    page.select_option("#x", "depth")
+    expect(page.locator("[id='at.alpha']")).to_be_visible()
+    expect(page.locator(".warning")).to_have_count(0)
+
+
+def test_the_way_back_keeps_the_sort_and_the_stops_outlast_a_zoom(page, explorer):
+    page.goto(f"{explorer.address}cell?at.alpha=0.1&at.depth=2&outcome=tunnel&sort=test_loss")
+    page.locator(".tiles a").first.click()
+    page.click("#narrowest-point")
+    stop = page.locator("#stop").inner_text()
+    page.click("#zoom-in")
+    page.wait_for_url("**window=*")
+    expect(page.locator("#stop")).to_have_text(stop)
+    expect(page.locator("#toward-the-boundary")).to_be_visible()
+    page.click("#gallery")
+    expect(page.locator("#sort")).to_have_value("test_loss")
+    expect(page.locator("#outcome")).to_have_value("tunnel")
+
+
+def test_it_works_under_the_prefix_of_a_proxy(browser, explorer):
+    page, prefix, strays = browser.new_page(), f"{explorer.address}user/a/proxy/1/", []
+
+    def forward(route):
+        strays.extend([route.request.url] * (not route.request.url.startswith(prefix)))
+        route.fulfill(response=route.fetch(url=route.request.url.replace(prefix, explorer.address)))
+
+    page.route("**/*", forward)
+    page.goto(prefix)
+    page.click("#square-0-0")
+    page.click("#seed-0")
+    expect(page.locator("#picture")).to_be_visible()
+    page.unroute_all(behavior="ignoreErrors")
+    page.close()
+    assert strays == []
+
+
+def test_space_is_turned_and_sliced_and_a_restart_shows_the_new_study(browser, tmp_path):
+    quick = "model.depth=2 train.epochs=30 train.lr=0.03 seeds=4"
+    sweep_here(tmp_path / "ball", f"{quick} data=ball data.dim=3 model.width=3 model.alpha=0.1")
+    sweep_here(tmp_path / "xor", f"{quick} data=xor")
+    seed = tm.load(tmp_path / "ball").networks.query("outcome == 'tunnel'")["seed"].iloc[0]
+    page = browser.new_page()
+    page.set_default_timeout(120_000)
+    with serving(tmp_path / "ball") as first:
+        page.goto(f"{first.address}network?seed={seed}")
+        expect(page.locator("#path")).to_be_visible()
+        picture = page.locator("#picture")
+        front = picture.get_attribute("src")
+        picture.drag_to(picture, source_position={"x": 200, "y": 200}, target_position={"x": 300, "y": 220})
+        page.wait_for_url("**turn=*")
+        assert picture.get_attribute("src") != front
+        page.fill("#through", "*,0.5,*")
+        page.click("#slice")
+        expect(page.locator("#code")).to_contain_text("through=[None, 0.5, None]")
+        page.goto(first.address)
+    with serving(tmp_path / "xor", urlsplit(first.address).port):
+        expect(page.locator(".caption")).to_contain_text("it has a saddle")
+        page.click(".diagram a")
+        page.click("#seed-0")
+        expect(page.locator("#rule")).to_contain_text("closed if it has a saddle")
+        expect(page.locator("#shape")).to_have_count(0)
+    page.close()
 
 
 def test_an_open_page_follows_a_sweep(page, explorer):

@@ -4,6 +4,7 @@ import html
 import io
 import re
 import shutil
+from contextlib import chdir
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from commands import sweep_here, swept, without_ray
 from problems import CASES, FIXTURES
 
 import tunnelmap as tm
+from analysis.reproduce import sweeps
 from tunnelmap.explorer import server, zoom
 from tunnelmap.explorer.library import Library
 from tunnelmap.store.folder import Folder
@@ -26,6 +28,7 @@ NAME = "<img src=x onerror=alert(1)>'\"&.csv"
 class Site:
     def __init__(self, folder, temporary):
         self.explorer = server.Explorer(Library(folder, temporary))
+        self.temporary = temporary
         self.get = self.explorer.app.test_client().get
 
     def text(self, address, status=200):
@@ -34,7 +37,7 @@ class Site:
         return " ".join(html.unescape(re.sub("<[^>]*>", " ", response.text)).split())
 
     def links(self, address, path):
-        return [html.unescape(x) for x in re.findall(rf'href="({path}[^"]*)"', self.get(address).text)]
+        return [html.unescape(x) for x in re.findall(rf'href="\.({path}[^"]*)"', self.get(address).text)]
 
     def table(self, address):
         return pd.read_csv(io.StringIO(self.get(f"{address}&as=csv").text))
@@ -42,7 +45,7 @@ class Site:
     def run(self, address):
         """The names that the page's Python lines define."""
         (code,) = re.findall('<pre id="code".*?>(.*)</pre>', self.get(address).text, re.S)
-        with without_ray():
+        with without_ray(), chdir(self.temporary):
             exec(html.unescape(code), names := {})
         return names
 
@@ -71,13 +74,82 @@ def site(folder, tmp_path_factory):
 def test_a_diagram_has_the_numbers_of_its_python_lines_and_each_square_leads_to_its_cell(site, query):
     shown, made = site.table(f"/?{query}"), site.run(f"/?{query}")
     pd.testing.assert_frame_equal(shown[made["table"].columns], made["table"])
-    squares = re.findall(r'href="(/cell[^"]*)" aria-label="([^"]*)"', site.get(f"/?{query}").text)
+    squares = re.findall(r'href="\.(/cell[^"]*)" aria-label="([^"]*)"', site.get(f"/?{query}").text)
     assert len(squares) == len(shown)
     for link, details in squares:
         counts = site.table(html.unescape(link))["outcome"].value_counts()
         assert {name: int(x) for x, name in re.findall(r"(\d+) ([a-z]+)[,.]", details)} == {
             "networks": 6
         } | dict(counts)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "metric=accuracy&x=alpha&y=none",
+        "metric=accuracy&x=none",
+        "metric=barrier&x=eps&y=depth&at.delta=0.1",
+        "metric=fold_epoch",
+        "metric=folds&y=epoch",
+        "at.epoch=20",
+    ],
+)
+def test_the_page_its_files_and_its_python_lines_show_one_thing(site, query):
+    made, pdf = site.run(f"/?{query}"), site.get(f"/?{query}&as=pdf")
+    (quantity,) = re.findall("<caption>(.*?)[,<]", site.get(f"/?{query}").text)
+    assert made["figure"].get_label().startswith(quantity)
+    name = pdf.headers["Content-Disposition"].partition("filename=")[2]
+    assert (pdf.data[:5], (site.temporary / name).read_bytes()[:5]) == (b"%PDF-", b"%PDF-")
+    table = site.table(f"/?{query}")
+    assert table[["closed", "tunnel", "unfitted", "undecided"]].sum(axis=None) == len(made["chosen"])
+    assert set(table["batch_norm"]) == set(made["chosen"]["batch_norm"]) == {True}
+    assert "batch_norm-on" in name
+
+
+def test_a_cell_has_one_interval(site, folder):
+    cells = tm.load(folder).cells.query("batch_norm").sort_values(["depth", "alpha"], ignore_index=True)
+    columns = ["expressivity", "expressivity_low", "expressivity_high"]
+    pd.testing.assert_frame_equal(site.table("/?")[columns], cells[columns])
+
+
+def test_an_address_shows_what_it_names(site):
+    for alpha, norm in (("0.1", "false"), ("1e-1", "OFF"), (".10", "0")):
+        table = site.table(f"/?at.alpha={alpha}&at.batch_norm={norm}")
+        assert table[["alpha", "batch_norm", "depth"]].to_numpy().tolist() == [
+            [0.1, False, 2],
+            [0.1, False, 3],
+        ]
+    assert "All values of α are shown" in site.text("/?x=alpha&at.alpha=1")
+    assert "There is no page 9" in site.text(f"/cell?{CELL}&page=9")
+
+
+def test_saved_addresses_show_the_same_after_the_study_has_grown(tmp_path):
+    small = "model.alpha=[0.1,1] model.depth=2 train.epochs=3 seeds=2"
+    sweep_here(tmp_path / "study", small)
+    site = Site(tmp_path / "study", tmp_path)
+    lasting = [re.search('id="lasting" href=".([^"]*)', site.get(x).text)[1] for x in ("/", "/compare")]
+    addresses = [*map(html.unescape, lasting), *site.links("/", "/cell")]
+    before = [site.table(address) for address in addresses]
+    sweep_here(tmp_path / "study", small.replace("depth=2", "depth=[1,10]"))
+    sweep_here(tmp_path / "study", f"{small} train.lr=0.001")
+    site.follow()
+    for address, table in zip(addresses, before, strict=True):
+        pd.testing.assert_frame_equal(site.table(address)[table.columns], table)
+    assert "names no learning rate, so it is the default" in site.text(addresses[-1])
+
+
+def test_the_networks_of_an_earlier_epoch_are_shown(site, folder):
+    address = f"/network?{CELL}&at.epoch=20&seed=2"
+    step = tm.load(folder).history(alpha=1, depth=3, batch_norm=True, seed=2).iloc[1]
+    assert np.array_equal(site.run(address)["net"].w, step["network"].w)
+    anchor = site.table(address).query("part == 'anchor'")
+    np.testing.assert_allclose(anchor["logit"], step["network"].logit([[0, 0]]))
+
+
+def test_the_end_of_float64_is_a_note(site):
+    text = site.text(f"/network?{CELL}&window=1,1.0000000000000002,1,1")
+    assert "too few numbers for a narrower window" in text
+    assert "as close as float64 resolves" in text
 
 
 def test_every_metric_is_shown(site):
@@ -125,7 +197,9 @@ def test_two_cells_are_compared_by_seed_whatever_they_differ_in(site, folder):
     accuracy = tm.load(folder).networks.groupby(["alpha", "depth", "batch_norm"])["test_accuracy"].mean()
     (row,) = site.table(address).to_dict("records")
     assert row["difference"] == pytest.approx(accuracy[0.1, 2, False] - accuracy[1, 3, True])
-    assert row == pytest.approx(site.run(address)["table"][list(row)].iloc[0].to_dict())
+    made = site.run(address)["table"].iloc[0].to_dict()
+    assert {name: row[name] for name in made} == pytest.approx(made)
+    assert (row["depth_first"], row["depth_second"], row["epochs"]) == (3, 2, 40)
     assert "paired difference" in site.text("/compare")
     assert "Choose two different cells" in site.text(f"/compare?{CELL}&{CELL.replace('at.', 'vs.')}")
 
@@ -151,7 +225,15 @@ def test_trying_trains_what_a_sweep_would_and_writes_nothing_into_the_study(site
     ("address", "cause"),
     [
         ("/?metric=speed", "metric must be"),
-        ("/cell?at.depth=3", "6 cells match, and they differ in"),
+        ("/cell?at.alpha=1", "4 cells match, and they differ in"),
+        ("/?at.alpha=7", "no such cell with alpha='7', or not yet; it has 0.1, 1, ∞"),
+        ("/?at.batchnorm=false", "no setting 'batchnorm'"),
+        ("/?at.batch_norm=maybe", "no such cell with batch_norm='maybe'"),
+        ("/?alpha=1", "the address has the name 'alpha', and this page takes"),
+        ("/?y=colour", "y must be"),
+        ("/?x=alpha&x=depth", "more than one value"),
+        ("/try?try.width=3", "a setting to try must be"),
+        (f"/network?{CELL}&turn=1,2", "turn is for a picture in three dimensions"),
         ("/cell?at.depth=4", "no such cell with depth='4'"),
         ("/cell?at.colour=red", "no setting 'colour'"),
         (f"/network?{CELL}&seed=6", "no network with the seed 6"),
@@ -194,7 +276,9 @@ def test_every_cell_of_every_format_opens(study, tmp_path):
     assert site.links("/", "/cell")
     found = 0
     for cell in now.cells.index:
-        links = site.links(str(server.Address("/cell", now.name_of(cell, "at."))), "/network")
+        links = site.links(
+            str(server.Address("/cell", now.named(now.cells.loc[[cell]], "at.")))[1:], "/network"
+        )
         assert "Certificates" in site.text(links[0])
         found += len(links)
     assert found == len(expected)
@@ -238,12 +322,17 @@ def test_a_table_without_weights_trains_its_networks_again_and_says_if_they_diff
     )
 
 
-def test_the_published_results_open_without_a_folder(tmp_path):
+@pytest.mark.parametrize("name", sweeps.STUDIES)
+def test_a_published_study_opens_on_its_own_grid_and_down_to_a_proof(name, tmp_path):
     site = Site(None, tmp_path)
-    assert len(site.links("/", "/cell")) == 17 * 5
-    assert "Layer by layer" in site.text(
-        site.links(site.links("/?study=examples", "/cell")[0], "/network")[0]
-    )
+    page, cells = site.get(f"/?study={name}").text, site.links(f"/?study={name}", "/cell")
+    assert sweeps.STUDIES[name][0] in html.unescape(page)
+    assert page.count("<td></td>") <= len(cells)
+    assert not re.search(r"<select[^>]*>\s*<option[^>]*>[^<]*</option>\s*</select>", page)
+    seed = site.table(cells[0])["seed"].min()
+    text = site.text(f"{cells[0].replace('/cell', '/network')}&seed={seed}")
+    assert "Certificates" in text
+    assert name in sweeps.WHOLE or "The weights came out as listed" in text
 
 
 def test_names_stay_text(tmp_path):

@@ -80,11 +80,11 @@ def _comparable(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _agree(listed: np.ndarray, true: np.ndarray) -> np.ndarray:
-    """Numbers may differ by what a round trip through text does to them."""
-    if listed.dtype.kind in "ifb" and true.dtype.kind in "ifb":
-        return np.isclose(listed, true, rtol=1e-9, atol=1e-12, equal_nan=True)
-    are_unset = [pd.isna(each) | (each == UNSET) for each in (listed, true)]
-    return np.asarray((listed == true) | (are_unset[0] & are_unset[1]))
+    """Numbers may differ by a round trip through text, and some releases left them as text."""
+    numbers = [pd.to_numeric(each, errors="coerce").astype(float) for each in (listed, true)]
+    are_unset = [pd.isna(each) | (each.astype(object) == UNSET) for each in (listed, true)]
+    are_close = np.isclose(numbers[0], numbers[1], rtol=1e-9, atol=1e-12)
+    return np.asarray(are_close | (listed.astype(object) == true) | (are_unset[0] & are_unset[1]))
 
 
 def _digests(folder: Folder, table: pd.DataFrame) -> "pd.Series[str]":

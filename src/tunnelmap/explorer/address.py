@@ -41,7 +41,7 @@ class Address(NamedTuple):
         return {name: x for name, x in self.query.items() if name in names}
 
     def check_names(self, known: Collection[str]) -> None:
-        """A name that ends in a full stop is a prefix. The settings under it are checked where they are used."""
+        """A name that ends in a full stop is a prefix. What follows it is checked where it is used."""
         for name in self.query:
             if name not in known and not name.startswith(tuple(x for x in known if x.endswith("."))):
                 choices = ", ".join(f"{x}NAME" if x.endswith(".") else x for x in known)

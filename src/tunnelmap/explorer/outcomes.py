@@ -42,8 +42,9 @@ class Outcomes(Source):
         note = "These results have no weights, so each network shown was trained again from its seed. "
         if differing.any():
             note += (
-                f"Here {differing.sum()} of {len(rows)} came out otherwise, as happens with results of another "
-                "release or kind of processor: the picture and the proof are then not those of the listed network."
+                f"Here {differing.sum()} of {len(rows)} came out otherwise, as happens with results of "
+                "another release or kind of processor: the picture and the proof are then not those of the "
+                "listed network."
             )
         else:
             note += f"{'The weights' if DIGEST in rows else 'Outcome and accuracy'} came out as listed."

@@ -1,4 +1,4 @@
-"""How a network is looked at: through which window or slice, from which side, and at which stop of its path."""
+"""How a network is looked at: through which window or slice, from which side, and at which stop."""
 
 from contextlib import suppress
 from typing import Any, NamedTuple, Self

@@ -149,7 +149,7 @@ class Snapshot:
         return np.asarray(alike & (texts[alike].nunique() == 1))
 
     def _is_usual(self, name: str) -> Flags:
-        """Which cells have the default. That of an argument is to be unset, and that of the epoch the last."""
+        """Which cells have the default. An argument is unset by default, and the epoch is the last."""
         column = self.cells[name]
         if name == EPOCH and "epochs" in self.cells:
             return np.asarray(column == self.cells["epochs"])

@@ -65,7 +65,7 @@ class Source(ABC):
 
     @abstractmethod
     def finding(self, row: pd.DataFrame, choice: dict[str, Any], seed: str) -> tuple[str, str]:
-        """Python for a study that has the seed of the row's cell, and for the arguments that find it there."""
+        """Python for a study that has the seed of the row's cell, and the arguments that find it there."""
 
     @abstractmethod
     def history(self, row: pd.DataFrame) -> pd.DataFrame: ...

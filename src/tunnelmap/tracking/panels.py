@@ -10,12 +10,14 @@ import pandas as pd
 
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.phases import MAX_MEASURES
+from tunnelmap.analysis.stats.times import histories_if_few
 from tunnelmap.errors import InputError
 from tunnelmap.store.study import Study
-from tunnelmap.store.tables import RATES, varying
+from tunnelmap.store.tables import RATES, cell_table, varying
 from tunnelmap.tracking import charts
 
-TABLE = "cells"
+TABLE, EPOCHS = "cells", "cells_by_epoch"
+IN_TIME = "expressivity_by_epoch"
 FIGURE = "rates"
 GALLERY = "tunnels"
 CHARTS = {rate: f"{rate}_against_alpha" for rate in RATES}
@@ -34,6 +36,11 @@ def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
         ends = means.drop(columns=["networks", name])
         with_ends = cells.merge(ends) if varying(cells) else cells.join(ends)
         quantities.append((name, f"{in_file_name(name)}_against_alpha", with_ends))
+    tables = {TABLE: _table(cells)}
+    if (histories := histories_if_few(study)) is not None:
+        epochs = cell_table(histories)
+        tables[EPOCHS] = _table(epochs)
+        quantities.append(("expressivity", IN_TIME, epochs))
     lines = {
         key: {
             "kind": charts.KIND,
@@ -45,7 +52,7 @@ def panels(study: Study, figures: Sequence[Path]) -> dict[str, Any]:
         for key, chart in zip(charts.keys(first_key), charts.charts(numbers, name), strict=False)
     }
     return {
-        "tables": {TABLE: _table(cells)},
+        "tables": tables,
         "charts": lines,
         "figures": {
             x.stem: (str(x), x.with_name(caption_file(x.stem)).read_text("utf-8").strip()) for x in figures

@@ -6,6 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.figures import style
@@ -13,19 +14,20 @@ from tunnelmap.analysis.figures.study import labels
 from tunnelmap.analysis.figures.study.plots import families
 from tunnelmap.analysis.figures.study.typical import example_figure, typical
 from tunnelmap.analysis.pages import rendered
-from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing
+from tunnelmap.analysis.report.figures import phase_drawings, rate_drawing, scaling_drawing, time_drawing
 from tunnelmap.analysis.report.methods import REFERENCES, methods, methods_in_latex
 from tunnelmap.analysis.report.writer import Part, Writer
 from tunnelmap.analysis.stats.estimates import measure_means
 from tunnelmap.analysis.stats.frames import has_curves
 from tunnelmap.analysis.stats.phases import MAX_MEASURES, phases
+from tunnelmap.analysis.stats.times import MOST_STEPS, first_epochs, histories_if_few, steps_in
 from tunnelmap.analysis.stats.transitions import crossovers, scaling
 from tunnelmap.errors import InputError
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import setting_columns
+from tunnelmap.store.keys import UNSET, setting_columns
 from tunnelmap.store.merge import gaps
-from tunnelmap.store.study import Study, load
-from tunnelmap.store.tables import OUTCOMES, RATES, varying, words_of
+from tunnelmap.store.study import Study, load, networks_of, stored_rows
+from tunnelmap.store.tables import OUTCOMES, RATES, cell_table, varying, words_of
 
 _WRITTEN = ".files"
 
@@ -53,10 +55,11 @@ def report(path: Path) -> Path:
             *_transitions(writer, networks, path, list(means)[:MAX_MEASURES]),
             _rates(writer, cells),
             *_measures(writer, means),
+            *_in_time(writer, study),
             _examples(writer, study),
         ]
     counts = ", ".join(f"{cells[name].sum():,} {writer.words(name)}" for name in OUTCOMES)
-    text = methods(networks, cells, _versions(path))
+    text = methods(networks, cells, _versions(path), _domains(folder, study._table))
     texts = {"methods.txt": text, "methods.tex": methods_in_latex(text), "references.bib": REFERENCES}
     writer.files |= {name: f"{content}\n".encode(errors="replace") for name, content in texts.items()}
     page = rendered(
@@ -143,6 +146,36 @@ def _measures(writer: Writer, means: dict[str, pd.DataFrame]) -> Iterator[Sectio
                 for name, table in means.items()
             ],
         )
+
+
+def _in_time(writer: Writer, study: Study) -> Iterator[Section]:
+    if not steps_in(study.networks):
+        return
+    parts = [
+        writer.table(name.replace("_", "-"), table, labels.quantity(name, writer.words).capitalize())
+        for name, table in first_epochs(study.networks).items()
+    ]
+    text = (
+        "These are about the networks that were tracked, at the epochs that were. A network to which "
+        "something never happens counts with all of its epochs, and the column never says how many do."
+    )
+    if (histories := histories_if_few(study)) is None:
+        text += f" There are over {MOST_STEPS:,} verdicts in all, so the rates at each epoch are left out."
+    else:
+        writer.numbers("epochs", cell_table(histories))
+        parts.insert(0, writer.drawing(time_drawing(histories), "epochs"))
+        if has_curves(histories):
+            parts.append(writer.table("crossovers-by-epoch", crossovers(histories), "Crossovers"))
+    yield Section("time", "Training time", text, parts)
+
+
+def _domains(folder: Folder, table: pd.DataFrame) -> list[str]:
+    """For the user's own points, `box` is only a factor on the half-sides of their bounding box."""
+    is_own = table["content"] != UNSET
+    own = networks_of(folder, stored_rows(folder, table[is_own].drop_duplicates(["content", "box"])))
+    sides = (network.domain.points(np.array([[-1.0], [1.0]])).T.tolist() for network in own)
+    usual = [f"of half-width {labels.plain(box)}" for box in sorted(table["box"][~is_own].unique())]
+    return [*usual, *dict.fromkeys(style.rectangle(each, 4) for each in sides)]
 
 
 def _examples(writer: Writer, study: Study) -> Section:

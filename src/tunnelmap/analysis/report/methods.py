@@ -1,5 +1,7 @@
 """A paper's methods section, from what the study holds."""
 
+from importlib.metadata import version
+
 import pandas as pd
 
 from tunnelmap.analysis.figures.study import labels
@@ -17,6 +19,13 @@ REFERENCES = rf"""@misc{{{_KEY},
   eprint        = {{2603.28591}},
   archivePrefix = {{arXiv}},
   primaryClass  = {{math.DS}}
+}}
+
+@misc{{tunnelmap,
+  author = {{{{The tunnelmap authors}}}},
+  title  = {{tunnelmap: How Often Narrow {{ResNets}} Fail Through a Tunnel, with a Proof for Every Verdict}},
+  year   = {{2026}},
+  note   = {{Software, version {version("tunnelmap")}}}
 }}"""
 _PROTOCOLS = {
     "plain": "judged the weights of the last epoch",
@@ -70,7 +79,7 @@ _OPTIONS = {
 _MOST_LISTED = 7
 
 
-def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) -> str:
+def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str], domains: list[str]) -> str:
     """Three paragraphs: on the networks, their training and their verdicts."""
     start = (
         f"We measured the tunnel effect of {_CITED} with tunnelmap{' ' * bool(versions)}"
@@ -78,13 +87,14 @@ def methods(networks: pd.DataFrame, cells: pd.DataFrame, versions: list[str]) ->
         f"{'networks' if (cells['graph'] != 'none').any() else 'residual networks'} in all, with "
         f"{labels.sample_size(cells)} for each of {len(cells):,} combinations of settings."
     )
-    paragraphs = [[start, *_models(cells)], _training(cells), _verdicts(cells)]
+    paragraphs = [[start, *_models(cells)], _training(cells), _verdicts(cells, domains)]
     return "\n\n".join(" ".join(filter(None, each)) for each in paragraphs)
 
 
 def methods_in_latex(text: str) -> str:
     paragraphs = (escaped(x).replace(escaped(_CITED), rf"\citet{{{_KEY}}}") for x in text.split("\n\n"))
-    return "% Needs \\usepackage{natbib}, and references.bib.\n" + "\n\n".join(paragraphs)
+    cited = "\n\n".join(paragraphs).replace(" with tunnelmap", r" with tunnelmap \citep{tunnelmap}", 1)
+    return "% Needs \\usepackage{natbib}, and references.bib.\n" + cited
 
 
 def _values(cells: pd.DataFrame, name: str, names: dict[str, str] | None = None) -> str:
@@ -146,13 +156,13 @@ def _own_training(cells: pd.DataFrame) -> list[str]:
     ]
 
 
-def _verdicts(cells: pd.DataFrame) -> list[str]:
+def _verdicts(cells: pd.DataFrame, domains: list[str]) -> list[str]:
     closed, words = {goal.meaning for goal in goals_in(cells)}, words_of(cells)
     asked = cells[cells["inner"] != "none"] if "inner" in setting_columns(cells) else cells[:0]
     proof = words("by bounding the network over boxes, or by a certificate that it has no critical point")
     unfitted, diverged, undecided = (cells[x].sum() for x in ("unfitted", "diverged", "undecided"))
     return [
-        f"On a domain of half-width {_values(cells, 'box')}, we call a network {words('closed')} if "
+        f"On the domain {_listed(domains, False)}, we call a network {words('closed')} if "
         f"{', or, as its data demands, if '.join(sorted(closed))}, and otherwise say that it "
         f"{words('has a tunnel')}.",
         f"Among several classes, the inner one was {_values(asked, 'inner')}, and the logit was the greatest "

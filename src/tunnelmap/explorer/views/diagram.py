@@ -1,5 +1,6 @@
 """The phase diagram, as a table whose cells are links."""
 
+import math
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
@@ -207,7 +208,7 @@ def _usual_sides(cells: pd.DataFrame, taken: list[str]) -> tuple[str | None, str
 
 def _filled(cells: pd.DataFrame, sides: list[str]) -> float:
     """The share of a diagram's squares that would have a cell."""
-    return len(cells.drop_duplicates(sides)) / float(cells[sides].nunique().prod())
+    return len(cells.drop_duplicates(sides)) / math.prod(cells[sides].nunique().tolist())
 
 
 def _percent(share: float) -> str:

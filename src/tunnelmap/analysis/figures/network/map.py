@@ -1,6 +1,7 @@
 """A network's prediction over a plane, with its data and the evidence of its verdict."""
 
 import math
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -97,18 +98,16 @@ def _label(side: Axis, name: str, low: float, high: float, is_zoomed: bool) -> N
 
 def _draw_edge(ax: Axes, domain: Window, window: Window) -> None:
     """Where the window reaches the domain's edge. What lies beyond is pale, as no verdict speaks of it."""
-    ((left, right), (bottom, top)), pale = (
-        domain,
-        {"color": "white", "alpha": 0.6, "linewidth": 0, "zorder": 3},
-    )
+    (left, right), (bottom, top) = domain
+    spans: list[Any] = [ax.axvspan, ax.axhspan]
     beyond = [
         (span, start, end)
-        for span, (low, high), (first, last) in zip((ax.axvspan, ax.axhspan), domain, window, strict=True)
+        for span, (low, high), (first, last) in zip(spans, domain, window, strict=True)
         for start, end in ((first, low), (high, last))
         if start < end
     ]
     for span, start, end in beyond:
-        span(start, end, **pale)  # type: ignore[arg-type]
+        span(start, end, color="white", alpha=0.6, linewidth=0, zorder=3)
     if beyond:
         corners = [left, right, right, left, left], [bottom, bottom, top, top, bottom]
         ax.plot(

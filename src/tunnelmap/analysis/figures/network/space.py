@@ -1,6 +1,6 @@
 """A network of three inputs in space: its decision surface, and the path or the wall of its verdict."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from contourpy import contour_generator
@@ -49,14 +49,16 @@ def _ends(network: Network) -> Floats:
 
 def _cuts(network: Network, level: float) -> list[Floats]:
     count = _FLOW_SAMPLES if network.computation.needs_a_solver else _SAMPLES
-    ticks = np.linspace(*_ends(network), count).T
+    lows, highs = _ends(network)
+    ticks = np.linspace(lows, highs, count).T
     logits = network.logit(np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1))
     lines = []
     for axis in range(3):
         first, second = np.delete(ticks, axis, axis=0)
         for index in range(0, count, max(1, count // _CUTS)):
             plane = contour_generator(first, second, np.ma.masked_invalid(logits.take(index, axis).T))
-            lines += [np.insert(line, axis, ticks[axis, index], axis=1) for line in plane.lines(level)]  # type: ignore[arg-type]
+            cuts = cast(list[Floats], plane.lines(level))
+            lines += [np.insert(line, axis, ticks[axis, index], axis=1) for line in cuts]
     return lines
 
 
