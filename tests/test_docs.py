@@ -74,7 +74,7 @@ def assert_pictures(*paths, frames=1):
 def test_the_tutorial_shows_what_it_says(follow):
     output, names = follow("tutorial")
     (table,) = (code for language, _, code in BLOCK.findall(text_of("tutorial")) if language == "text")
-    assert table.splitlines()[0] in output
+    assert table in output
     assert "4 confirmed, 0 not checked, 0 refuted" in output
     assert "48 stored, 48 to train" in output
 
@@ -171,14 +171,13 @@ def test_the_guide_to_one_network(follow):
     assert_pictures("training.gif", frames=3)
 
 
-def test_the_analysis_guide_runs_on_the_published_results(monkeypatch, capsys):
-    monkeypatch.chdir(ROOT)
-    (code,) = (code for language, _, code in BLOCK.findall(text_of("analysis")) if language == "python")
-    exec(code, {})
-    assert "certified_share" in capsys.readouterr().out
-    phases, scaling = map(pyplot.figure, pyplot.get_fignums())
-    assert "tunnel" in phases.get_label()
-    assert "crossover" in scaling.get_label()
+def test_the_analysis_guide_runs_on_the_published_results(follow):
+    Path("analysis").symlink_to(ROOT / "analysis")
+    output, _ = follow("analysis")
+    assert all(word in output for word in ("certified_share", r"\toprule", "never"))
+    captions = [pyplot.figure(number).get_label() for number in pyplot.get_fignums()]
+    words = ("tunnel rate", "accuracy", "crossover", "against epoch")
+    assert [word in caption for word, caption in zip(words, captions, strict=True)] == [True] * 4
 
 
 def test_the_index_of_the_api_has_each_public_name_once():

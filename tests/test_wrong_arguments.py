@@ -2,6 +2,7 @@
 
 import inspect
 from dataclasses import fields, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -39,6 +40,7 @@ VALID = {
         "function": abs,
         "ranges": [(0, 1)],
         "depth": 1,
+        "frame": NETWORKS,
     },
     **{name: getattr(MLP, name) for name in ("weights", "biases", "activated")},
 }
@@ -47,7 +49,7 @@ CALLS = {name: getattr(tm, name) for name in tm.__all__ if name not in RESULTS} 
     f"{type(owner).__name__}.{name}": getattr(owner, name)
     for owner in (NET, ODE, MLP, STUDY)
     for name, found in vars(type(owner)).items()
-    if not name.startswith("_") and inspect.isroutine(found) and callable(getattr(owner, name))
+    if not name.startswith("_") and inspect.isroutine(found) and not isinstance(found, cached_property)
 }
 # What takes any keyword is given this one.
 KEYWORD = {"sweep": "seeds", "DataModule": "data", "NetworkModule": "model", "adjoint_gradients": "method"}

@@ -3,50 +3,99 @@
 import pandas as pd
 
 import tunnelmap as tm
-from analysis.reproduce import failures, remedies
-from analysis.reproduce.results import Tables, networks
+from analysis.reproduce import bounds, folding, sweeps
+from analysis.reproduce.results import Tables, networks, shares
 
 # The most attempts that the authors' notebooks make for a figure, and the test accuracy that ends them.
 _RETRIES = {"figure16": (10, 0.9), "figure17": (5, 0.95)}
+# From this test accuracy on, a network fits.
+_FITS = 0.9
 
 
 def tables() -> Tables:
     phase = networks("phase")
+    yield "counts", _counts()
+    yield from folding.tables()
+    yield from bounds.tables()
+    yield (
+        "plane",
+        pd.concat(
+            tm.rates(networks(name), by=["batch_norm", "eps", "delta"])
+            for name in ("plane", "plane-batch-norm")
+        ),
+    )
+    yield from _links()
+    yield "ode", _flows(networks("ode"))
     yield "crossovers", tm.crossovers(phase)
     yield "scaling", tm.scaling(phase)
-    yield "scaling-from-depth-5", tm.scaling(phase.query("depth >= 5"))
-    yield "expressivity-by-alpha", tm.rates(phase, by=["batch_norm", "alpha"])
-    yield "expressivity-by-scale", tm.rates(phase, by=["batch_norm", "init_scale"])
-    for scale in (0.01, 10):
-        yield f"scale-{scale}-against-1", tm.compare(phase, "init_scale", 1, scale, by=["batch_norm"])
-    balanced = phase.query("alpha == 1")
-    yield "scale-0.01-tunnels", tm.compare(balanced, "init_scale", 1, 0.01, "tunnel_rate")
-    yield "shortcuts", _shortcuts(phase, networks("raster"))
-    yield from _smaller_sweeps()
-    yield from failures.tables(phase)
-    yield from remedies.tables(phase)
+    yield "scale-0.01-tunnels", tm.compare(phase.query("alpha == 1"), "init_scale", 1, 0.01, "tunnel_rate")
+    yield "theory", _theory(phase.query("outcome == 'tunnel'"))
+    yield "shortcuts", _shortcuts(phase, networks("phase", "rasters"))
+    yield "retries", pd.concat(_retries(name, *rule) for name, rule in _RETRIES.items())
+    yield "epochs-crossovers", tm.crossovers(networks("epochs"))
+    yield "width", tm.rates(networks("width"))
+    yield "depth-laws", tm.rates(networks("depth-laws"), by=["batch_norm", "formulas", "depth"])
+    blocks = [networks("blocks"), networks("gated").assign(block="gated")]
+    yield "blocks", pd.concat(tm.rates(rows, by=["block", "batch_norm", "alpha"]) for rows in blocks)
 
 
-def _shortcuts(phase: pd.DataFrame, raster: pd.DataFrame) -> pd.DataFrame:
-    """How often a shortcut contradicts the proof: of all networks, and of those that it calls closed."""
-    proved = phase.query("outcome in ['closed', 'tunnel']")
-    guesses = {"raster": (raster, raster["raster"] == "closed")}
-    guesses |= {
-        f"accuracy ≥ {least}": (proved, proved["test_accuracy"] >= least) for least in (0.95, 0.99, 1)
+def _counts() -> pd.DataFrame:
+    """A network is `new` if no row before it has its weights, as under a bound that never binds some do."""
+    every = pd.concat(
+        networks(x)[["weights_digest", "outcome", "method"]].assign(study=x) for x in sweeps.STUDIES
+    )
+    is_new = ~every.duplicated("weights_digest")
+    flags = {"rows": 1, "new": is_new, "sampled": is_new & (every["method"] == "sampled")}
+    flags |= {"undecided": is_new & (every["outcome"] == "undecided")}
+    return every.assign(**flags).groupby("study", sort=False, as_index=False)[list(flags)].sum()
+
+
+def _links() -> Tables:
+    link = networks("link")
+    yield "link", tm.rates(link).assign(accuracy=tm.rates(link, "accuracy")["accuracy"])
+    narrow = link.query("width == 3 and outcome in ['closed', 'tunnel']")
+    is_wrong = (narrow["outcome"] == "tunnel").astype(float)
+    bars = {f"{bar:.0%}": is_wrong.where(narrow["test_accuracy"] >= bar) for bar in (0.95, 0.99, 1)}
+    yield "link-accuracy", shares(narrow, bars)
+    bounded = {"usual": networks("link-bound"), "matched": networks("link-bound-matched")}
+    yield (
+        "link-bound",
+        pd.concat(
+            tm.rates(rows, by=["alpha", "weight_bound"]).assign(factors=name)
+            for name, rows in bounded.items()
+        ),
+    )
+
+
+def _flows(ode: pd.DataFrame) -> pd.DataFrame:
+    outcomes = {name: ode["outcome"] == name for name in ("closed", "tunnel", "undecided")}
+    return shares(ode, outcomes | {"accuracy": ode["test_accuracy"]}, ["width", "protocol"])
+
+
+def _theory(tunnels: pd.DataFrame) -> pd.DataFrame:
+    groups = {
+        "α < 1": tunnels.query("alpha < 1"),
+        "α < 1, fits": tunnels.query(f"test_accuracy >= {_FITS} and alpha < 1"),
+        "α > 1": tunnels.query("alpha > 1"),
     }
-    parts = []
-    for name, (rows, says_closed) in guesses.items():
-        is_closed = rows["outcome"] == "closed"
-        is_wrong = (says_closed != is_closed).astype(float)
-        for among, chosen in (
-            ("all", rows["seed"] >= 0),
-            ("called closed", says_closed),
-            ("proved closed", is_closed),
-        ):
-            wrong = is_wrong.where(chosen)
-            parts.append(tm.rates(rows, wrong, []).assign(shortcut=name, among=among, wrong=int(wrong.sum())))
-    table = pd.concat(parts, ignore_index=True)
-    return table[["shortcut", "among", "wrong", *table.columns[:4]]]
+    conditions = {"4.17": "^theorem_4_17", "either theorem": "^theorem", "any": "^(theorem|corners)"}
+    return pd.concat(
+        shares(
+            rows, {name: rows.filter(regex=x).eq("certified").any(axis=1) for name, x in conditions.items()}
+        ).assign(among=among)
+        for among, rows in groups.items()
+    )
+
+
+def _shortcuts(phase: pd.DataFrame, rasters: pd.DataFrame) -> pd.DataFrame:
+    """The share of proved tunnels among the networks that a shortcut calls closed."""
+    proved = phase.query("outcome in ['closed', 'tunnel']")
+    guesses = {"raster": (rasters, rasters["raster"] == "closed")}
+    guesses |= {f"{bar:.0%}": (proved, proved["test_accuracy"] >= bar) for bar in (0.95, 0.99, 1)}
+    return pd.concat(
+        shares(rows, {name: (rows["outcome"] == "tunnel").astype(float).where(says_closed)})
+        for name, (rows, says_closed) in guesses.items()
+    )
 
 
 def _retries(study: str, attempts: int, enough: float) -> pd.DataFrame:
@@ -59,25 +108,3 @@ def _retries(study: str, attempts: int, enough: float) -> pd.DataFrame:
         tm.rates(rows, by=["protocol"]).assign(study=study, attempts=count)
         for count, rows in ((1, every), (attempts, kept))
     )
-
-
-def _smaller_sweeps() -> Tables:
-    for study in ("protocol", "scope", "eps", "epochs", "box", "xor", "width"):
-        yield f"{study}-crossovers", tm.crossovers(networks(study))
-    by_norm = ["batch_norm"]
-    yield "protocol", tm.compare(networks("protocol"), "protocol", "plain", "rollback", by=by_norm)
-    yield "protocol-by-alpha", tm.compare(networks("protocol"), "protocol", "plain", "rollback")
-    yield "retries", pd.concat(_retries(name, *rule) for name, rule in _RETRIES.items())
-    yield "scope", tm.compare(networks("scope"), "init_scope", "blocks", "all", by=[*by_norm, "init_scale"])
-    eps = networks("eps")
-    yield "eps", pd.concat(tm.compare(eps, "eps", 1, value).assign(eps=value) for value in (0.25, 0.5, 2))
-    yield "eps-rates", tm.rates(eps)
-    yield "epochs", tm.compare(networks("epochs"), "epochs", 300, 1000)
-    box = networks("box")
-    yield (
-        "box",
-        pd.concat(tm.compare(box, "box", 2.5, value, by=by_norm).assign(box=value) for value in (2, 5, 10)),
-    )
-    yield "width-rates", tm.rates(networks("width"))
-    yield "width", tm.compare(networks("width"), "width", 2, 3)
-    yield "xor", tm.rates(networks("xor"))

@@ -12,7 +12,7 @@ _BOTH_NORMS = "model.batch_norm=[true,false]"
 _BOTH_PROTOCOLS = "train.protocol=[plain,rollback]"
 _BOUNDED_LINK = (
     "data=link model.batch_norm=false "
-    "train.weight_bound=[0.75,1.33,2.37,4.22,7.5,13.3,23.7,42.2,.inf] seeds=64"
+    "train.weight_bound=[0.75,1.33,2.37,4.22,7.5,13.3,23.7,42.2,inf] seeds=64"
 )
 _TRACKED = (
     f"tune model.alpha=[0.01,0.0316,0.1,0.316,1,3.16,10] {_BOTH_NORMS} train.track_every=10 "

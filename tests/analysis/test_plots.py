@@ -42,7 +42,8 @@ def test_a_users_names_are_text_in_their_own_units():
 @pytest.mark.parametrize(
     ("net", "words"),
     [
-        (well(3, 0.5), "slice"),
+        (well(3, 0.5), "decision surface"),
+        (well(4, 0.5), "slice"),
         (changed(well(2, 1), b_out=np.nan), "diverged"),
         (changed(well(2, 1), w_out=[0] * 4), "unfitted"),
         (fitted(random_network(0, activation="relu")), "relu"),
@@ -110,3 +111,16 @@ def test_a_history_is_drawn_and_animated(tmp_path):
         tm.animate(history, tmp_path / "training.mp4")
     with pytest.raises(tm.InputError, match=r"Study\.history"):
         tm.plot(history[:0])
+
+
+def test_three_dimensions_are_drawn_in_three_and_a_slice_dashes_what_lies_off_it():
+    tunnel = changed(well(3, 0.5), w_out=well(3, 0.5).w_out * [1, 1, 1, 1, 0, 0])
+    tunnel = changed(tunnel, b_out=tunnel.b_out - float(tunnel.logit([[0, 0, 0]])[0]) - 0.05)
+    path = tm.verdict(tunnel).evidence.path
+    space, along = tm.plot(tunnel).axes
+    (line,) = (x for x in space.lines if x.get_label() == "escape path")
+    np.testing.assert_array_equal(np.transpose(line.get_data_3d()), path)
+    assert along.lines[-1].get_ydata().max() < 0
+    flat = tm.plot(tunnel, through=[None, None, 0.5]).axes[0]
+    assert [text.get_text() for text in flat.texts] == ["slice at $x_3$ = 0.5"]
+    assert {x.get_linestyle() for x in flat.lines if "escape path" in x.get_label()} == {"--"}

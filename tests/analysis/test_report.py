@@ -5,7 +5,7 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from commands import sweep_here
+from commands import command_here, sweep_here, swept
 from pages import Page
 from problems import FIXTURES
 
@@ -123,3 +123,15 @@ def test_each_figure_has_a_caption_beside_it_and_the_methods_cite_the_paper(fold
     assert all(text.isascii() for text in texts)
     (key,) = re.findall(r"\\citet{(\w+)}", "".join(texts))
     assert (folder / "report" / "references.bib").read_text().startswith(f"@misc{{{key},")
+
+
+def test_the_methods_give_the_true_domain_of_own_data(tmp_path):
+    points = np.random.default_rng(0).uniform(-1, 1, (200, 2))
+    points[:2] = [[-1, -1], [1, 1]]
+    table = pd.DataFrame(100 + 10 * points).add_prefix("x").assign(label=np.hypot(*points.T) > 0.5)
+    table.to_csv(tmp_path / "own.csv", index=False)
+    data = {"name": "file", "path": tmp_path / "own.csv"}
+    swept("model.depth=1", "train.epochs=1", seeds=1, data=data, out=tmp_path / "study")
+    command_here("report", tmp_path / "study")
+    text = (tmp_path / "study" / "report" / "methods.txt").read_text()
+    assert "On the domain [89.5, 110.5] × [89.5, 110.5], we call" in text

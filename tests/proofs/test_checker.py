@@ -98,6 +98,10 @@ def test_a_changed_outcome_is_refuted_with_a_status_that_is_not_zero(tmp_path, c
     path.unlink()
     folder.add_shard(shards.encode(rows))
     assert main(["check", str(folder.path)]) == 1
-    (line,) = (line for line in capsys.readouterr().out.splitlines() if line.startswith("refuted"))
+    (line,) = (
+        line
+        for line in capsys.readouterr().out.splitlines()
+        if line.startswith(f"refuted: {rows[0]['outcome']} at")
+    )
     assert f"seed={rows[0]['seed']}" in line
     assert "2 were taken" in command_here("check", FIXTURES / "format-1", "--sample", 2)[0]

@@ -248,7 +248,7 @@ def targets(rng, moving=False):
 
 
 def test_a_data_function_brings_patches_which_the_study_keeps(tmp_path, undrawn):
-    settings = "model.width=[1,6]", "model.depth=1", "train.epochs=150", "seeds=2"
+    settings = "model.width=[1,6]", "model.depth=1", "train.epochs=600", "seeds=2"
     with without_ray():
         tm.sweep(*settings, data={"_target_": targets}, out=tmp_path / "a")
         with pytest.raises(tm.InputError, match="same patches for every seed"):

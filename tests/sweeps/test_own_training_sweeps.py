@@ -96,7 +96,7 @@ def test_a_trainers_networks_are_stored_resumed_proved_and_announced(tmp_path, u
     assert described.loc["groups"].tolist() == ["adamw", 0.02, 0.2, 0, "constant", "training_step"]
     assert described.loc["plateau"].tolist() == ["sgd", 0.2, 0, 0.9, "ReduceLROnPlateau", "training_step"]
     assert len(tm.compare(study.networks, "optimiser", "plateau", "groups")) == 1
-    text = methods(study.networks, study.cells, [])
+    text = methods(study.networks, study.cells, [], ["of half-width 2.5"])
     assert "with AdamW or SGD" in text
     assert "our own module's training step" in text
     assert "largest among its parameter groups" in text
@@ -109,7 +109,7 @@ def test_the_loss_is_an_axis_a_column_and_a_sentence(tmp_path):
     assert study.cells["loss"].tolist() == ["cross_entropy", "hinge", "own_training.focal"]
     assert tm.compare(study.networks, "loss", "hinge", "own_training.focal")["pairs"].tolist() == [2]
     sentence = "The loss was the cross-entropy, the hinge loss against targets of ±1 or own_training.focal."
-    assert sentence in methods(study.networks, study.cells, [])
+    assert sentence in methods(study.networks, study.cells, [], ["of half-width 2.5"])
     net, row = study.network(loss="hinge", seed=0), study.networks.query("loss == 'hinge'").iloc[0]
     expected = np.maximum(0, 1 - (2 * net.data.targets - 1) * net.logit(net.data.points)).mean()
     assert row["train_loss"] == pytest.approx(expected, rel=1e-5)

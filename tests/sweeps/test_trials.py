@@ -148,7 +148,8 @@ def test_tracking_adds_a_history_to_the_same_networks(tmp_path):
     work, after = sweep_here(tmp_path, f"{QUICK} seeds=2 train.track_every=8")
     assert work.missing.total() == 2
     assert after.networks["track_every"].tolist() == [8, 8, 0, 0, 0]
-    pd.testing.assert_frame_equal(*(study.networks.drop(columns="track_every") for study in (before, after)))
+    shared = before.networks.columns.drop("track_every")
+    pd.testing.assert_frame_equal(before.networks[shared], after.networks[shared])
     assert (
         planned(tmp_path, f"{QUICK} seeds=2 train.track_every=16")[1].jobs
         == planned(tmp_path, QUICK)[1].jobs

@@ -213,7 +213,8 @@ def _varying(cells: pd.DataFrame, settings: list[str]) -> list[str]:
     changing = [name for name in settings if cells[name].nunique(dropna=False) > 1]
     weights = [name for name in ("eps", "delta") if name in changing]
     names = [name for name in changing if name not in weights]
-    for name in (name for name in _DEPENDENT if name in names):
+    # The domain of a ball follows its dimension, which is the one that was given.
+    for name in (name for name in (*["box"] * ("dim" in names), *_DEPENDENT) if name in names):
         others = [other for other in names if other not in (name, "alpha")]
         if others and (cells.groupby(others, dropna=False)[name].nunique(dropna=False) == 1).all():
             names = [other for other in names if other != name]

@@ -119,9 +119,9 @@ class OneNetwork(View):
 
     @cached_property
     def shape(self) -> Shape | str:
-        """Or why there is none. It is empty where the goal is about no region."""
+        """Or why there is none. It is empty where the goal is about no region of the plane."""
         try:
-            return tm.shape(self.network) if self.goal.has_anchors else ""
+            return tm.shape(self.network) if self.goal.has_anchors and self.network.dim == 2 else ""
         except InputError as error:
             return str(error)
 

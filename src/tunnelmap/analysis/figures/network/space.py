@@ -1,5 +1,6 @@
 """A network of three inputs in space: its decision surface, and the path or the wall of its verdict."""
 
+from itertools import combinations, product
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +16,9 @@ from tunnelmap.proofs.outcome import Verdict
 _SAMPLES, _FLOW_SAMPLES = 49, 25
 # About so many planes cut the surface along each axis.
 _CUTS = 16
-_MOST_POINTS, _MOST_BOXES, _ALONG = 300, 1500, 600
+_MOST_POINTS, _MOST_BOXES, _ALONG = 300, 600, 600
+# For both ends of each edge of a box, whether each coordinate is that of its upper corner.
+_EDGES = np.array([x for x in combinations(product((0, 1), repeat=3), 2) if np.ptp(x, axis=0).sum() == 1])
 
 
 def draw_space(ax: Any, network: Network, result: Verdict, level: float) -> None:
@@ -32,10 +35,10 @@ def draw_space(ax: Any, network: Network, result: Verdict, level: float) -> None
         ax.plot(*evidence.path.T, color=style.GREEN, linewidth=2.2, zorder=5, label="escape path")
         ax.plot(*evidence.path[-1:].T, "s", color=style.GREEN, mec="black", zorder=6, label="at the boundary")
     elif evidence.boxes is not None:
-        centres = evidence.boxes.mean(axis=1)
-        shown = centres[np.random.default_rng(0).permutation(len(centres))[:_MOST_BOXES]]
-        label = "centres of " + "some of " * (len(shown) < len(centres)) + "the wall's boxes"
-        ax.scatter(*shown.T, s=3, linewidths=0, color=style.GREEN, alpha=0.5, label=label)
+        shown = evidence.boxes[np.random.default_rng(0).permutation(len(evidence.boxes))[:_MOST_BOXES]]
+        label = "some of " * (len(shown) < len(evidence.boxes)) + "the wall's boxes"
+        edges = shown[:, _EDGES, range(3)].reshape(-1, 2, 3)
+        ax.add_collection3d(Line3DCollection(edges, colors=style.GREEN, lw=0.5, alpha=0.22, label=label))
     ax.plot(*network.anchors.T, "*", color="black", mec="white", mew=0.5, ms=12, zorder=7, label="anchor")
     for axis, (name, ends) in enumerate(zip("xyz", _ends(network).T, strict=True)):
         ax.set(**{f"{name}lim": ends, f"{name}label": style.axis_name(network, axis)})
