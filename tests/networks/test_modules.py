@@ -298,3 +298,24 @@ def test_a_file_that_is_no_such_model_is_refused(refused, tmp_path):
         (tmp_path / "net.onnx").write_bytes(content)
         assert "not an ONNX model" in refused("verdict", "net.onnx")
     assert "cannot read" in refused("verdict", "absent.onnx")
+
+
+@pytest.mark.parametrize(
+    "logarithm",
+    [
+        lambda z: -torch.nn.functional.softplus(-z),
+        lambda z: z - torch.stack([0 * z, z], 1).logsumexp(1),
+    ],
+)
+def test_a_log_probability_that_is_written_by_hand_is_not_taken_for_a_logit(logarithm):
+    class Disc(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.radius = torch.nn.Parameter(torch.ones(()))
+
+        def forward(self, points):
+            return logarithm(points.square().sum(1) - self.radius)
+
+    with pytest.raises(tm.InputError, match="as a log-probability's do"):
+        tm.verdict(Disc(), dim=2)
+    assert tm.verdict(Disc(), dim=2, level=np.log(0.5)).outcome == "closed"

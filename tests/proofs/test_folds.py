@@ -48,3 +48,20 @@ def test_a_fold_outside_the_domain_is_no_fold():
 def test_a_function_that_does_not_trace_is_refused():
     with pytest.raises(tm.InputError, match="folds"):
         tm.folds(lambda points: np.hypot(*points.T) - 1)
+
+
+def test_the_layers_of_a_module_say_which_functions_they_hold():
+    class Block(torch.nn.Module):
+        def __init__(self, gain, function):
+            super().__init__()
+            self.gain, self.function = gain, function
+
+        def forward(self, state):
+            return state + self.gain * self.function(state)
+
+    blocks = Block(0.1, torch.sigmoid), Block(-3, torch.tanh), torch.nn.Linear(2, 1)
+    table = tm.folds(torch.nn.Sequential(*blocks))
+    assert table[["status", "functions"]].to_numpy().tolist() == [
+        ["invertible", "2 sigmoid"],
+        ["folds", "2 tanh"],
+    ]

@@ -45,6 +45,20 @@ class Lit(pl.LightningModule):
 class Called(Lit):
     def configure_callbacks(self):
         return Decay()
+
+STOP = pl.callbacks.EarlyStopping("loss", patience=2, min_delta=9.0)
+
+class Stopped(Lit):
+    def training_step(self, batch):
+        self.log("loss", found := super().training_step(batch))
+        return found
+
+    def configure_callbacks(self):
+        return [STOP]
+
+class Fresh(Stopped):
+    def configure_callbacks(self):
+        return [pl.callbacks.EarlyStopping("loss", patience=2, min_delta=9.0)]
 """
 OF_THE_LOSS = [("1.0, 1.0", "1.0, 2.0"), ("square().WRAP", "abs().WRAP")]
 OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "1, 0.7"), *OF_THE_LOSS]
@@ -58,6 +72,7 @@ OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "
         ("model.depth=1 train.loss=edited.loss", "atan", OF_THE_LOSS),
         ("model._target_=edited.Lit", "clone", OF_THE_MODULE),
         ("model._target_=edited.Called", "clone", [*OF_THE_MODULE, ("mul_(0.9)", "mul_(0.8)")]),
+        ("model._target_=edited.Stopped", "clone", [("9.0)\n\nclass Stopped", "8.0)\n\nclass Stopped")]),
     ],
 )
 def test_every_edit_to_the_training_makes_a_new_cell_and_a_comment_none(
@@ -177,3 +192,14 @@ def test_the_closing_rate_is_that_of_plain_lightning(tmp_path, text, engine):
     closed = sum(tm.verdict(each).outcome == "closed" for each in networks)
     assert 0 < closed < seeds
     assert rates.expressivity_low <= closed / seeds <= rates.expressivity_high
+
+
+def test_a_callback_that_modules_share_starts_afresh_for_each(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "stopping.py").write_text(SOURCE.replace("WRAP", "clone"))
+    settings = SMALL.replace("epochs=2", "epochs=6")
+    shared, fresh = (
+        sweep_here(tmp_path / name, f"{settings} model._target_=stopping.{name}")[1].networks
+        for name in ("Stopped", "Fresh")
+    )
+    assert shared["weights_digest"].tolist() == fresh["weights_digest"].tolist()

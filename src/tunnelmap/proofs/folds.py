@@ -4,6 +4,7 @@ A block folds if the determinant of its Jacobian has both signs there. Two input
 """
 
 import functools
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -15,7 +16,7 @@ from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar
 from tunnelmap.graph.subnormals import exact_subnormals
-from tunnelmap.graph.waists import layer_stretches, minors_of
+from tunnelmap.graph.waists import Stretch, layer_stretches, minors_of
 from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.network import Network, confirmed
 from tunnelmap.networks.place import Box
@@ -36,8 +37,8 @@ def folds(
 ) -> pd.DataFrame:
     """Prove of each block that it folds the states that reach it from the domain, or is invertible on them.
 
-    A model that is not made of the paper's blocks is cut into layers as `plot_layers` cuts it, and each of
-    those counts as a block, from 0 on.
+    A model that is not made of the paper's blocks is cut into layers where the fewest numbers pass from one
+    function to the next. Each counts as a block, from 0 on, and may span more or less than one of yours.
 
     Args:
         network: A `Network`, or a PyTorch module or a method of one that traces.
@@ -48,7 +49,8 @@ def folds(
     Returns:
         A row for each `block`. Its `status` is "invertible", with the corner certificate's `margin`, or
         "folds", with two inputs at which the determinant of its Jacobian is `positive` and `negative`.
-        It is "unknown" if neither is proved, as in a layer that changes the width or is over 8 wide.
+        It is "unknown" if neither is proved, as in a layer that changes the width or is over 8 wide. For
+        a model that was cut into layers, `functions` names the nonlinear steps in each.
 
     Raises:
         InputError: The model does not run or does not trace, or a weight is not finite.
@@ -75,7 +77,23 @@ def folds(
         else (block, "unknown", np.nan, None, None)
         for block, margin in margins.items()
     ]
-    return pd.DataFrame(rows, columns=["block", "status", "margin", "positive", "negative"])
+    table = pd.DataFrame(rows, columns=["block", "status", "margin", "positive", "negative"])
+    if network.blocks or network.is_flow:
+        return table
+    layers = layer_stretches(*network.computation.graph_for("folds").scalars())
+    return table.assign(functions=list(map(_functions_in, layers)))
+
+
+def _functions_in(layer: Stretch) -> str:
+    """As in "2 product, 2 tanh", by which a user can tell which part of their model the layer is."""
+    varying = {*layer.before, *layer.steps}
+    counts = Counter[str]()
+    for step in layer.steps:
+        if step.op != "dot":
+            counts[step.op] += 1
+        elif any(a in varying and b in varying for a, b in step.terms()):
+            counts["product"] += 1
+    return ", ".join(f"{count} {name}" for name, count in counts.items())
 
 
 @exact_subnormals()

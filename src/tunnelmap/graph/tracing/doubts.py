@@ -10,6 +10,7 @@ from tunnelmap.graph.graph import Graph
 
 # Rounding may take a probability, or the sum of two, this far past its limits.
 _SLACK = 1e-3
+_LOGARITHMS = {"log", "softplus"}
 
 
 class Doubt(NamedTuple):
@@ -34,11 +35,13 @@ class LastSum(NamedTuple):
 
     Attributes:
         functions: The last operations of those terms.
+        bare: Those of the `functions` that no weight multiplies.
         factors: The terms' factors that depend on weights.
         biases: The further terms that depend on weights alone.
     """
 
     functions: set[str]
+    bare: set[str]
     factors: list[float]
     biases: list[float]
 
@@ -58,7 +61,7 @@ def last_sum(graph: Graph, weights: Floats) -> LastSum:
         elif op == "weight" or not weighted.isdisjoint(args):
             weighted.add(index)
     functions, factors, biases = set[str](), list[int](), list[tuple[int, int]]()
-    terms = {graph.outputs[-1]}
+    terms, bare = {graph.outputs[-1]}, {graph.outputs[-1]}
     for index, (op, args, _) in reversed(list(enumerate(graph.nodes))):
         if index in terms and op != "dot":
             functions.add(op)
@@ -70,6 +73,8 @@ def last_sum(graph: Graph, weights: Floats) -> LastSum:
                 elif len(fixed) == 1:
                     terms |= varying.intersection(pair)
                     factors += weighted.intersection(pair)
+                    if index in bare and weighted.isdisjoint(pair):
+                        bare |= varying.intersection(pair)
                 elif not weighted.isdisjoint(pair):
                     biases.append(pair)
     nodes = [
@@ -80,6 +85,7 @@ def last_sum(graph: Graph, weights: Floats) -> LastSum:
     values = wanted.values(np.zeros((1, graph.dim)), weights)[:, 0]
     return LastSum(
         functions,
+        {graph.nodes[index].op for index in bare} - {"dot"},
         values[: len(factors)].tolist(),
         values[len(factors) :].reshape(-1, 2).prod(axis=1).tolist(),
     )
@@ -87,11 +93,13 @@ def last_sum(graph: Graph, weights: Floats) -> LastSum:
 
 def doubts_about(last: LastSum) -> tuple[Doubt, ...]:
     """What an output that ends in this sum may be, other than a logit or a score."""
+    # As in a score less the logarithm of a sum, which may end in a linear layer too.
+    logarithm = (LOG_PROBABILITY,) * bool(last.bare & _LOGARITHMS)
     if last.is_linear_layer:
-        return ()
-    if last.functions and last.functions <= {"log", "softplus"}:
+        return logarithm
+    if last.functions and last.functions <= _LOGARITHMS:
         return (LOG_PROBABILITY,)
-    return (PROBABILITY, VOTE) if last.functions == {"sigmoid"} else (PROBABILITY,)
+    return (PROBABILITY, VOTE) if last.functions == {"sigmoid"} else (PROBABILITY, *logarithm)
 
 
 @np.errstate(all="ignore")

@@ -163,6 +163,11 @@ class Reach:
             self._visit(place, value.func)
         elif isinstance(value, enum.Enum):
             self._visit(place, value.value)
+        elif _is_a_callback(value):
+            # Lightning reads all of a callback's settings, whether or not the user's code names them.
+            self.values[f"the kind of {place}"] = type(value).__name__
+            self._hold(place, value)
+            self._visit(place, {name: x for name, x in vars(value).items() if not inspect.isroutine(x)})
         elif inspect.isbuiltin(value):
             self.values[place] = value.__name__
         elif not isinstance(value, ModuleType) or self._is_own_module(value):
@@ -230,6 +235,10 @@ class Reach:
             return True
         file = getattr(module, "__file__", None)
         return file is not None and is_users(file, module.__name__, self._package)
+
+
+def _is_a_callback(value: object) -> bool:
+    return any(x.__name__ == "Callback" and "lightning" in x.__module__ for x in type(value).__mro__)
 
 
 def _is_a_collection(value: object) -> bool:

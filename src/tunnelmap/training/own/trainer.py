@@ -1,12 +1,13 @@
 """What a real Lightning `Trainer` needs to train one network as a sweep would."""
 
+import copy
 import importlib
 import logging
 import signal
 import tempfile
 import warnings
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -101,6 +102,31 @@ def trainer_of(package: Any, **options: Any) -> Any:
     return package.Trainer(devices=1, plugins=[environment], **options)
 
 
+@contextmanager
+def _callbacks_restored(module: Any) -> Iterator[None]:
+    """A callback that outlives its module would carry its state into the next network's fit."""
+    configure, states = module.configure_callbacks, list[tuple[Any, dict[str, Any]]]()
+
+    def configure_and_remember() -> Any:
+        found = configure()
+        for callback in found if isinstance(found, Sequence) else filter(None, [found]):
+            state = dict(vars(callback))
+            for name, value in state.items():
+                # What cannot be copied, such as an open file, stays as it is.
+                with suppress(TypeError, RuntimeError):
+                    state[name] = copy.deepcopy(value, {id(module): module, id(callback): callback})
+            states.append((callback, state))
+        return found
+
+    module.configure_callbacks = configure_and_remember
+    try:
+        yield
+    finally:
+        del module.configure_callbacks
+        for callback, state in reversed(states):
+            callback.__dict__ = state
+
+
 class StopFitError(Exception):
     """A hook has seen all that it needs."""
 
@@ -127,7 +153,7 @@ def fit_module(cell: Cell, module: Any, seed: int, hooks: Mapping[str, Callable[
             **dict.fromkeys(("enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False),
         )
         try:
-            with torch.enable_grad():
+            with torch.enable_grad(), _callbacks_restored(module):
                 trainer.fit(module, batches, validation if "validation_step" in methods else None)
         except StopFitError:
             pass
