@@ -81,7 +81,7 @@ def figure() -> Figure:
             ax.plot(x, own["median"], marker, color=colour, ms=4, label=label)
         ax.axhspan(500, 1500, color="#EEEEEE", zorder=0)
         ax.set_yscale("symlog", linthresh=10, linscale=0.4)
-        title = f"{training}, {'with' if norm else 'no'} batch norm"
+        title = f"{training}\nbatch norm {labels.plain(norm)}"
         style.tidy(ax, xscale="log", xlabel=labels.title("alpha"), ylabel="first epoch", ylim=(-3, 1500))
         ax.set_title(title, fontsize="medium")
         ax.set_xticks([0.01, 0.1, 1, 10], ["0.01", "0.1", "1", "10"])

@@ -6,15 +6,14 @@ import re
 import nbformat
 import pandas as pd
 import pytest
-from commands import sweep_here
+from commands import command_here, sweep_here
 from nbclient import NotebookClient
 from problems import CASES, ROOT
 
 import tunnelmap as tm
-from analysis.reproduce import findings, results, sweeps
+from analysis.reproduce import findings, possible, results, sweeps
 from analysis.reproduce.raster import raster_outcome
 from tunnelmap.config.compose import composed
-from tunnelmap.store.tables import cell_table
 from tunnelmap.sweeps.planning.settings import checked
 
 pytestmark = pytest.mark.slow
@@ -22,12 +21,22 @@ pytestmark = pytest.mark.slow
 NOTEBOOKS = sorted((ROOT / "analysis").glob("*.ipynb"))
 
 
-@pytest.mark.parametrize("name", [name for name in sweeps.SWEEPS if name != "refined"])
-def test_a_published_study_holds_every_network_of_its_sweep(name):
-    settings, networks = checked(composed(sweeps.SWEEPS[name].split())), results.networks(name)
-    cells = pd.read_csv(results.RESULTS / name / "cells.csv")
-    assert cells["networks"].tolist() == [len(settings.seeds)] * len(settings.cells)
-    pd.testing.assert_frame_equal(cell_table(networks), cells, atol=1e-4)
+@pytest.mark.parametrize("name", sweeps.STUDIES)
+def test_a_published_study_holds_every_network_of_its_sweep_and_passes_the_check(name):
+    cells, (command, *_) = pd.read_csv(results.RESULTS / name / "cells.csv"), sweeps.STUDIES[name][1]
+    if command.startswith("sweep") and "refine" not in command:
+        settings = checked(composed(command.split()[1:]))
+        assert cells["networks"].tolist() == [len(settings.seeds)] * len(settings.cells)
+    out, _ = command_here("check", results.RESULTS / name, "--sample", 2)
+    assert name in sweeps.WHOLE or "2 came out as listed, bit for bit" in out
+
+
+def test_each_possible_cell_has_a_stored_network_that_is_closed_and_robust():
+    data, networks = possible.circle(), possible.stored()
+    assert {(tm.verdict(x).outcome, x.depth, x.width, possible.is_robust(x, data)) for x in networks} == {
+        ("closed", 10, 2, True)
+    }
+    assert not possible.is_robust(tm.witness(alpha=100, depth=10), data)
 
 
 def test_the_tables_follow_from_the_outcomes():

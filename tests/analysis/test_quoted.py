@@ -10,67 +10,45 @@ from problems import ROOT
 RESULTS = ROOT / "analysis" / "results"
 NUMBER = r"([-+]?\d+(?:\.\d+)?)"
 QUOTED = re.compile(rf"{NUMBER}(%| points)? \[{NUMBER}, {NUMBER}\]")
-SIDES, DECADES, LAWS = ("lower", "upper"), (0.01, 0.1, 1, 10, 100), ("1", "1/√L", "1/L")
-NORMS, PAPERS = {True: "with batch norm", False: "without"}, "The paper's"
-PATHS = {"δ = 1": [(0.316, 1), (0.1, 1), (0.01, 1)], "ε = 1": [(1, 3.16), (1, 10), (1, 100)]}
+SIDES, TRAININGS = ("lower", "upper"), ("Adam", "SGD", "SGD with momentum")
+NORMS = {True: "with", False: "without"}
+MATCHED = "ε = 1, matched factors"
 
 
-def row(table, column="expressivity", **where):
-    path = RESULTS / (table if table in ("refined", "tuned") else "tables") / f"{table}.csv"
-    rows = pd.read_csv(path)
-    for name, value in where.items():
-        rows = rows[rows[name] == value]
+def table(name):
+    return pd.read_csv(RESULTS / (name if name == "refined" else "tables") / f"{name}.csv")
+
+
+def row(name, column="expressivity", **where):
+    rows = table(name)
+    for setting, value in where.items():
+        rows = rows[rows[setting] == value]
     (found,) = rows[[column, f"{column}_low", f"{column}_high"]].to_numpy(float)
     return found
 
 
+def share(name, quantity, **where):
+    return row(name, "mean", quantity=quantity, **where)
+
+
+def time(quantity, training, batch_norm, alpha):
+    return share("time", quantity, training=training, batch_norm=batch_norm, alpha=alpha)
+
+
+def bound(panel, alpha, weight_bound):
+    return row("bound", panel=panel, alpha=alpha, weight_bound=weight_bound)
+
+
+def plane(batch_norm, eps, delta):
+    return row("plane", batch_norm=batch_norm, eps=eps, delta=delta)
+
+
+def link(alpha, width=3):
+    return row("link", alpha=alpha, depth=10, width=width)
+
+
 def refined(batch_norm):
     return [row("refined", "crossover", batch_norm=batch_norm, side=side) for side in SIDES]
-
-
-def edges(table, norms=(True, False), **where):
-    return [row(table, side, batch_norm=x, **where) for x in norms for side in SIDES]
-
-
-def by_depth(depth):
-    return edges("crossovers", [True] if depth in (2, 40) else [True, False], depth=depth, init_scale=1)
-
-
-def plane(batch_norm, eps, delta, factors="usual"):
-    if batch_norm:
-        return row("plane-batch-norm", eps=eps, delta=delta)
-    return row("plane", depth=10, eps=eps, delta=delta, factors=factors)
-
-
-def law(name, batch_norm, factors="usual"):
-    return [row("depth-laws", law=name, batch_norm=batch_norm, factors=factors, depth=x) for x in (5, 20, 80)]
-
-
-def block(name, batch_norm):
-    return [row("blocks", block=name.lower(), batch_norm=batch_norm, alpha=x) for x in DECADES]
-
-
-def scaling(column, batch_norm=True, table="scaling"):
-    return row(table, column, batch_norm=batch_norm, init_scale=1)
-
-
-def failure(alpha, kind):
-    return row("failures", "mean", alpha=alpha, batch_norm=True, kind=kind)
-
-
-def bar(least):
-    among = {"bar": least, "batch_norm": True, "counted": "of those that reach it"}
-    of_all = edges("accuracy-bars", [True], bar=least, counted="of all")
-    return of_all if least == 0.99 else [*of_all, row("accuracy-bars", "upper", **among)]
-
-
-def by_cell(batch_norm):
-    cell = {"depth": 10, "init_scale": 1, "batch_norm": batch_norm}
-    return [row("theory-by-cell", "mean", alpha=x, **cell) for x in (0.01, 0.0316, 0.1, 10, 100)]
-
-
-def theory(among):
-    return [row("theory", "mean", condition=x, among=among) for x in ("either theorem", "any")]
 
 
 def protocol(name, attempts=(1, 1)):
@@ -78,97 +56,99 @@ def protocol(name, attempts=(1, 1)):
     return [row("retries", protocol=name, study=study, attempts=count) for study, count in pairs]
 
 
-def shortcut(name, count=3):
-    groups = ("all", "called closed", "proved closed")[:count]
-    return [row("shortcuts", "mean", shortcut=name, among=among) for among in groups]
-
-
 def findings():
     """By the start of a line, what its intervals are, in their order."""
+    root = "model.delta=1/sqrt(depth)"
     return {
-        "With the matched factors": [row("bound", factors="matched", alpha=0.01, weight_bound=133)],
+        **{
+            f"| {x}, {words} |": [time("stays certified", x, norm, alpha) for alpha in (0.01, 0.1, 0.316)]
+            for norm, words in reversed(NORMS.items())
+            for x in TRAININGS
+        },
+        "**Losing the certificate": [
+            share("time-pooled", "folds when it loses its certificate"),
+            share("time-pooled", "block 1 folds first"),
+        ],
+        "**A fold comes first": [
+            share("time-pooled", "closes, if it folds"),
+            share("time-pooled", "stays closed"),
+            time("folds at the start", "Adam", False, 1),
+            time("folds", "Adam", False, 10),
+            time("closed", "Adam", False, 10),
+        ],
+        "**The optimiser moves": [time("closed", x, True, 0.1) for x in TRAININGS],
+        "**Within a cell": [row("time-start", "mean", batch_norm=x) for x in NORMS],
+        "**Signs do change": [time("changed_in_the_end", x, True, 1) for x in TRAININGS],
+        "**At α < 1": [bound("ε = 1", 0.01, 133), bound(MATCHED, 0.01, 133)],
+        "**At α > 1": [
+            bound("δ = 1", 3.16, np.inf),
+            bound("ε = 1", 3.16, np.inf),
+            bound("ε = 1", 10, np.inf),
+            bound("ε = 1", 10, 0.422),
+        ],
+        "| With batch norm |": [plane(True, *x) for x in ((0.1, 1), (1, 10), (3.16, 31.6))],
+        "| Without batch norm |": [plane(False, *x) for x in ((0.1, 1), (1, 10), (3.16, 31.6))],
         "| on |": refined(True),
         "| off |": refined(False),
-        "Narrowness is the cause": [row("xor-crossovers", side) for side in SIDES],
-        "**The lower edge": [plane(False, 1, 0.01, "matched")],
-        "| tuned |": edges("tuned-crossovers"),
-        "| 0.01 | 0.0": by_depth(10),
-        "At α = 0.01 the tuned": [row("tuned", alpha=0.01, batch_norm=True)],
-        **{
-            f"| {path}, {words} |": [plane(norm, *point) for point in points]
-            for norm, words in NORMS.items()
-            for path, points in PATHS.items()
-        },
-        "So α alone": [row("eps-rates", alpha=1, batch_norm=True, eps=x) for x in (0.25, 1, 2)],
-        **{f"| {x}, {words} |": law(x, norm) for norm, words in NORMS.items() for x in LAWS},
-        **{f"| {x}, without, matched |": law(x, False, "matched") for x in LAWS[1:]},
-        **{
-            f"| {x.replace('outer', PAPERS)}, {words} |": block(x, norm)
-            for norm, words in NORMS.items()
-            for x in ("outer", "ReZero", "Highway")
-        },
-        "| Gated, without |": block("gated", False),
-        **{f"| {depth} | 0.": by_depth(depth) for depth in (2, 5, 10, 20, 40)},
-        "With batch norm the lower crossover": [
-            scaling("exponent"),
-            scaling("exponent", table="scaling-from-depth-5"),
-            scaling("spread_sqrt"),
-            scaling("spread_linear"),
-            scaling("exponent", batch_norm=False),
+        "At width 3 and depth 10": [link(1), link(0.1), link(10), link(0.1, 4)],
+        "Under a weight bound": [
+            row("link-bound", alpha=alpha, weight_bound=weight_bound, factors=factors)
+            for alpha, weight_bound, factors in ((1, 1.33, "usual"), (0.1, 13.3, "matched"))
         ],
-        "The scale of the block weights": [
-            *(row(f"scale-{x}-against-1", "difference", batch_norm=y) for y in NORMS for x in (0.01, 10)),
-            *(row("scope", "difference", batch_norm=x, init_scale=0.1) for x in NORMS),
+        "Accuracy would have misled": [share("link-accuracy", x) for x in ("95%", "99%", "100%")],
+        "These are [flows": [share("ode", "closed", width=3, protocol=x) for x in ("plain", "rollback")],
+        "- **Depth.**": [
+            row("scaling", "exponent", batch_norm=True, init_scale=1),
+            *(
+                row("depth-laws", batch_norm=True, depth=80, formulas=x)
+                for x in ("none", root, "model.delta=1/depth")
+            ),
         ],
-        "Most tunnels belong": [
-            row("tunnel-accuracy", "mean", kind=x) for x in ("near chance", "under the bar")
+        "- **Length": [row("epochs-crossovers", side, epochs=x) for x in (30, 1000) for side in SIDES],
+        "- **Other blocks": [
+            *(row("blocks", block=x, batch_norm=True, alpha=0.01) for x in ("rezero", "highway")),
+            row("blocks", block="highway", batch_norm=True, alpha=100),
+            row("blocks", block="gated", alpha=1),
         ],
-        **{
-            f"| {alpha} | ": [failure(alpha, x) for x in ("closed", "fits and leaks", "did not learn")]
-            for alpha in DECADES
-        },
-        **{f"| {x:.0%} |": bar(x) for x in (0.9, 0.95, 0.99)},
-        "A closed network may": [
-            row("shapes", "mean", quantity=x) for x in ("proved", "leaks", "enclosed share")
-        ],
-        "| With batch norm |": by_cell(True),
-        "| Without batch norm |": by_cell(False),
-        "| At α < 1 |": theory("α < 1"),
-        "| At α < 1, of networks that fit |": theory("fits, α < 1"),
-        "| At α > 1 |": theory("α > 1"),
-        "| At any α, of networks that fit |": theory("fits"),
-        "Theorem 4.17 alone": [row("theory", "mean", condition="theorem 4.17", among="α > 1")],
+        "- **Shortcuts": [share("shortcuts", x) for x in ("raster", "95%", "100%")],
         "| Plain Adam, one run |": protocol("plain"),
         "| Rollback, one run |": protocol("rollback"),
         "| Rollback, with the authors' retries |": protocol("rollback", (5, 10)),
-        "Under rollback with one run": [row("protocol", "difference", batch_norm=True)],
-        **{
-            f"| {x:,} | 0.": [row("epochs-crossovers", side, epochs=x) for side in SIDES]
-            for x in (30, 100, 300, 1000)
-        },
-        "The domain hardly matters": [row("box", "difference", batch_norm=True, box=10)],
-        "| Flood fill": shortcut("raster", 2),
-        "| Test accuracy ≥ 95%": shortcut("accuracy ≥ 0.95"),
-        "| Test accuracy ≥ 99%": shortcut("accuracy ≥ 0.99"),
-        "| Test accuracy 100%": shortcut("accuracy ≥ 1"),
+        "| The theorems explain": [
+            share("theory", "either theorem", among=x) for x in ("α < 1", "α < 1, fits")
+        ],
+        "| The failures at large α": [share("theory", "4.17", among="α > 1")],
         "| Starting nearer to 0": [
-            row("scale-0.01-tunnels", "difference", depth=x, batch_norm=False) for x in (10, 20)
+            row("scale-0.01-tunnels", "difference", depth=x, batch_norm=True) for x in (10, 20)
         ],
     }
 
 
 def readme():
     return {
-        "1. **Training finds": refined(False),
-        "2. **Small α": [plane(False, 1, 0.01, "matched")],
-        "3. **Large α": [plane(True, 0.1, 1), plane(True, 1, 10)],
-        "4. **The theorems": [theory("α < 1")[0], theory("fits, α < 1")[0]],
-        "5. **How one trains": [
-            protocol("plain")[0],
-            protocol("rollback")[0],
-            protocol("rollback", (5, 10))[0],
-        ],
+        "1. **": [bound("ε = 1", 0.01, 133), bound(MATCHED, 0.01, 133)],
+        "2. **": [time("stays certified", "Adam", x, 0.1) for x in (False, True)],
+        "3. **": [plane(True, 0.1, 1), plane(True, 1, 10)],
+        "4. **": [share("link-accuracy", "99%")],
     }
+
+
+def test_the_counts_are_those_of_the_tables():
+    page, counts = (ROOT / "docs" / "findings.md").read_text(), table("counts")
+    for text in (page, (ROOT / "README.md").read_text()):
+        assert f"{counts['new'].sum():,} distinct networks" in text
+    assert f"{counts['rows'].sum():,} rows" in page
+    assert (f"but {counts['undecided'].sum()} that" in page, counts["sampled"].sum()) == (True, 0)
+    verdicts = table("time-verdicts").query("outcome == 'closed'")
+    assert verdicts["has_fold"].all()
+    assert f"all {verdicts['size'].sum():,} closed verdicts" in page
+    regions = table("bound-regions")
+    assert regions.query("region != 'possible'")["some"].sum() == 0
+    for (side, panel), part in regions.query("side != 'α = 1'").groupby(["side", "panel"]):
+        cells = part.set_index("region")["cells"].reindex(
+            ["impossible", "not ruled out", "possible"], fill_value=0
+        )
+        assert f"| {side} | {panel} | {' | '.join(map(str, cells))} | {part['most'].sum()} |" in page
 
 
 @pytest.mark.parametrize(("page", "sources"), [("docs/findings.md", findings), ("README.md", readme)])
