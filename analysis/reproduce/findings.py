@@ -1,5 +1,7 @@
 """The tables behind docs/findings.md, from the published outcomes alone."""
 
+from typing import Any
+
 import pandas as pd
 
 import tunnelmap as tm
@@ -45,7 +47,7 @@ def _counts() -> pd.DataFrame:
         networks(x)[["weights_digest", "outcome", "method"]].assign(study=x) for x in sweeps.STUDIES
     )
     is_new = ~every.duplicated("weights_digest")
-    flags = {"rows": 1, "new": is_new, "sampled": is_new & (every["method"] == "sampled")}
+    flags: dict[str, Any] = {"rows": 1, "new": is_new, "sampled": is_new & (every["method"] == "sampled")}
     flags |= {"undecided": is_new & (every["outcome"] == "undecided")}
     return every.assign(**flags).groupby("study", sort=False, as_index=False)[list(flags)].sum()
 

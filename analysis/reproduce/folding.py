@@ -62,10 +62,10 @@ def _pooled(time: pd.DataFrame) -> pd.DataFrame:
 def _by_start(time: pd.DataFrame) -> pd.DataFrame:
     """The closing rate of each cell's half that starts with the lower corner margin, less the other's."""
     is_far = time.groupby(_CELL)["initial_corners_margin"].rank(method="first", pct=True) <= 0.5
-    contrast = 2.0 * (time["outcome"] == "closed") * np.where(is_far, 1, -1)
+    is_closed = (time["outcome"] == "closed").astype(float)
     # Taking off the cell's own rate changes no mean, and keeps it out of the interval.
-    usual = 2.0 * (time["outcome"] == "closed").groupby([time[x] for x in _CELL]).transform("mean")
-    return tm.rates(time, contrast - usual * np.where(is_far, 1, -1), ["batch_norm"])
+    excess = is_closed - is_closed.groupby([time[x] for x in _CELL]).transform("mean")
+    return tm.rates(time, 2 * excess.where(is_far, -excess), ["batch_norm"])
 
 
 def figure() -> Figure:

@@ -108,6 +108,8 @@ def _callbacks_restored(module: Any) -> Iterator[None]:
     configure, states = module.configure_callbacks, list[tuple[Any, dict[str, Any]]]()
 
     def configure_and_remember() -> Any:
+        # The hooks that follow must find the module as it was written.
+        del module.configure_callbacks
         found = configure()
         for callback in found if isinstance(found, Sequence) else filter(None, [found]):
             state = dict(vars(callback))
@@ -122,7 +124,7 @@ def _callbacks_restored(module: Any) -> Iterator[None]:
     try:
         yield
     finally:
-        del module.configure_callbacks
+        vars(module).pop("configure_callbacks", None)
         for callback, state in reversed(states):
             callback.__dict__ = state
 
