@@ -18,6 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from tunnelmap.bench.processes import output_of
+from tunnelmap.machine import ONE_THREAD
 from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
 from tunnelmap.store.folder import Folder
@@ -35,7 +36,8 @@ Timings = Iterator[tuple[str, float]]
 
 def measured(quick: bool) -> dict[str, float]:
     """The median CPU seconds a network, by names such as "10 verdict", "gated training" and "10 JAX 64"."""
-    return dict(json.loads(output_of(["-m", __name__, str(int(quick))], JAX_PLATFORMS="cpu")))
+    # As in a sweep's workers. PyTorch's threads would spin on the one core, each waiting for the other.
+    return dict(json.loads(output_of(["-m", __name__, str(int(quick))], JAX_PLATFORMS="cpu", **ONE_THREAD)))
 
 
 def _trial(name: str, cell: Cell, networks: int) -> Timings:
