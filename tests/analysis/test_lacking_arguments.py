@@ -94,13 +94,14 @@ def test_the_report_has_every_cell(out):
 
 
 @pytest.mark.slow
-def test_the_explorer_reaches_every_cell(out, tmp_path):
+def test_the_explorer_reaches_every_cell(out, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     get = Explorer(Library(out, tmp_path)).app.test_client().get
 
     def links(address):
         response = get(address)
         assert response.status_code == 200, response.text[-500:]
-        return {html.unescape(x) for x in re.findall(r'href="(/cell\?[^"]*)"', response.text)}
+        return {html.unescape(x) for x in re.findall(r'href="\.(/cell\?[^"]*)"', response.text)}
 
     cells = set().union(*(links(f"/?at.spare={x}") for x in ("4", "10.0", "none")))
     assert len(cells) == 12

@@ -88,6 +88,7 @@ def findings():
         ],
         "| With batch norm |": [plane(True, *x) for x in ((0.1, 1), (1, 10), (3.16, 31.6))],
         "| Without batch norm |": [plane(False, *x) for x in ((0.1, 1), (1, 10), (3.16, 31.6))],
+        "So a large α": [plane(True, eps, 0.01) for eps in (1, 0.562)],
         "| on |": refined(True),
         "| off |": refined(False),
         "At width 3 and depth 10": [link(1), link(0.1), link(10), link(0.1, 4)],

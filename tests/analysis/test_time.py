@@ -74,3 +74,18 @@ def test_the_report_and_wandb_have_the_epochs(folder, study):
     assert pd.read_csv(folder / "report" / "fold-epoch.csv")["never"][0] == 5
     assert "@misc{tunnelmap," in (folder / "report" / "references.bib").read_text()
     assert "cells_by_epoch" in str(wandb_records(folder))
+
+
+def test_a_pair_counts_only_if_both_of_its_networks_have_a_value(study):
+    networks = study.networks.query("alpha > 0.1")
+    some = networks.assign(
+        track_every=networks["track_every"].where(networks.eval("alpha < 1 or seed < 2"), 0)
+    )
+    tables = [tm.compare(x, "alpha", 0.3, 1, "closed_epoch") for x in (some, networks.query("seed < 2"))]
+    assert tables[0]["pairs"].tolist() == [2]
+    pd.testing.assert_frame_equal(*(x[["first", "second", "difference"]] for x in tables))
+
+
+def test_a_caption_names_the_weights_and_formulas_that_are_unusual(study):
+    networks = study.networks.assign(eps=2.0, formulas="model.scale_input=delta")
+    assert all(x in tm.plot_rates(networks).get_label() for x in ("ε 2", "model.scale_input=delta"))

@@ -106,6 +106,18 @@ def test_the_page_its_files_and_its_python_lines_show_one_thing(site, query):
     assert "batch_norm-on" in name
 
 
+def test_the_caption_of_a_pdf_file_lies_below_its_legend(site):
+    address = server.Address("/", {})
+    figure, places = server.Diagram(address, site.explorer._library.source(address)).file_figure(), []
+    parts = figure.legends[0], figure.texts[-1]
+    figure.canvas.mpl_connect(
+        "draw_event", lambda _: places.append([x.get_window_extent().frozen() for x in parts])
+    )
+    figure.savefig(io.BytesIO(), format="png", bbox_inches="tight")
+    legend, caption = places[-1]
+    assert caption.y1 <= legend.y0
+
+
 def test_a_cell_has_one_interval(site, folder):
     cells = tm.load(folder).cells.query("batch_norm").sort_values(["depth", "alpha"], ignore_index=True)
     columns = ["expressivity", "expressivity_low", "expressivity_high"]
@@ -119,6 +131,8 @@ def test_an_address_shows_what_it_names(site):
             [0.1, False, 2],
             [0.1, False, 3],
         ]
+    (pdf,) = (x for x in site.links("/?x=alpha&y=none&at.delta=1", "/") if x.endswith("as=pdf"))
+    assert site.table(pdf.removesuffix("&as=pdf"))["alpha"].tolist() == [1, np.inf]
     assert "All values of α are shown" in site.text("/?x=alpha&at.alpha=1")
     assert "There is no page 9" in site.text(f"/cell?{CELL}&page=9")
 
@@ -333,6 +347,11 @@ def test_a_published_study_opens_on_its_own_grid_and_down_to_a_proof(name, tmp_p
     text = site.text(f"{cells[0].replace('/cell', '/network')}&seed={seed}")
     assert "Certificates" in text
     assert name in sweeps.WHOLE or "The weights came out as listed" in text
+
+
+def test_delta_runs_against_depth_in_the_published_phase_study(tmp_path):
+    table = Site(None, tmp_path).table("/?x=delta&y=depth")
+    assert table[["delta", "depth", "eps"]].nunique().tolist() == [9, 5, 1]
 
 
 def test_names_stay_text(tmp_path):

@@ -122,3 +122,21 @@ def test_saddles_and_minima_are_verified(data, tmp_path, refuted):
     assert "not checked: closed" not in command_here("check", tmp_path, "--all")[0]
     forge(tmp_path, lambda row, _: {"outcome": "closed"})
     assert "it is verified to be tunnel" in refuted(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"initial_corners_margin": 0.123}, "its initial_corners_margin is listed as"),
+        ({"barrier_low": float("nan")}, "its barrier lies outside"),
+        ({"arithmetic": 0}, "0 confirmed, 8 not checked"),
+    ],
+)
+def test_no_edited_column_of_a_table_without_weights_passes(outcomes, refuted, change, words):
+    write_tables(outcomes, pd.read_parquet(outcomes / "networks.parquet").assign(**change))
+    assert words in refuted(outcomes)
+
+
+def test_a_missing_history_is_named(outcomes):
+    (outcomes / "histories.parquet").unlink()
+    assert "its history is not in histories.parquet" in command_here("check", outcomes, "--sample", 1)[0]

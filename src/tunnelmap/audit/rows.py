@@ -28,9 +28,9 @@ from tunnelmap.training.settings import Cell
 
 CONFIRMED, NOT_CHECKED, REFUTED = "confirmed", "not checked", "refuted"
 _CONDITIONS = (*CONDITIONS, WAISTS)
-# What must come out again. The boxes, barriers and margins may differ in their last digits.
+# What must come out again. The boxes and barriers may differ with the last digits of the bounds.
 _OF_A_STEP = (DIGEST, "outcome", "method", "test_accuracy", "train_loss", "test_loss", *_CONDITIONS)
-_OF_A_ROW = (*_OF_A_STEP, *FIRST_TIMES, *(INITIAL + name for name in _CONDITIONS))
+_OF_A_ROW = (*_OF_A_STEP, *FIRST_TIMES, *(INITIAL + name for name in (*_CONDITIONS, "corners_margin")))
 
 
 class Finding(NamedTuple):
@@ -89,7 +89,12 @@ class OfOutcomes:
         for row in rows:
             if row["seed"] in again:
                 own = steps[steps["seed"] == row["seed"]].to_dict("records")
-                yield _finding(partial(self._check, row, own, sweep.cells[0], again[row["seed"]]), True)
+                found = _finding(partial(self._check, row, own, sweep.cells[0], again[row["seed"]]), True)
+                if found.result == CONFIRMED and row["track_every"] and not own:
+                    found = Finding(
+                        NOT_CHECKED, f"its row holds, but its history is not in {HISTORIES}", True
+                    )
+                yield found
             else:
                 yield Finding(NOT_CHECKED, _why_not_again(row))
 
@@ -97,7 +102,7 @@ class OfOutcomes:
         never = {name: None for name in FIRST_TIMES if again.get(name) == NEVER}
         _compare_runs(row, steps, again | never)
         low, high = np.array([[x.get("barrier_low"), x.get("barrier_high")] for x in (row, again)], float).T
-        if low.max() > high.min():
+        if low.max() > high.min() or np.isnan(low[0]) != np.isnan(low[1]):
             raise RefutedError("its barrier lies outside the listed bounds")
         verify(again, cell, shards.network_of(again, cell, again["box"]), True)
 

@@ -63,6 +63,8 @@ def _check_study(path: Path, sample: int | None, seed: int, retrains: bool) -> N
         raise FaultError(f"the checker refuted {counts[REFUTED]:,} of the verdicts")
     if found:
         raise FaultError(found[0])
+    if has_outcomes_alone(path) and not counts["retrained"]:
+        raise FaultError("these results have no weights, and none of the chosen could be trained again")
 
 
 def _chosen(table: pd.DataFrame, sample: int | None, seed: int) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from tunnelmap.store.keys import EPOCH, UNSET, cell_columns, setting_columns
 from tunnelmap.store.tables import PLACES, grouped, measure_columns, varying, words_of
 from tunnelmap.training.settings import Cell
 
-_NO_METRICS = ("seed", "track_every", "test_accuracy", "fold_block")
+_NO_METRICS = ("seed", "track_every", "test_accuracy", "fold_block", "arithmetic")
 _USUAL = cell_columns(Cell())
 _FLAGS = dict.fromkeys(["true", "on", "yes", "1"], True) | dict.fromkeys(["false", "off", "no", "0"], False)
 _MOST_LISTED = 20
@@ -55,7 +55,7 @@ class Snapshot:
     def networks_in(self, cells: pd.DataFrame) -> pd.DataFrame:
         return self.networks[np.isin(self._owners, cells.index)]
 
-    def named(self, cells: pd.DataFrame, prefix: str) -> dict[str, str]:
+    def named(self, cells: pd.DataFrame, prefix: str, held: Sequence[str] = ()) -> dict[str, str]:
         """The part of an address for what these cells share.
 
         It names each setting that is unusual, so that it finds the same cells after the study has grown.
@@ -63,7 +63,7 @@ class Snapshot:
         texts = self._texts.loc[cells.index]
         shared = [name for name in self.settings if name != "box" and texts[name].nunique() == 1]
         shared += ["box"] * ("box" in self.axes and texts["box"].nunique() == 1)
-        chosen = [x for x in shared if x in self.axes or not self._is_usual(x)[cells.index[0]]]
+        chosen = [x for x in shared if x in (*self.axes, *held) or not self._is_usual(x)[cells.index[0]]]
         return {prefix + name: texts[name].iloc[0] for name in chosen}
 
     def names_of(self, prefix: str) -> "pd.Series[Any]":

@@ -15,6 +15,7 @@ from tunnelmap.errors import InputError
 from tunnelmap.proofs.goals.goal import Words
 from tunnelmap.rounding import lower, upper
 from tunnelmap.store.keys import setting_columns
+from tunnelmap.store.shards import FIRST_EPOCHS
 from tunnelmap.store.tables import OUTCOMES, RATES, words_of
 
 _LATEX = {
@@ -59,6 +60,9 @@ def readable(frame: pd.DataFrame, settings: list[str], words: Words) -> Table:
         if name.endswith(("barrier_low", "barrier_high", "margin")) and frame[name].dtype.kind == "f":
             written = partial(_bound, upper if name.endswith("high") else lower)
         head = words(labels.short(name)) if name in (*OUTCOMES, *RATES) else labels.short(name)
+        if name in FIRST_EPOCHS and f"{name}_low" in frame:
+            # An estimate counts a network with all its epochs if this never happened to it.
+            head = labels.quantity(name, words)
         head = name if head in columns else head
         if f"{name}_low" in frame:
             parts = zip(*(frame[name + end].map(written) for end in ("", "_low", "_high")), strict=True)

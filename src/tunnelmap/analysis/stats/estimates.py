@@ -20,6 +20,8 @@ from tunnelmap.store.tables import Z, grouped, is_certified, measure_columns, wi
 METRICS = ("expressivity", "tunnel_rate", "accuracy", "certified", "certified_share")
 # The shares of the other outcomes. A measure of the same name goes first.
 _OTHERS = {f"{name}_share": name for name in ("unfitted", "diverged", "undecided")}
+# These are shares of some outcomes, so each side of a comparison has its own denominator.
+_OF_SOME_OUTCOMES = ("tunnel_rate", "certified_share")
 SHARES = ("certified", "certified_share", *_OTHERS)
 
 
@@ -135,7 +137,8 @@ def compare(
             two sides may differ in any settings.
         first: The value to start from.
         second: The value to change to. Only networks count whose seed and other settings occur at both.
-        metric: A name, as for `rates`.
+        metric: A name, as for `rates`. A pair in which either network lacks a value is left out, except
+            from "tunnel_rate" and "certified_share", which are shares of each side's own outcomes.
         by: The columns to group by. By default each combination of the other settings is a group.
 
     Returns:
@@ -163,10 +166,16 @@ def compare(
         name = unshared[0]
         raise InputError(f"by must have columns that both networks of a pair share, and {name} differs")
     table, groups = grouped(pairs, by)
+    counts = np.bincount(groups)
+    if metric not in _OF_SOME_OUTCOMES:
+        is_whole = pairs[[FIRST, SECOND]].notna().all(axis=1)
+        pairs = pairs.assign(**{name: pairs[name].where(is_whole) for name in (FIRST, SECOND)})
+        counts = np.bincount(groups, is_whole).astype(int)
     before, after = (resampled(groups, pairs["seed"], pairs[name]).means for name in (FIRST, SECOND))
-    table = table.assign(pairs=np.bincount(groups), first=before[:, 0], second=after[:, 0])
+    table = table.assign(pairs=counts, first=before[:, 0], second=after[:, 0])
     table = table.assign(**summarised("difference", after - before))
-    changes, seeds = pairs[SECOND] - pairs[FIRST], pairs["seed"].groupby(groups).nunique()
+    changes = pairs[SECOND] - pairs[FIRST]
+    seeds = pairs["seed"].where(changes.notna() | (metric in _OF_SOME_OUTCOMES)).groupby(groups).nunique()
     if not _are_flags(changes.abs()):
         table.loc[seeds < 2, ["difference_low", "difference_high"]] = np.nan
         return table

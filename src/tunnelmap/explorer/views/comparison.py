@@ -92,8 +92,7 @@ class Comparison(View):
         row, quantity = self._difference().iloc[0], self.metric.options[self.metric.value]
         start = f"Over {row['pairs']:,.0f} pairs with the same seed, the {quantity}"
         if pd.isna(row["difference"]):
-            lacking = " and the ".join(name for name in _SIDES if pd.isna(row[name]))
-            return f"{start} cannot be compared, as no network has a value for it in the {lacking} cell."
+            return f"The {quantity} cannot be compared, as no seed has a value for it in both cells."
         ends = row["difference_low"], row["difference_high"]
         interval = "and too few seeds have a value for an interval"
         if not pd.isna(ends[0]):

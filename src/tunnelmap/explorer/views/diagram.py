@@ -61,12 +61,16 @@ class Diagram(View):
         self.notes += notes
         self.controls = [Control("metric", "show", now.metrics, self.metric), *menus, *others]
         self._networks = now.networks_in(self.cells)
-        self._held = [name for name in dict.fromkeys([*facets, *wanted]) if name not in self.sides]
+        self.held = [name for name in dict.fromkeys([*facets, *wanted]) if name not in self.sides]
         self._moving = [name for name in self.sides if self.cells[name].nunique(dropna=False) > 1]
         self.words, self.meanings = words_of(self.cells), [x.meaning for x in goals_in(self.cells)]
         self.settings, self.quantity = labels.described(self.cells), labels.quantity(self.metric, self.words)
         self.is_share = labels.is_share(self.metric) or self.metric == "accuracy"
-        named = {x: text for x, text in now.named(self.cells, AT).items() if x[len(AT) :] not in self.sides}
+        named = {
+            x: text
+            for x, text in now.named(self.cells, AT, self.held).items()
+            if x[len(AT) :] not in self.sides
+        }
         sides = {control.name: control.value for control in menus}
         self.lasting = address.to("/", {"metric": self.metric} | sides | named)
 
@@ -97,6 +101,9 @@ class Diagram(View):
             others = [*filter(None, [free]), *facets]
             y = None if y else next((name for name in others if name not in held), None)
             facets = [name for name in others if name != y]
+        if "alpha" in (x, y) and len(weights := {"eps", "delta"} & {*held}) == 1:
+            # With α, either weight gives the other, so the one that the address holds is the one with a menu.
+            facets = [min(weights) if name in ("eps", "delta") else name for name in facets]
         menus = [Control("x", "along", alongs, x), Control("y", "up", ups, y or _NOTHING)]
         return [*filter(None, [y]), x], facets, menus
 
@@ -186,7 +193,7 @@ class Diagram(View):
         if self.metric == "barrier":
             groups = f".groupby({sides!r}, dropna=False)" * bool(sides)
             table = f"chosen.eval('barrier = (barrier_low + barrier_high) / 2'){groups}['barrier'].median()"
-        held = values_in(self.cells, [name for name in self._held if name in self.now.shared(self.cells)])
+        held = values_in(self.cells, [name for name in self.held if name in self.now.shared(self.cells)])
         return [
             f"chosen = {selection(held)}",
             f"table = {table}",

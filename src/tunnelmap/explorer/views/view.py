@@ -3,6 +3,7 @@
 import re
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import pandas as pd
@@ -29,7 +30,8 @@ class View(ABC):
     """One description of a page, from which its HTML, its files and its Python lines all come.
 
     Making one checks the address, which may have the `names`. Its template has the `name`, and shows the
-    `notes` first. It is about the `cells`, and `lasting` is the address that spells out all that it chose.
+    `notes` first. It is about the `cells`, which it chose by the axes and the `held` settings. `lasting`
+    is the address that spells out all that it chose.
     """
 
     name: ClassVar[str]
@@ -37,6 +39,7 @@ class View(ABC):
     title: str
     cells: pd.DataFrame
     lasting: Address
+    held: Sequence[str] = ()
 
     def __init__(self, address: Address, source: Source) -> None:
         address.check_names([*self.names, STUDY, TRY])
@@ -54,10 +57,14 @@ class View(ABC):
     @property
     def fixed(self) -> dict[str, Any]:
         """What its cells share, of the settings that are unusual or vary in the study."""
-        return values_in(self.cells, list(self.now.named(self.cells, "")))
+        return values_in(self.cells, list(self.now.named(self.cells, "", self.held)))
 
     def file_name(self) -> str:
-        axes = [f"{name}-{labels.plain(x)}" for name, x in self.fixed.items() if name in self.now.axes]
+        axes = [
+            f"{name}-{labels.plain(x)}"
+            for name, x in self.fixed.items()
+            if name in (*self.now.axes, *self.held)
+        ]
         words = "_".join([self.source.name, self.name, *self.subject, *axes]).replace("∞", "inf")
         return re.sub(r"[^A-Za-z0-9._]+", "-", words)[:_LONGEST_NAME].strip(".-")
 
@@ -72,6 +79,11 @@ class View(ABC):
         caption = f"{figure.get_label()}" + f" Held fixed: {labels.listed(fixed, fixed.values())}." * bool(
             fixed
         )
+        # The file will be cropped around the caption too, and a legend would move to its new foot.
+        figure.draw_without_rendering()
+        figure.set_layout_engine("none")
+        for legend in figure.legends:
+            legend.set_bbox_to_anchor((0, 0, 1, 1), figure.transFigure)
         lines = textwrap.fill(caption, int(_LETTERS_AN_INCH * figure.get_figwidth()))
         figure.text(0.01, -0.01, "\n".join(map(style.literal, lines.splitlines())), va="top", size=6.5)
         return style.captioned(figure, caption)

@@ -126,15 +126,35 @@ def described(frame: pd.DataFrame) -> str:
     usual |= {"start_from": "none", "gap": 0.1, "noise": 0, "weight_bound": np.inf}
     usual |= {"loss": "cross_entropy", "thickness": 0.2, "classes": 2, "inner": "none"}
     usual |= dict.fromkeys(("scale_input", "scale_blocks", "scale_output"), 1)
+    usual |= {"init_scope": "blocks", "batch_size": 128, "input_layer": True}
+    usual |= dict.fromkeys(("formulas", "args", "data_args", "init_weights"), UNSET)
+    # α tells both weights where the larger is 1.
+    weights = frame.filter(["eps", "delta"])
+    unusual = [] if (weights.max(axis=1) == 1).all() else list(weights.columns)
     is_whole = "activation" in frame and (frame["activation"] == "none").all()
     names = [
         name
-        for name in ("data", "alpha", "width", "depth", "batch_norm", "epochs", EPOCH, "protocol", *usual)
+        for name in (
+            "data",
+            "alpha",
+            *unusual,
+            "width",
+            "depth",
+            "batch_norm",
+            "epochs",
+            EPOCH,
+            "protocol",
+            *usual,
+        )
         if name in frame
         and frame[name].nunique() == 1
         and frame[name].iloc[0] != usual.get(name)
         # A whole model of the user's has none of the blocks' settings.
-        and not (is_whole and name != "block" and (name == "alpha" or frame[name].iloc[0] in (0, "none")))
+        and not (
+            is_whole
+            and name != "block"
+            and (name in ("alpha", *unusual) or frame[name].iloc[0] in (0, "none"))
+        )
     ]
     return f"All have {listed(names, (frame[name].iloc[0] for name in names))}." * bool(names)
 
