@@ -13,6 +13,7 @@ import tunnelmap as tm
 from tunnelmap.errors import InputWarning
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.repair import make_usable
+from tunnelmap.training.settings import Cell
 
 SMALL = ["train.epochs=1", "data.train_size=50", "seeds=2"]
 LAST = [*SMALL, "model.depth=1", "verdict.box=1.25"]
@@ -106,3 +107,7 @@ def test_a_repair_does_not_forget_the_activation(tmp_path, monkeypatch):
     monkeypatch.setitem(globals(), "SLOPE", 2.0)
     with pytest.warns(InputWarning), pytest.raises(tm.InputError, match="squash has changed"):
         swept(*LAST, model={"activation": squash}, out=tmp_path)
+
+
+def test_a_formula_is_traced_once_however_many_networks_it_scores():
+    assert Cell().objective.metrics == Cell().objective.metrics

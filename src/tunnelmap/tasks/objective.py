@@ -52,6 +52,12 @@ class Objective(NamedTuple):
         return {"loss": self.value} | ({} if self.is_regression else {"accuracy": correctness})
 
 
+@functools.cache
+def objective_of(loss: Loss, is_regression: bool, classes: int) -> Objective:
+    """The graph of a formula is kept by its method, and methods of two equal objects differ."""
+    return Objective(loss, is_regression, classes)
+
+
 def correctness(outputs: Sequence[Scalar], target: Scalar) -> Scalar:
     """1 if the point is put in its class, and else 0.
 

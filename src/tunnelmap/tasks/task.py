@@ -17,7 +17,7 @@ from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Goal
 from tunnelmap.tasks.losses import losses
 from tunnelmap.tasks.losses.loss import Loss
-from tunnelmap.tasks.objective import Objective
+from tunnelmap.tasks.objective import Objective, objective_of
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.sets.data_set import DataSet
 from tunnelmap.tasks.settings import DataSettings
@@ -67,7 +67,7 @@ class Task:
     def objective(self, loss: str = "") -> Objective:
         """With the built-in loss of this name. Any other name stands for the task's own."""
         options = self.losses
-        return Objective(
+        return objective_of(
             options.get(loss, next(iter(options.values()))), self.goal.is_regression, self.data.classes
         )
 
