@@ -36,7 +36,7 @@ def test_an_example_runs(path, tmp_path, monkeypatch, capsys):
 
     monkeypatch.setattr(Figure, "savefig", save_and_keep)
     with without_ray():
-        study = runpy.run_path(path, run_name="__main__")["study"]
+        study = runpy.run_path(str(path), run_name="__main__")["study"]
     assert "_high" in capsys.readouterr().out
 
     metric, across, upward = SHOWN[path.stem]

@@ -64,3 +64,26 @@ def test_an_edit_is_found(found, source):
 @pytest.mark.parametrize("source", HARMLESS.values(), ids=HARMLESS)
 def test_a_message_is_not(found, source):
     assert found(source, "1") == found(source, "2")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "from FOLDER.tools import late; return late(x)",
+        "import FOLDER.tools; return FOLDER.tools.late(x)",
+        "from FOLDER import tools as t; return t.late(x)",
+    ],
+)
+def test_a_helper_that_is_imported_inside_a_function_counts(use, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+
+    def code_with(value):
+        folder = tmp_path / f"reached_{next(numbers)}"
+        folder.mkdir()
+        (folder / "tools.py").write_text(f"def late(x):\n    return x * {value}\n")
+        (folder / "net.py").write_text(f"{HEAD}def helper(x):\n    {use.replace('FOLDER', folder.name)}\n")
+        importlib.invalidate_caches()
+        found = Reach(importlib.import_module(f"{folder.name}.net").Net()).code
+        return {text for text in found if folder.name not in text}
+
+    assert code_with(2) == code_with(2) != code_with(3)

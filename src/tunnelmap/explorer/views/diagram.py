@@ -61,7 +61,7 @@ class Diagram(View):
         self.notes += notes
         self.controls = [Control("metric", "show", now.metrics, self.metric), *menus, *others]
         self._networks = now.networks_in(self.cells)
-        self.held = [name for name in dict.fromkeys([*facets, *wanted]) if name not in self.sides]
+        self.held = [x for x in changing(now.cells) if x in (*facets, *wanted) and x not in self.sides]
         self._moving = [name for name in self.sides if self.cells[name].nunique(dropna=False) > 1]
         self.words, self.meanings = words_of(self.cells), [x.meaning for x in goals_in(self.cells)]
         self.settings, self.quantity = labels.described(self.cells), labels.quantity(self.metric, self.words)

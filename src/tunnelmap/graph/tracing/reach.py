@@ -7,6 +7,7 @@ import dis
 import enum
 import functools
 import hashlib
+import importlib.util
 import inspect
 import os
 import random
@@ -209,9 +210,27 @@ class Reach:
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
         for name in sorted(names & function.__globals__.keys()):
             self._visit(f"the variable {name}", function.__globals__[name])
+        for module in (each for code in codes for each in self._imported_by(code, function.__globals__)):
+            self._visit(f"the module {module.__name__}", module)
         for name, value in _closure_of(function).items():
             self._visit(f"the variable {name} of {function.__name__}", value)
         self._visit(f"the defaults of {function.__name__}", (function.__defaults__, function.__kwdefaults__))
+
+    def _imported_by(self, code: CodeType, scope: dict[str, Any]) -> Iterator[ModuleType]:
+        """The user's modules that the code imports as it runs. They are imported now, if they are not yet."""
+        steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+        for level, names, step in zip(steps, steps[1:], steps[2:], strict=False):
+            # An import that fails here may lie on a branch that is never taken, or else fails in training.
+            with suppress(Exception):
+                if step.opname == "IMPORT_NAME" and (level.argval or self._is_own_name(step.argval)):
+                    yield importlib.__import__(step.argval, scope, None, names.argval or (), level.argval)
+
+    def _is_own_name(self, module: str) -> bool:
+        top = module.partition(".")[0]
+        spec = importlib.util.find_spec(top)
+        if spec is None or not (spec.has_location or spec.submodule_search_locations):
+            return False
+        return is_users(spec.origin or next(iter(spec.submodule_search_locations or ())), top, self._package)
 
     def _hold(self, place: str, value: Any) -> None:
         """Keeps an object's attributes, with those of its classes that are the user's, until one is named."""
@@ -233,7 +252,8 @@ class Reach:
     def _is_own_module(self, module: ModuleType | None) -> bool:
         if module is None or module.__name__ == "__main__":
             return True
-        file = getattr(module, "__file__", None)
+        # A folder without an `__init__.py` has no file.
+        file = getattr(module, "__file__", None) or next(iter(getattr(module, "__path__", ())), None)
         return file is not None and is_users(file, module.__name__, self._package)
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from tunnelmap.errors import first_line
 from tunnelmap.tasks.settings import DataSettings
-from tunnelmap.training.engines import cuda
 from tunnelmap.training.engines.choice import ON_THE_CPU, load_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.own.recipe import is_pure
@@ -28,6 +27,9 @@ def self_check_failure(shape: Cell, device: str, engine: str = "cuda") -> str:
     load_engine(peer)(expected, range(_EPOCHS), "cpu")
     train = load_engine(engine)
     if engine == "cuda":
+        # It imports PyTorch, which a sweep on the CPUs does without.
+        from tunnelmap.training.engines import cuda
+
         # The short run takes as much memory as the cell, so it is launched as the cell will be.
         train = functools.partial(cuda.train, least_words=cuda.words_needed(shape))
     try:
