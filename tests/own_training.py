@@ -216,6 +216,12 @@ class Meddling(Lit):
         self.layers[1].bias.data.zero_()
 
 
+class Satisfied(Lit):
+    def validation_step(self, batch):
+        if self.fit_of(*batch) < 0.01:
+            self.trainer.should_stop = True
+
+
 class Annealed(Lit):
     def forward(self, points):
         return super().forward(points) + self.current_epoch

@@ -23,6 +23,7 @@ EDITS = {
     "registered": "@functools.singledispatch\ndef helper(x): ...\n@helper.register(int)\ndef _(x): return @",
     "set in the code": "def helper(x):\n    return x in {@, 7, 8}",
     "phrase in the code": "def helper(x):\n    return x == 'mode @'",
+    "phrase in a call": "def helper(x):\n    x.choose('decay @')",
     "set": f"VALUE = {{@, 7}}{USE}",
     "range": f"VALUE = range(@){USE}",
     "deque": f"VALUE = collections.deque([@]){USE}",

@@ -201,6 +201,7 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ("Hooked", "on_train_epoch_end"),
         ("Called", "configure_callbacks"),
         ("Meddling", "validation_step changes"),
+        ("Satisfied", "may act on its results"),
     ],
 )
 def test_any_other_says_why_and_trains_in_a_trainer(text, reason):

@@ -11,6 +11,7 @@ from tunnelmap.graph.tracing.torch_calls import tensors_in
 
 _LEAVING = ("numpy", "tolist", "item", "apply_", "map_", "map2_", "data_ptr", "untyped_storage")
 _CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepcopy__")
+_DECIDING = ("__bool__", "__int__", "__index__", "__contains__", "is_nonzero", "equal", "allclose")
 _COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
 _AROUND_AUTOGRAD = ("data", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
 
@@ -34,3 +35,18 @@ class Escapes(TorchFunctionMode):
             if data and not isinstance(data[0], Tensor) and self._recorder.may_change(tensors_in(data)):
                 self._recorder.stop(f"it copies values with torch.{name}")
         return func(*args, **kwargs)
+
+
+class Readings(TorchFunctionMode):
+    """`names` has each way in which code took a tensor's values into Python, where it can branch on them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.names: list[str] = []
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        if (name := getattr(func, "__name__", "")) in (*_LEAVING, *_CONVERTING, *_DECIDING):
+            self.names.append(name)
+        return func(*args, **(kwargs or {}))

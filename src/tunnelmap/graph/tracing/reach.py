@@ -32,6 +32,9 @@ _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backw
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _SET_BY_A_TRAINER = frozenset({"_trainer", "_current_fx_name"})
 _WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decimal
+_MESSAGES = frozenset({"print", "warn", "debug", "info", "warning", "error"})
+# The instructions that use up the values which were loaded before them.
+_ENDING = ("RAISE_VARARGS", "POP_", "STORE_", "RETURN_", "JUMP", "YIELD_", "GET_ITER")
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
 
@@ -54,16 +57,17 @@ def code_as_text(code: CodeType) -> str:
 
 
 def _constants_in_use(code: CodeType) -> Iterator[str]:
-    """Its texts, but for those in a `raise`, or in a call such as `print` whose result is dropped."""
-    waiting: list[str] = []
+    """Its texts, but for those in a `raise`, or in a statement that only prints, logs or warns."""
+    waiting, is_a_message = list[str](), False
     for step in dis.get_instructions(code):
         if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
             waiting.append(step.argval)
-        elif step.opname in ("RAISE_VARARGS", "POP_TOP"):
-            waiting.clear()
-        elif step.opname.startswith(("STORE_", "RETURN_", "POP_JUMP", "JUMP", "YIELD_", "GET_ITER")):
-            yield from waiting
-            waiting.clear()
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD"):
+            is_a_message |= step.argval in _MESSAGES
+        elif step.opname.startswith(_ENDING):
+            if not (step.opname == "RAISE_VARARGS" or (step.opname == "POP_TOP" and is_a_message)):
+                yield from waiting
+            waiting, is_a_message = [], False
     yield from waiting
 
 

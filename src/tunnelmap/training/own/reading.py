@@ -11,6 +11,7 @@ from torch import nn
 from torch.func import functional_call
 
 from tunnelmap.errors import InputError, cause_of
+from tunnelmap.graph.tracing.escapes import Readings
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.graph.tracing.state import plain_state, set_mode, uncompiled, weights_of
 from tunnelmap.graph.tracing.tracer import Trace
@@ -144,16 +145,20 @@ def _need_of_a_trainer(cell: Cell) -> str:
     rows = torch.tensor(cell.task.draw(0).train[: cell.batch_size])
     for name in filter(step.code.__contains__, (TRAINING_STEP, _VALIDATION)):
         set_mode(step, name == TRAINING_STEP)
-        before = built.vector().tobytes(), plain_state(step)
+        before, readings = (built.vector().tobytes(), plain_state(step)), Readings()
         try:
-            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP):
-                run_step(step.code[name], step.batch(rows), step.asked)
+            batch = step.batch(rows)
+            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), readings:
+                run_step(step.code[name], batch, step.asked)
         except Exception as error:
             step.asked.append(f"something of its Trainer ({cause_of(error)})")
         if step.asked:
             return f"its {name} reads {step.asked[0]}"
         if name == _VALIDATION and before != (built.vector().tobytes(), plain_state(step)):
             return f"its {name} changes the module"
+        if name == _VALIDATION and readings.names:
+            # What it does once the network is good enough cannot be seen on an untrained one.
+            return f"its {name} uses Tensor.{readings.names[0]}, and so may act on its results"
     return ""
 
 
