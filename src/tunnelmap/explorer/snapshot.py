@@ -129,7 +129,8 @@ class Snapshot:
             for preferred in [*preferences, *([*wanted.values(), self._is_usual(name)] * (name in menus))]:
                 best = best & preferred if (best & preferred).any() else best
             if name in menus:
-                value = next(x for x in options if x in set(self._texts[name][best]))
+                preferred_texts = set(self._texts[name][best])
+                value = next(x for x in options if x in preferred_texts)
                 controls.append(Control(prefix + name, labels.short(name), options, value))
                 best = left & (self._texts[name] == value).to_numpy()
             left = best

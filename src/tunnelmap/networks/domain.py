@@ -16,6 +16,11 @@ class Domain(NamedTuple):
     centre: Floats
     half: Floats
 
+    @property
+    def ends(self) -> Floats:
+        """Its lowest and its highest corner."""
+        return self.points(np.array([[-1.0], [1.0]]))
+
     def points(self, in_cube: Floats) -> Floats:
         return self.centre + self.half * in_cube
 

@@ -2,8 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from tunnelmap import progress
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
@@ -57,5 +55,5 @@ def check_judgeable(network: Network) -> None:
 def check_anchors(anchors: Floats, domain: Domain) -> None:
     outside = anchors[(abs(anchors - domain.centre) >= domain.half).any(axis=1)]
     if len(outside):
-        sides = " × ".join(f"[{low:g}, {high:g}]" for low, high in domain.points(np.array([[-1], [1]])).T)
+        sides = " × ".join(f"[{low:g}, {high:g}]" for low, high in domain.ends.T)
         raise InputError(f"every anchor must lie inside the box {sides}, got {outside[0].tolist()}")

@@ -6,7 +6,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from tunnelmap.analysis.figures import style
@@ -173,7 +172,7 @@ def _domains(folder: Folder, table: pd.DataFrame) -> list[str]:
     """For the user's own points, `box` is only a factor on the half-sides of their bounding box."""
     is_own = table["content"] != UNSET
     own = networks_of(folder, stored_rows(folder, table[is_own].drop_duplicates(["content", "box"])))
-    sides = (network.domain.points(np.array([[-1.0], [1.0]])).T.tolist() for network in own)
+    sides = (network.domain.ends.T.tolist() for network in own)
     usual = [f"of half-width {labels.plain(box)}" for box in sorted(table["box"][~is_own].unique())]
     return [*usual, *dict.fromkeys(style.rectangle(each, 4) for each in sides)]
 

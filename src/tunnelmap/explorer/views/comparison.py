@@ -133,7 +133,6 @@ class Comparison(View):
         return style.captioned(figure, f"Two networks with the seed {self.seed}. {self.sentence()}")
 
     def lines(self) -> list[str]:
-        self._difference()
         choices = [values_in(side.rows, self.now.axes) for side in self.sides]
         sides = list(zip(self.sides, choices, strict=True))
         lines = [

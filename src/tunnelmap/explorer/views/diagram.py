@@ -15,7 +15,7 @@ from tunnelmap.analysis.stats.estimates import rates, values_of
 from tunnelmap.analysis.stats.phases import changing, contoured, layout, median_barriers
 from tunnelmap.errors import InputError
 from tunnelmap.explorer.address import AT, Address, Control
-from tunnelmap.explorer.snapshot import public, selection, values_in
+from tunnelmap.explorer.snapshot import public, selection
 from tunnelmap.explorer.sources import Source
 from tunnelmap.explorer.views.view import View
 from tunnelmap.proofs.outcome import SAMPLED
@@ -193,7 +193,7 @@ class Diagram(View):
         if self.metric == "barrier":
             groups = f".groupby({sides!r}, dropna=False)" * bool(sides)
             table = f"chosen.eval('barrier = (barrier_low + barrier_high) / 2'){groups}['barrier'].median()"
-        held = values_in(self.cells, [name for name in self.held if name in self.now.shared(self.cells)])
+        held = {name: x for name, x in self.now.shared(self.cells).items() if name in self.held}
         return [
             f"chosen = {selection(held)}",
             f"table = {table}",

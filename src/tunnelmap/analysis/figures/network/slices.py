@@ -47,7 +47,7 @@ class Slice(NamedTuple):
             raise InputError(
                 f"through must have {network.dim} coordinates, two of them left open, got {shown(through)}"
             )
-        lows, highs = network.domain.points(np.array([[-1.0], [1.0]])).tolist()
+        lows, highs = network.domain.ends.tolist()
         point = [
             low if value is None else number(f"coordinate {axis + 1} of through", value, low, high)
             for axis, (value, low, high) in enumerate(zip(given, lows, highs, strict=True))
@@ -56,7 +56,7 @@ class Slice(NamedTuple):
 
     @property
     def whole(self) -> Window:
-        ends = self.network.domain.points(np.array([[-1.0], [1.0]])).T
+        ends = self.network.domain.ends.T
         (left, right), (bottom, top) = ends[list(self.axes)].tolist()
         return (left, right), (bottom, top)
 

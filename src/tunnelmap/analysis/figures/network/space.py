@@ -40,19 +40,15 @@ def draw_space(ax: Any, network: Network, result: Verdict, level: float) -> None
         edges = shown[:, _EDGES, range(3)].reshape(-1, 2, 3)
         ax.add_collection3d(Line3DCollection(edges, colors=style.GREEN, lw=0.5, alpha=0.22, label=label))
     ax.plot(*network.anchors.T, "*", color="black", mec="white", mew=0.5, ms=12, zorder=7, label="anchor")
-    for axis, (name, ends) in enumerate(zip("xyz", _ends(network).T, strict=True)):
+    for axis, (name, ends) in enumerate(zip("xyz", network.domain.ends.T, strict=True)):
         ax.set(**{f"{name}lim": ends, f"{name}label": style.axis_name(network, axis)})
     ax.set_box_aspect((1, 1, 1), zoom=0.88)
     ax.locator_params(nbins=5)
 
 
-def _ends(network: Network) -> Floats:
-    return network.domain.points(np.array([[-1.0], [1.0]]))
-
-
 def _cuts(network: Network, level: float) -> list[Floats]:
     count = _FLOW_SAMPLES if network.computation.needs_a_solver else _SAMPLES
-    lows, highs = _ends(network)
+    lows, highs = network.domain.ends
     ticks = np.linspace(lows, highs, count).T
     logits = network.logit(np.stack(np.meshgrid(*ticks, indexing="ij"), axis=-1))
     lines = []
