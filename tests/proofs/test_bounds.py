@@ -35,7 +35,9 @@ def test_logits_and_slopes_lie_within_their_bounds(net, radius, seed):
     centres = random.integers(-2560, 2560, (3, net.dim)) / 1024
     bounds = NetworkBounds(net)
     lows, highs = bounds.logits(centres, radius)
-    least, greatest = (side[1:, : net.w.shape[1]] for side in slope_bounds(changed(net, box=2.5 + radius)))
+    least, greatest = (
+        side[0, 1:, : net.w.shape[1]] for side in slope_bounds([changed(net, box=2.5 + radius)])
+    )
     offsets = [*itertools.product((-1, 1), repeat=net.dim), *random.integers(-64, 64, (4, net.dim)) / 64]
     for centre, low, high in zip(centres, lows.tolist(), highs.tolist(), strict=True):
         for offset in offsets:
@@ -135,7 +137,7 @@ def test_cancellation_that_fools_float64_stays_inside_the_bounds():
 def test_overflow_gives_no_information(fields):
     bounds = NetworkBounds(changed(random_network(0), **fields))
     assert np.array_equal(bounds.logits(np.zeros((1, 2)), 0.1), [[-np.inf], [np.inf]])
-    least, greatest = slope_bounds(changed(random_network(0), **fields))
+    least, greatest = slope_bounds([changed(random_network(0), **fields)])
     assert (least == 0).all()
     assert (greatest == 1).all()
 

@@ -1,5 +1,6 @@
 """The box in which a network is judged."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -33,6 +34,12 @@ class Domain(NamedTuple):
     def probes(self, count: int) -> Floats:
         """Points that are spread over the domain at random, and are the same every time."""
         return self.points(np.random.default_rng(0).uniform(-1, 1, (count, len(self.centre))))
+
+
+def stacked(domains: Sequence[Domain]) -> Domain:
+    """One whose `points` and `radii` give those of them all, along a new first axis."""
+    centres, halves = np.array(domains).swapaxes(0, 1)
+    return Domain(centres[:, None], halves[:, None])
 
 
 class Frame(NamedTuple):

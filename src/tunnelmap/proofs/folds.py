@@ -4,23 +4,25 @@ A block folds if the determinant of its Jacobian has both signs there. Two input
 """
 
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from tunnelmap import progress
-from tunnelmap.arrays import Floats
+from tunnelmap.arrays import Flags, Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.waists import Stretch, layer_stretches, minors_of
-from tunnelmap.networks.domain import Domain
+from tunnelmap.networks.domain import Domain, stacked
 from tunnelmap.networks.network import Network, confirmed
 from tunnelmap.networks.place import Box
-from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.bounds.estimates import estimates
+from tunnelmap.proofs.bounds.program import bounds_of_each, program_of
 from tunnelmap.proofs.certificates.certify import block_margins
 from tunnelmap.proofs.intake import Model, as_network
 from tunnelmap.schema import MAX_DIM
@@ -28,6 +30,7 @@ from tunnelmap.schema import MAX_DIM
 _PROBES, _PROBES_NEARBY = 256, 16
 # The search goes on in a block whose least |determinant| so far is under this share of its greatest.
 _PROMISING = 0.4
+_VALUES_AT_ONCE = 2**16
 
 
 @exact_subnormals()
@@ -68,7 +71,7 @@ def folds(
     else:
         network.computation.graph_for("folds")
         margins = block_margins(network)
-    found = folded_blocks(network)
+    (found,) = folded_blocks([network])
     rows = [
         (block, "folds", np.nan, *(tuple(point.tolist()) for point in found[block]))
         if block in found
@@ -97,36 +100,70 @@ def _functions_in(layer: Stretch) -> str:
 
 
 @exact_subnormals()
+def folded_blocks(networks: Sequence[Network]) -> list[dict[int, Floats]]:
+    """Each network's blocks that are proved to fold, with an input for either sign of the determinant."""
+    found, alike = [dict[int, Floats]() for _ in networks], defaultdict(list)
+    for index, network in enumerate(networks):
+        if determinants := _determinants(network):
+            alike[determinants, len(network.weights)].append(index)
+    for (graph, _), indices in alike.items():
+        size = 1 + _VALUES_AT_ONCE // (len(graph.outputs) * max(_PROBES, _PROBES_NEARBY * len(graph.outputs)))
+        for chosen in (indices[start : start + size] for start in range(0, len(indices), size)):
+            weights = np.array([networks[index].weights for index in chosen])
+            domains = stacked([networks[index].domain for index in chosen])
+            witnesses = _most_extreme(graph, weights, _inside(domains))
+            for rank, block in np.argwhere(_have_both_signs(graph, weights, witnesses)).tolist():
+                first = int(bool(networks[chosen[rank]].blocks))
+                found[chosen[rank]][first + block] = witnesses[rank, block]
+    return found
+
+
+def _determinants(network: Network) -> Graph | None:
+    """The graph whose outputs are the determinants of the blocks' Jacobians."""
+    blocks = network.blocks
+    if network.reason or (blocks and blocks.width > MAX_DIM):
+        return None
+    if blocks:
+        return _of_blocks(blocks.traced_jacobians(), blocks.width)
+    return _of_layers(network.computation.graph_for("folds"))
+
+
 @np.errstate(all="ignore")
-def folded_blocks(network: Network) -> dict[int, Floats]:
-    """For each block that is proved to fold, inputs with a positive and a negative determinant.
+def _most_extreme(determinants: Graph, weights: Floats, domains: Domain) -> Floats:
+    """The points with the greatest and the least determinant found, as (networks, blocks, 2, dim).
 
     The search starts all over the domain, and then looks around each block's least |determinant|.
     """
-    graph = network.graph
-    if graph is None:
-        return {}
-    blocks, first = network.blocks, int(bool(network.blocks))
-    if blocks and blocks.width > MAX_DIM:
-        return {}
-    graph = _of_blocks(blocks.traced_jacobians(), blocks.width) if blocks else _of_layers(graph)
-    runner, domain = Runner(program_of(graph, with_forms=0), network.weights), _inside(network.domain)
-    places, offsets = _probes(network.dim)
-    low, high = runner(domain.points(places), 0.0)
-    sizes = np.fmin(abs(low + high), np.inf)
-    is_open = ~_has_both_signs(Bounds(low, high)) & (sizes.min(axis=1) < _PROMISING * sizes.max(axis=1))
-    if is_open.any():
-        more = (places[sizes[is_open].argmin(axis=1), None] + offsets).reshape(-1, network.dim).clip(-1, 1)
-        places = np.vstack([places, more])
-        low, high = np.concatenate([(low, high), runner(domain.points(more), 0.0)], axis=2)
-    return {
-        first + block: domain.points(places[[low[block].argmax(), high[block].argmin()]])
-        for block in np.flatnonzero(_has_both_signs(Bounds(low, high))).tolist()
-    }
+    places, offsets = _probes(determinants.dim)
+    points = domains.points(places)
+    values = np.nan_to_num(estimates(determinants, weights, points), copy=False)
+    greatest, least = values.max(axis=2), values.min(axis=2)
+    is_positive = least > 0
+    nearest, farthest = np.where(is_positive, (least, greatest), (-greatest, -least))
+    is_open = (nearest >= 0) & (nearest < _PROMISING * farthest)
+    if count := is_open.sum(axis=1).max():
+        # A network with fewer open blocks than another repeats its first probe, so that it finds no more.
+        ranks = np.argsort(~is_open, axis=1, kind="stable")[:, :count]
+        starts = np.take_along_axis(
+            np.where(is_positive, values.argmin(axis=2), values.argmax(axis=2)), ranks, 1
+        )
+        nearby = (places[starts][:, :, None] + offsets).clip(-1, 1)
+        nearby[~np.take_along_axis(is_open, ranks, 1)] = places[0]
+        more = domains.points(nearby.reshape(len(weights), -1, determinants.dim))
+        points = np.concatenate([points, more], axis=1)
+        values = np.concatenate(
+            [values, np.nan_to_num(estimates(determinants, weights, more), copy=False)], axis=2
+        )
+    best = np.stack([values.argmax(axis=2), values.argmin(axis=2)], axis=2)
+    return np.asarray(points[np.arange(len(weights))[:, None, None], best])
 
 
-def _has_both_signs(determinants: Bounds) -> np.ndarray:
-    return np.asarray((determinants.low > 0).any(axis=1) & (determinants.high < 0).any(axis=1))
+def _have_both_signs(determinants: Graph, weights: Floats, witnesses: Floats) -> Flags:
+    """Whether each determinant is proved positive at its first witness, and negative at its second."""
+    points = witnesses.reshape(len(weights), -1, determinants.dim)
+    low, high = bounds_of_each(program_of(determinants, with_forms=0), weights, points, 0.0)
+    blocks = np.arange(len(determinants.outputs))
+    return np.asarray((low[:, blocks, 2 * blocks] > 0) & (high[:, blocks, 2 * blocks + 1] < 0))
 
 
 def _inside(domain: Domain) -> Domain:

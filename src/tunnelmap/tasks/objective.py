@@ -83,9 +83,9 @@ def _flags(target: Scalar, classes: int) -> list[Scalar]:
 
 @np.errstate(all="ignore")
 def of_arrays(formula: Formula, outputs: Floats, targets: Floats) -> Floats:
-    """The formula's value for each point, from outputs (points, count). It is NaN where an output is."""
+    """The formula's value for each point, from outputs (..., points, count). It is NaN where an output is."""
     graph = _graph_of(formula, outputs.shape[-1])
-    return np.asarray(graph.evaluate([*outputs.T, targets], (), np.float64, on_arrays)[0])
+    return np.asarray(graph.evaluate([*np.moveaxis(outputs, -1, 0), targets], (), np.float64, on_arrays)[0])
 
 
 def of_tensors(formula: Formula, outputs: Any, targets: Any) -> Any:

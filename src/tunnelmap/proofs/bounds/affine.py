@@ -26,8 +26,8 @@ _LANES = vector(FLOAT64, ROW)
 # least the sum of the form's absolute terms, and at least both ends of the interval.
 _LOW, _HIGH, _MAGNITUDE, _ERROR, FORM = range(5)
 
-_ENCLOSURES = {name: each.enclose for name, each in FUNCTIONS.items()} | raising.PARTS
-KINDS = ("input", "linear", "product", "merge", "output", *_ENCLOSURES)
+ENCLOSURES = {name: each.enclose for name, each in FUNCTIONS.items()} | raising.PARTS
+KINDS = ("input", "linear", "product", "merge", "output", *ENCLOSURES)
 
 
 class Step(NamedTuple):
@@ -98,8 +98,8 @@ class _Interpreter:
                         self._input(code.memory(places, FLOAT64), row.now(), boxes, dim)
                     elif kind == "output":
                         self._output(source, code.memory(results, _LANES) + (2 * index * rows + row), rows)
-                    elif kind in _ENCLOSURES:
-                        found = _ENCLOSURES[kind](source[_LOW], source[_HIGH])
+                    elif kind in ENCLOSURES:
+                        found = ENCLOSURES[kind](source[_LOW], source[_HIGH])
                         for variable, value in zip(enclosed, found, strict=True):
                             variable.set(value)
                     elif kind == "linear":

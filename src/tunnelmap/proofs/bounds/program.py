@@ -163,17 +163,21 @@ class Program:
         self._inner = Program([listed[k] for k in self._derived], set(), "weight") if self._derived else None
 
     def coefficients(self, weights: Floats, radii: Floats | float = 0.0) -> Floats:
-        """The middle and the radius of each, for weights that lie within these radii."""
-        found = self._constants.copy()
-        found[self._weights[0], 0] = weights[self._weights[1]]
-        found[self._weights[0], 1] = radii if isinstance(radii, float) else radii[self._weights[1]]
+        """The middle and the radius of each, as (networks, coefficients, 2).
+
+        The weights have the shape (networks, size), and lie within these radii of the given ones.
+        """
+        found, (places, numbers) = self._constants[None].repeat(len(weights), axis=0), self._weights
+        found[:, places, 0] = weights[:, numbers]
+        if isinstance(radii, np.ndarray) or radii:
+            found[:, places, 1] = np.broadcast_to(radii, weights.shape)[:, numbers]
         if self._inner:
-            low, high = (side[:, 0] for side in Runner(self._inner, weights)(weights[None], radii))
+            low, high = (
+                side[..., 0] for side in bounds_of_each(self._inner, weights, weights[:, None], radii)
+            )
             with np.errstate(invalid="ignore"):
-                middle = (low + high) / 2
-                found[self._derived] = np.column_stack(
-                    [middle, np.maximum(high - middle, middle - low) * _UP]
-                )
+                found[:, self._derived, 0] = middle = (low + high) / 2
+                found[:, self._derived, 1] = np.maximum(high - middle, middle - low) * _UP
         return found
 
 
@@ -184,7 +188,7 @@ class Runner:
         self._outputs, self._kernel = program.outputs, kernel()
         self._arrays = (
             program.words,
-            program.coefficients(weights, radii),
+            program.coefficients(weights[None], radii),
             aligned_zeros((program.slots, ROW), float),
         )
         words, *others = (each.ctypes.data for each in self._arrays)
@@ -203,6 +207,28 @@ class Runner:
         self._kernel(*self._fixed, address, dim, count, address + boxes.nbytes)
         results = memory[boxes.size :].reshape(self._outputs, 2, padded)
         return Bounds(results[:, 0, :count], results[:, 1, :count])
+
+
+def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Floats | float) -> Bounds:
+    """What a `Runner` gives, as (networks, outputs, boxes), for many networks at the price of one's setup.
+
+    The weights are (networks, size), and the centres (networks, boxes, dim).
+    """
+    networks, count, dim = centres.shape
+    boxes, results = (
+        np.empty((networks, 2, count, dim)),
+        np.empty((networks, program.outputs, 2, count + -count % ROW)),
+    )
+    boxes[:, 0], boxes[:, 1] = centres, radii
+    arrays, scratch = (
+        (program.coefficients(weights), boxes, results),
+        aligned_zeros((program.slots, ROW), float),
+    )
+    words, slots, run = program.words.ctypes.data, scratch.ctypes.data, kernel()
+    addresses = ((each.ctypes.data + each.strides[0] * np.arange(networks)).tolist() for each in arrays)
+    for coefficients, own_boxes, own_results in zip(*addresses, strict=True):
+        run(words, len(program.words), coefficients, slots, own_boxes, dim, count, own_results)
+    return Bounds(results[:, :, 0, :count], results[:, :, 1, :count])
 
 
 @functools.lru_cache(maxsize=64)

@@ -10,9 +10,9 @@ from tunnelmap.arrays import Floats
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.waists import layer_stretches
-from tunnelmap.networks.domain import cube_grid
+from tunnelmap.networks.domain import Domain, cube_grid, stacked
 from tunnelmap.networks.network import Network, resnet
-from tunnelmap.proofs.bounds.program import Bounds, Runner, program_of
+from tunnelmap.proofs.bounds.program import Bounds, bounds_of_each, program_of
 from tunnelmap.proofs.certificates import waists
 from tunnelmap.proofs.certificates.certificate import (
     CERTIFIED,
@@ -46,13 +46,12 @@ def certify(networks: Sequence[Network]) -> list[Certificates]:
             activation = activation_named(network.activation)
             alike[network.w.shape, network.dim, network.block, activation, network.input_layer].append(index)
     for ((depth, units, width), *_), indices in alike.items():
-        size = 1 + _ENTRIES_AT_ONCE // (1 + (depth * units * max(units, width) << min(units, MAX_UNITS)))
+        at_corners = max(units, width) << min(units, MAX_UNITS)
+        size = 1 + _ENTRIES_AT_ONCE // (1 + depth * units * max(at_corners, 2 << _GRID_BOXES_LOG2))
         for start in range(0, len(indices), size):
             chosen = indices[start : start + size]
-            least, greatest = np.stack([slope_bounds(networks[index]) for index in chosen], axis=1)
-            results.update(
-                zip(chosen, evaluated([networks[k] for k in chosen], least, greatest), strict=True)
-            )
+            group = [networks[index] for index in chosen]
+            results.update(zip(chosen, evaluated(group, *slope_bounds(group)), strict=True))
     return [results[index] for index in range(len(networks))]
 
 
@@ -71,40 +70,42 @@ def block_margins(network: Network) -> dict[int, float]:
     if not network.blocks:
         graph = network.computation.graph_for("a certificate")
         is_square = [len(x.before) == len(x.after) for x in layer_stretches(*graph.scalars())]
-        margins = waists.margins(graph, layer_stretches, network.weights, *_grid(network))
+        margins = waists.margins(graph, layer_stretches, network.weights, *_grid(network.domain))
         return {layer: margins[layer] if square else np.nan for layer, square in enumerate(is_square)}
     margins = np.full(network.depth, np.nan)
     if network.depth and network.width <= MAX_DIM and network.w.shape[1] <= MAX_UNITS:
-        least, greatest = slope_bounds(network)
-        (margins,) = corner_margins(blocks_of([network], least[None], greatest[None]))
+        (margins,) = corner_margins(blocks_of([network], *slope_bounds([network])))
     return dict(enumerate(margins.tolist(), 1))
 
 
-def slope_bounds(network: Network) -> Bounds:
-    """Each unit's least and greatest slope on the domain, as (1 + depth, units), the input layer first.
+def slope_bounds(networks: Sequence[Network]) -> Bounds:
+    """Each unit's least and greatest slope on the domain, for networks of one shape.
 
-    Entries beyond a layer's own units mean nothing.
+    Both are (networks, 1 + depth, units), the input layer first. Entries beyond a layer's units mean nothing.
     """
-    graph = resnet(network, "slope_bounds").traced(with_slopes=True)
-    low, high = Runner(program_of(graph, with_forms=1), network.weights)(*_grid(network))
-    width, (depth, inner, _) = network.width, network.w.shape
-    found = np.zeros((2, 1 + depth, max(width, inner)))
-    for layers, side in zip(found, (low.min(axis=1), high.max(axis=1)), strict=True):
-        layers[0, :width], layers[1:, :inner] = side[1 : 1 + width], side[1 + width :].reshape(depth, inner)
-    return Bounds(*found.clip(*activation_named(network.activation).slopes))
+    shape, weights = networks[0], np.array([each.weights for each in networks])
+    program = program_of(resnet(shape, "slope_bounds").traced(with_slopes=True), with_forms=1)
+    low, high = bounds_of_each(program, weights, *_grid(stacked([each.domain for each in networks])))
+    width, (depth, inner, _) = shape.width, shape.w.shape
+    found = np.zeros((2, len(networks), 1 + depth, max(width, inner)))
+    for layers, side in zip(found, (low.min(axis=2), high.max(axis=2)), strict=True):
+        layers[:, 0, :width] = side[:, 1 : 1 + width]
+        layers[:, 1:, :inner] = side[:, 1 + width :].reshape(len(networks), depth, inner)
+    return Bounds(*found.clip(*activation_named(shape.activation).slopes))
 
 
-def _grid(network: Network) -> tuple[Floats, Floats]:
+def _grid(domain: Domain) -> tuple[Floats, Floats]:
     """The centres and the radii of boxes that cover the domain."""
-    domain, count = network.domain, 2 ** (_GRID_BOXES_LOG2 // network.dim)
-    return domain.points(_cube_grid(network.dim, count)), domain.radii(1 / count)
+    dim = domain.centre.shape[-1]
+    count = 2 ** (_GRID_BOXES_LOG2 // dim)
+    return domain.points(_cube_grid(dim, count)), domain.radii(1 / count)
 
 
 def _waists(network: Network) -> Certificate:
     graph = network.graph
     if graph is None or not network.computation.is_finite:
         return Certificate(status=NOT_APPLICABLE, reason=network.reason or "a weight is not finite")
-    return waists.certificate(graph, network.weights, *_grid(network))
+    return waists.certificate(graph, network.weights, *_grid(network.domain))
 
 
 def _obstacle(network: Network) -> str:

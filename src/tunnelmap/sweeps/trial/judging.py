@@ -30,6 +30,7 @@ from tunnelmap.training.settings import Cell, Member
 
 # Networks are folded and certified this many at a time, which bounds the memory that they take.
 _GROUP = 256
+_STATES_AT_ONCE = 16
 
 
 def add_metrics(work: Unjudged) -> None:
@@ -38,8 +39,12 @@ def add_metrics(work: Unjudged) -> None:
         seed = row["seed"]
         if states := [state for state in _states(row) if "train_loss" not in state]:
             points = (work.points[seed] if seed in work.points else _points(cell.task, seed)).astype(float)
-            for state in states:
-                state.update(metrics_of(state["weights"], cell, points))
+            for start in range(0, len(states), _STATES_AT_ONCE):
+                group = states[start : start + _STATES_AT_ONCE]
+                for state, metrics in zip(
+                    group, metrics_of([x["weights"] for x in group], cell, points), strict=True
+                ):
+                    state.update(metrics)
 
 
 def _states(row: Row) -> list[Row]:
@@ -67,28 +72,32 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
         row.update(_condition_columns(network, certificates, INITIAL), box=network.box)
     states = [(state, cell, bool(row["history"])) for row, cell in pairs for state in _states(row)]
     networks = [shards.network_of(state, cell, box, with_code[cell]) for state, cell, _ in states]
+    tracked = []
     for (state, cell, is_tracked), network, certificates in zip(
         states, networks, certify(networks), strict=True
     ):
         _judge(cell, state, network, certificates)
         if is_tracked:
-            _track(state, network, certificates)
+            tracked.append((state, network, certificates))
+    _track(tracked)
     for row in (row for row in rows if row["history"]):
         last = row["history"][-1]
         last.update({name: x for name, x in row.items() if name != "history"})
         row.update(first_times(row["history"]))
 
 
-def _track(state: Row, network: Network, certificates: Certificates) -> None:
+def _track(steps: list[tuple[Row, Network, Certificates]]) -> None:
     """Adds what a history has besides the verdicts. Of a network that is not finite, nothing is known."""
-    is_proved = state["method"] != SAMPLED and state["outcome"] != DIVERGED.outcome
-    may_fold = is_proved and not proof_among(certificates)
-    state["folded"] = list(folded_blocks(network)) if may_fold else []
-    state[shards.FOLDS] = len(state["folded"]) if is_proved else None
-    state["is_certified"] = CERTIFIED in map(state.get, certificates) or is_flow_without_critical_points(
-        network
-    )
-    state[shards.DIGEST] = shards.weights_digest(state["weights"])
+    may_fold = []
+    for state, network, certificates in steps:
+        is_proved = state["method"] != SAMPLED and state["outcome"] != DIVERGED.outcome
+        is_certified = CERTIFIED in map(state.get, certificates) or is_flow_without_critical_points(network)
+        state.update({"folded": [], shards.FOLDS: 0 if is_proved else None, "is_certified": is_certified})
+        state[shards.DIGEST] = shards.weights_digest(state["weights"])
+        if is_proved and not proof_among(certificates):
+            may_fold.append((state, network))
+    for (state, _), blocks in zip(may_fold, folded_blocks([network for _, network in may_fold]), strict=True):
+        state.update({"folded": list(blocks), shards.FOLDS: len(blocks)})
 
 
 def _has_its_code(cell: Cell) -> bool:
