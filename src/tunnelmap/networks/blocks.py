@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ PAPER_BLOCKS = ("outer", "canonical")
 MAX_UNITS = 4096
 # In the order of the graph's weights. Only canonical blocks have the last two.
 WEIGHTS = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out", "w_tilde", "b_tilde")
+_PARTS = operator.attrgetter(*WEIGHTS)
 
 Map = Callable[[Any], Any]
 
@@ -129,7 +131,7 @@ class Blocks(Computation):
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:
         """Of the parts of the `weights`."""
-        return tuple(getattr(part, "shape", ()) for part in self._parts())
+        return tuple([getattr(part, "shape", ()) for part in self._parts()])
 
     @property
     def caption(self) -> str:
@@ -204,8 +206,9 @@ class Blocks(Computation):
         z = affine(self.w[layer], h, self.b[layer, :, None])
         return z, block_step(h, self.eps, self.delta, lambda _: z, activate, tilde)
 
-    def _parts(self) -> list[Any]:
-        return [getattr(self, name) for name in WEIGHTS if getattr(self, name) is not None]
+    def _parts(self) -> tuple[Any, ...]:
+        parts: tuple[Any, ...] = _PARTS(self)
+        return parts[:-2] if self.w_tilde is None else parts
 
     def _unusual(self) -> dict[str, str]:
         named = {"block": self.block, "activation": self.activation}

@@ -16,11 +16,13 @@ from typing import Any
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, INT64, Code, Memory
 from tunnelmap.jit.lanes import Lanes, at_least, at_most, where
 from tunnelmap.jit.targets import HostKernel
+from tunnelmap.proofs.bounds import affine
 from tunnelmap.proofs.bounds.affine import ROW
 
 # A box's floats, after which comes its centre, and its integers, after which come its neighbours.
 RADIUS, LOW, HIGH, CENTRE = range(4)
 ELDEST, MARK, NEIGHBOURS = range(3)
+_SOURCES = (Path(__file__), Path(affine.__file__))
 
 
 class Ending(IntEnum):
@@ -52,13 +54,13 @@ class Flood(ctypes.Structure):
 @functools.cache
 def flooding(dim: int) -> HostKernel:
     """Takes the address of a `Flood`."""
-    return HostKernel(f"flood-{dim}", lambda: _code(dim, "flood", 1), (Path(__file__),))
+    return HostKernel(f"flood-{dim}", lambda: _code(dim, "flood", 1), _SOURCES)
 
 
 @functools.cache
 def splitting(dim: int) -> HostKernel:
     """Takes the address of a `Flood`, and the address and the number of the boxes to split."""
-    return HostKernel(f"split-{dim}", lambda: _code(dim, "split_all", 3), (Path(__file__),))
+    return HostKernel(f"split-{dim}", lambda: _code(dim, "split_all", 3), _SOURCES)
 
 
 def _code(dim: int, method: str, words: int) -> Code:

@@ -1,11 +1,13 @@
 """Finds out whether the regions around the anchors stay off the boundary, from bounds on the logit."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
+from tunnelmap import progress
 from tunnelmap.arrays import Floats
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.flow import LogitBounds
@@ -53,7 +55,8 @@ class Regions:
             tree: FloodedSubdivision = SampledSubdivision(self.bounds, self.domain, anchor)
         else:
             tree = FloodedSubdivision(self.bounds, self.domain, anchor)
-        return tree, *tree.ask(self.level, self.level, budget)
+        with _shown(tree, budget):
+            return tree, *tree.ask(self.level, self.level, budget)
 
     def _one(self, anchor: Floats, inner: bool | None, certificate: Certificate | None) -> Verdict:
         if not inner:
@@ -67,7 +70,8 @@ class Regions:
                 bounds = (low, min(at_anchor, self.level))
                 return Verdict(outcome=Outcome.TUNNEL, method="certificate", boxes=boxes, barrier=bounds)
             high = max(low, height) if outcome is Outcome.TUNNEL else np.inf
-        bounds = barrier.narrowed(tree, low, high, self.tolerance, boxes + self.barrier_budget)
+        with _shown(tree, boxes + self.barrier_budget):
+            bounds = barrier.narrowed(tree, low, high, self.tolerance, boxes + self.barrier_budget)
         return Verdict(outcome=outcome, method="quadtree", boxes=boxes, barrier=bounds)
 
     def _evidence(self, outcome: Outcome, anchors: Floats, certificate: Certificate | None) -> Evidence:
@@ -84,7 +88,9 @@ class Regions:
         walls, loops = [], []
         for anchor in anchors:
             tree, _, _ = self._searched(anchor, self.budget)
-            tree.outline(self.level, len(tree) + self.barrier_budget)
+            limit = len(tree) + self.barrier_budget
+            with _shown(tree, limit):
+                tree.outline(self.level, limit)
             boxes = tree.boxes()
             region = evidence.region_of(boxes, self.level, self.domain, anchor)
             if not region.any():
@@ -94,3 +100,7 @@ class Regions:
             if len(anchor) == 2:
                 loops.append(evidence.enclosing_loop(boxes, region, self.domain, anchor))
         return Evidence(boxes=np.concatenate(walls), loops=tuple(loops))
+
+
+def _shown(tree: FloodedSubdivision, limit: int) -> AbstractContextManager[None]:
+    return progress.stage(lambda: f"searching: {len(tree):,} of at most {limit:,} boxes")

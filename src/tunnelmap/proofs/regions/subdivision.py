@@ -6,11 +6,12 @@ resolutions. They split only the unknown boxes that they run into, and the tree 
 """
 
 import ctypes
+import functools
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tunnelmap import progress
 from tunnelmap.arrays import Flags, Floats, Ids
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.affine import ROW
@@ -57,20 +58,27 @@ class Boxes(NamedTuple):
     neighbours: Ids
 
 
+@functools.cache
+def _seedling(dim: int) -> tuple[Floats, NDArray[np.int32]]:
+    """The floats and the integers of the anchor, of the sides of the boundary, and of box 0."""
+    floats = np.zeros((2 + 2 * dim, CENTRE + dim))
+    integers = np.zeros((2 + 2 * dim, NEIGHBOURS + 2 * dim), np.int32)
+    floats[1:, RADIUS], floats[-1, LOW], floats[-1, HIGH] = 1, -np.inf, np.inf
+    for face in range(2 * dim):
+        floats[-2 - face, CENTRE + face // 2] = 2 if face % 2 else -2
+        integers[-1, NEIGHBOURS + face] = -1 - face
+    return floats, integers
+
+
 class Subdivision:
     """The boxes alone. It starts with the whole cube, which is box 0."""
 
     def __init__(self, anchor: Floats) -> None:
         self.dim, self._state = len(anchor), Flood(count=1)
         self._address, self._before = ctypes.addressof(self._state), 1 + 2 * self.dim
-        self._floats = np.zeros((self._before + 1, CENTRE + self.dim))
-        self._integers = np.zeros((self._before + 1, NEIGHBOURS + 2 * self.dim), np.int32)
-        self._floats[0, CENTRE:], self._floats[1:, RADIUS] = anchor, 1
-        self._floats[-1, LOW], self._floats[-1, HIGH] = -np.inf, np.inf
-        for face in range(2 * self.dim):
-            self._floats[-2 - face, CENTRE + face // 2] = 2 if face % 2 else -2
-            self._integers[-1, NEIGHBOURS + face] = -1 - face
+        self._floats, self._integers = _seedling(self.dim)
         self._reserve(2 * _FIRST_TURN)
+        self._floats[0, CENTRE:] = anchor
 
     def __len__(self) -> int:
         return int(self._state.count)
@@ -132,10 +140,6 @@ class FloodedSubdivision(Subdivision):
     def ask(self, inner_below: float, outer_from: float, limit: int) -> Answer:
         """Whether there is a tunnel below the first level, or a closed region at the second."""
         self._state.inner_below, self._state.outer_from = inner_below, outer_from
-        with progress.stage(lambda: f"searching: {len(self):,} of at most {limit:,} boxes"):
-            return self._answer(limit)
-
-    def _answer(self, limit: int) -> Answer:
         while True:
             for is_hopeful, (proof, outcome) in _PROOFS.items():
                 if (ending := self._from_either_end(is_hopeful, limit)) == proof:

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.errors import InputError
+from tunnelmap.machine import collector_paused
 from tunnelmap.models.folding import fold
 from tunnelmap.models.resolving import completed
 from tunnelmap.networks.network import Network
@@ -55,7 +56,8 @@ def _states(row: Row) -> list[Row]:
 def add_verdicts(work: Unjudged) -> None:
     states = max((len(_states(row)) for row in work.rows), default=1)
     for group in work.pieces(max(1, _GROUP // states)):
-        _judge_all(group.rows, group.cells, work.box)
+        with collector_paused():
+            _judge_all(group.rows, group.cells, work.box)
 
 
 @lru_cache(maxsize=1)
