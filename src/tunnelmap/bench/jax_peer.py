@@ -47,6 +47,7 @@ def trainer(ensemble: Ensemble, epochs: int, is_gated: bool = False) -> Callable
         )
         return (weights, first, second, count + 1), None
 
+    assert cell.layout is not None
     parts = cell.layout.split(ensemble.weights)._asdict()
     if is_gated:
         parts |= {name: np.concatenate([parts[name]] * 2, axis=1) for name in ("w", "b")}

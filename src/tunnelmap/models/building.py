@@ -24,21 +24,6 @@ from tunnelmap.networks.solver import fixed_steps
 from tunnelmap.plugins import plugins
 from tunnelmap.user_code import function_at
 
-_STORED_AS = {
-    "input.weight": "w_in",
-    "input.bias": "b_in",
-    "output.weight": "w_out",
-    "output.bias": "b_out",
-    "linear.weight": "w",
-    "linear.bias": "b",
-    "tilde.weight": "w_tilde",
-    "tilde.bias": "b_tilde",
-    "norm.weight": "gain",
-    "norm.bias": "b",
-    "norm.running_mean": "mean",
-    "norm.running_var": "variance",
-}
-
 
 class Built(NamedTuple):
     """A module, the numbers of its tensors' entries in the stored vector, and that vector as it was built.
@@ -151,7 +136,8 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
     channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
     stored = {name: each for name, each in weights.items() if name not in channels}
     size = sum(each.numel() for each in stored.values())
-    numbering = _as_in_the_layout(model, dim, stored) if model.is_of_the_paper else numbered(stored)
+    layout = model.layout(dim)
+    numbering = layout.numbering(stored) if layout else numbered(stored)
     numbering |= {name: np.array(size + rank) for rank, name in enumerate(channels)}
     trained = (x for x in weights.values() if isinstance(x, nn.Parameter) and x.requires_grad)
     return Built(
@@ -212,13 +198,3 @@ def _checked(module: object, model: ModelSettings) -> nn.Module:
     if not isinstance(module, nn.Module):
         raise InputError(f"{model.path} must make a torch.nn.Module, got {type(module).__name__}")
     return module
-
-
-def _as_in_the_layout(model: ModelSettings, dim: int, tensors: dict[str, Tensor]) -> dict[str, Any]:
-    layout, numbering = model.layout(dim), {}
-    parts = layout.split(np.arange(layout.size))
-    for name in tensors:
-        words = name.split(".")
-        layer = int(words[1]) if words[0] == "blocks" else 0
-        numbering[name] = getattr(parts, _STORED_AS[".".join(words[-2:])])[layer]
-    return numbering

@@ -13,6 +13,7 @@ from tunnelmap.graph.scalar import leaves
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.tracing import formulas
 from tunnelmap.graph.tracing.heads import asked
+from tunnelmap.models.layout import Weights
 from tunnelmap.models.settings import TRACED_ONE_BY_ONE, ModelSettings
 from tunnelmap.networks.blocks import Blocks
 from tunnelmap.networks.domain import Frame
@@ -35,16 +36,18 @@ def fold(flat: NDArray[np.float32], model: ModelSettings, frame: Frame, with_cod
     dim = frame.anchors.shape[1]
     place = {"goal": frame.goal, "box": frame.box, "anchors": frame.anchors.copy(), "patches": frame.patches}
     place |= {"centre": np.full(dim, frame.centre), "scale": np.full(dim, frame.scale)}
-    if not model.is_of_the_paper:
+    layout = model.layout(dim)
+    if layout is None:
         return Network._unchecked(_traced(flat, model, frame, with_code and bool(model.path)), **place)
     kind = NeuralODE if model.kind == "ode" else Network
-    return kind._unchecked(kind._computing(_blocks(flat, model, frame)), **place)
+    return kind._unchecked(
+        kind._computing(_blocks(layout.split(flat.astype(np.float64)), model, frame)), **place
+    )
 
 
-def _blocks(flat: NDArray[np.float32], model: ModelSettings, frame: Frame) -> Blocks:
+def _blocks(parts: Weights[Floats], model: ModelSettings, frame: Frame) -> Blocks:
     """Folds batch norm, the fixed factors and the data's standardisation into the matrices."""
     dim = frame.anchors.shape[1]
-    parts = model.layout(dim).split(flat.astype(np.float64))
     w, b = model.scale_blocks * parts.w, parts.b
     w_in, b_in = (parts.w_in[0], parts.b_in[0]) if model.input_layer else (np.eye(model.width, dim), 0.0)
     with np.errstate(all="ignore"):

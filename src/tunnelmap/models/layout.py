@@ -1,12 +1,33 @@
 """A network as it is trained and stored: the parts of one flat float32 vector."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise, starmap
 from typing import Any, Generic, NamedTuple, TypeVar
 
+import numpy as np
+
+from tunnelmap.arrays import Ids
+
 Part = TypeVar("Part")
+
+# The part that holds each tensor of the module, by the end of its name.
+_STORED_AS = {
+    "input.weight": "w_in",
+    "input.bias": "b_in",
+    "output.weight": "w_out",
+    "output.bias": "b_out",
+    "linear.weight": "w",
+    "linear.bias": "b",
+    "tilde.weight": "w_tilde",
+    "tilde.bias": "b_tilde",
+    "norm.weight": "gain",
+    "norm.bias": "b",
+    "norm.running_mean": "mean",
+    "norm.running_var": "variance",
+}
 
 
 class Weights(NamedTuple, Generic[Part]):
@@ -85,3 +106,16 @@ class Layout:
         return Weights(
             *[whole[at].reshape(x + further) for at, x in zip(self._places, self.shapes, strict=True)]
         )
+
+    def numbering(self, names: Iterable[str]) -> dict[str, Ids]:
+        """Where the entries of each of the module's tensors lie in the vector."""
+        parts, numbering = self.split(np.arange(self.size)), {}
+        for name in names:
+            words = name.split(".")
+            layer = int(words[1]) if words[0] == "blocks" else 0
+            numbering[name] = getattr(parts, _STORED_AS[".".join(words[-2:])])[layer]
+        return numbering
+
+
+# Equal layouts are one object, so that its shapes are worked out once.
+layout_of = lru_cache(maxsize=64)(Layout)

@@ -34,8 +34,8 @@ def checked_model(given: schema.Model, frame: Frame) -> ModelSettings:
         classes=frame.classes,
         args=as_json(given.args) if model.path else "",
     )
-    if model.is_of_the_paper:
-        model = replace(model, init_weights=weights.as_text(given, model.layout(dim), frame))
+    if layout := model.layout(dim):
+        model = replace(model, init_weights=weights.as_text(given, layout, frame))
     elif given.init_weights is not None or given.kind != "resnet":
         setting = "model.init_weights" if given.kind == "resnet" else "model=ode"
         if model.has_scores:
@@ -46,7 +46,7 @@ def checked_model(given: schema.Model, frame: Frame) -> ModelSettings:
 
 def completed(model: ModelSettings, dim: int) -> ModelSettings:
     """With the digest and the blueprint that these settings have, if any. Refuses what could not be swept."""
-    if not model.needs_blueprint:
+    if not model.traced_part(dim):
         return model
     from tunnelmap.models.traces import blueprint_of, digest
 

@@ -1,6 +1,5 @@
 """The `model` settings, and how ε, δ and α determine each other."""
 
-import functools
 import math
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
@@ -10,7 +9,7 @@ from tunnelmap.arguments import canonical
 from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing.heads import Head
-from tunnelmap.models.layout import Layout
+from tunnelmap.models.layout import Layout, layout_of
 from tunnelmap.networks.blocks import PAPER_BLOCKS
 from tunnelmap.schema import MAX_FACTOR
 from tunnelmap.user_code import is_import_path
@@ -34,9 +33,6 @@ class Blueprint(NamedTuple):
     graph: Graph | None
     reason: str
     head: Head
-
-
-_layout = functools.lru_cache(maxsize=64)(Layout)
 
 
 @dataclass(frozen=True)
@@ -77,22 +73,14 @@ class ModelSettings:
     blueprint: Blueprint | None = field(default=None, compare=False, repr=False)
 
     @property
-    def is_of_the_paper(self) -> bool:
-        """Whether its weights are stored in the paper's `layout`, and its networks offer the paper's view."""
-        return self.block in PAPER_BLOCKS and not self.has_scores
-
-    @property
     def has_scores(self) -> bool:
         return self.classes > 2
 
-    @property
-    def needs_blueprint(self) -> bool:
-        return not self.is_of_the_paper or is_import_path(self.activation)
-
-    @property
-    def traced_name(self) -> str:
-        """The name of what its blueprint describes: the model, or the activation of the paper's blocks."""
-        return self.activation if self.is_of_the_paper else self.name
+    def traced_part(self, dim: int) -> str:
+        """The name of what its blueprint describes: the model, or only its activation. Empty for neither."""
+        if self.layout(dim):
+            return self.activation if is_import_path(self.activation) else ""
+        return self.name
 
     @property
     def name(self) -> str:
@@ -106,15 +94,20 @@ class ModelSettings:
 
     def size(self, dim: int) -> int:
         """The number of stored weights."""
-        return self.blueprint.size if self.blueprint else self.layout(dim).size
+        described = self.blueprint or self.layout(dim)
+        assert described is not None
+        return described.size
 
     @property
     def evaluations(self) -> int:
         """Of a block in training's forward pass. A Runge–Kutta step takes four."""
         return self.depth * (4 * self.solver_steps or 1)
 
-    def layout(self, dim: int) -> Layout:
-        return _layout(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)
+    def layout(self, dim: int) -> Layout | None:
+        """The paper's view of the stored vector. A model without it is stored in the order of its tensors."""
+        if self.block not in PAPER_BLOCKS or self.has_scores:
+            return None
+        return layout_of(dim, self.width, self.inner_width, self.depth, self.batch_norm, self.input_layer)
 
     @property
     def alpha(self) -> float:

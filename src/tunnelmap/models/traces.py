@@ -125,7 +125,7 @@ def blueprint_of(model: ModelSettings, dim: int) -> Blueprint:
 def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     traces = traces_of(model, dim)
     traced = traces.evaluation
-    if model.is_of_the_paper:
+    if model.layout(dim):
         activation = activation_named(model.activation)
         return Blueprint(traces.size, activation.graph, activation.reason, traced.head)
     if not traces.trainable:

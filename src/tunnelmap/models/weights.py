@@ -3,7 +3,6 @@
 import functools
 import json
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.arrays import Floats, Ids
 from tunnelmap.models.distributions import normal, uniform
+from tunnelmap.models.layout import Layout, layout_of
 from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.user_code import cached_by_path
@@ -18,24 +18,11 @@ from tunnelmap.user_code import cached_by_path
 
 def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
     """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower."""
-    if not model.is_of_the_paper:
-        return _of_a_module(model, dim, seed).astype(np.float32)
     layout = model.layout(dim)
-    flat = np.zeros(layout.size)
+    if layout is None:
+        return _of_a_module(model, dim, seed).astype(np.float32)
+    flat = _drawn(layout, seed)
     parts = layout.split(flat)
-    outer = generator(seed, Stream.OUTER_LAYERS)
-    for part, fan_in in (
-        (parts.w_in, dim),
-        (parts.b_in, dim),
-        (parts.w_out, model.width),
-        (parts.b_out, model.width),
-    ):
-        # Drawn even for an absent input layer, so that the output layer is the same without one.
-        part[:] = uniform(outer, -1, 1, (1, *part.shape[1:])) / math.sqrt(fan_in)
-    for part, stream in ((parts.w, Stream.BLOCKS), (parts.w_tilde, Stream.TILDES)):
-        if part.size:
-            part[:] = normal(generator(seed, stream), part.shape) / math.sqrt(sum(part.shape[1:]) / 2)
-    parts.gain[:] = parts.variance[:] = 1
     for scaled in [flat[: layout.trainable]] if model.init_scope == "all" else [parts.w, parts.w_tilde]:
         scaled *= model.init_scale
     for name, values in json.loads(model.init_weights or "{}").items():
@@ -43,11 +30,30 @@ def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.flo
     return flat.astype(np.float32)
 
 
+def _drawn(layout: Layout, seed: int) -> Floats:
+    flat = np.zeros(layout.size)
+    parts = layout.split(flat)
+    outer = generator(seed, Stream.OUTER_LAYERS)
+    for part, fan_in in (
+        (parts.w_in, layout.dim),
+        (parts.b_in, layout.dim),
+        (parts.w_out, layout.width),
+        (parts.b_out, layout.width),
+    ):
+        # Drawn even for an absent input layer, so that the output layer is the same without one.
+        part[:] = uniform(outer, -1, 1, (1, *part.shape[1:])) / math.sqrt(fan_in)
+    for part, stream in ((parts.w, Stream.BLOCKS), (parts.w_tilde, Stream.TILDES)):
+        if part.size:
+            part[:] = normal(generator(seed, stream), part.shape) / math.sqrt(sum(part.shape[1:]) / 2)
+    parts.gain[:] = parts.variance[:] = 1
+    return flat
+
+
 @functools.lru_cache(maxsize=64)
 def block_matrices(model: ModelSettings, dim: int) -> Ids:
     """Where the entries of each built-in block's W lie in the vector, as (blocks, rows, columns)."""
-    if model.is_of_the_paper:
-        return model.layout(dim).split(np.arange(model.size(dim))).w
+    if layout := model.layout(dim):
+        return layout.split(np.arange(layout.size)).w
     numbering = _built_once(model, dim).numbering
     return np.array([numbering[f"blocks.{block}.linear.weight"] for block in range(model.depth)])
 
@@ -59,11 +65,9 @@ def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:
     built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
     flat: Floats = built.start.copy()
     if model.block != WHOLE:
-        paper = ModelSettings(
-            depth=0 if model.path else model.depth, width=model.width, input_layer=model.input_layer
-        )
-        paper = replace(paper, block="canonical", inner_width=model.inner_width or model.width)
-        parts = paper.layout(dim).split(initial_weights(paper, dim, seed))
+        depth, inner_width = 0 if model.path else model.depth, model.inner_width or model.width
+        paper = layout_of(dim, model.width, inner_width, depth, False, model.input_layer)
+        parts = paper.split(_drawn(paper, seed).astype(np.float32))
         drawn: dict[str, Any] = {"input.weight": parts.w_in, "input.bias": parts.b_in}
         drawn |= {"output.weight": parts.w_out, "output.bias": parts.b_out}
         if model.has_scores:

@@ -25,7 +25,7 @@ def file_name(cell: Cell) -> str:
 
 def is_required(cell: Cell) -> bool:
     """Whether the cell's networks need the file to be read. Before format 3, an activation had none."""
-    return not cell.model.is_of_the_paper
+    return cell.layout is None
 
 
 def encode(blueprint: Blueprint) -> bytes:

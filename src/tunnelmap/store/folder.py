@@ -238,7 +238,7 @@ class Folder:
 
     def _with_stored_blueprint(self, cell: Cell) -> Cell:
         model = cell.model
-        if not model.needs_blueprint:
+        if not model.traced_part(cell.data.dim):
             return cell
         if (name := blueprints.file_name(cell)) not in self._blueprints:
             if not (self.path / name).exists() and (model.blueprint or not blueprints.is_required(cell)):

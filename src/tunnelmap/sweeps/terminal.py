@@ -41,8 +41,9 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     print(line, flush=True)
     for note in islice(dict.fromkeys(_notes_on_training(settings, plan)), 2 * _MAX_NOTES):
         print(f"note: {note}", flush=True)
-    models = (cell.model for cell in settings.cells)
-    reasons = {x.traced_name: x.blueprint.reason for x in models if x.blueprint}
+    reasons = {
+        x.model.traced_part(x.data.dim): x.model.blueprint.reason for x in settings.cells if x.model.blueprint
+    }
     sampled = [(name, reason) for name, reason in reasons.items() if reason not in ("", TRACED_ONE_BY_ONE)]
     for name, reason in sampled[:_MAX_NOTES]:
         is_of_old = any(cell.model.known_by for cell in settings.cells if cell.model.path == name)

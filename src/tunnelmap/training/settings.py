@@ -129,7 +129,7 @@ class Cell:
     @property
     def stores_its_start(self) -> bool:
         """Whether its starting weights cannot be made again from the seed alone."""
-        return bool(self.train.origin) or not self.model.is_of_the_paper
+        return bool(self.train.origin) or self.layout is None
 
     @property
     def groups(self) -> dict[str, Any]:
@@ -146,7 +146,7 @@ class Cell:
         }
 
     @property
-    def layout(self) -> Layout:
+    def layout(self) -> Layout | None:
         return self.model.layout(self.data.dim)
 
     @property
@@ -155,7 +155,7 @@ class Cell:
 
     @property
     def trainable(self) -> int:
-        return self.traces.trainable if self.model.needs_blueprint else self.layout.trainable
+        return (self.layout or self.traces).trainable
 
     @property
     def idle(self) -> tuple[int, ...]:

@@ -78,16 +78,16 @@ class Engine(NamedTuple):
 
 
 def _beyond_a_kernel(cell: Cell) -> str:
-    model = cell.model
-    if model.is_of_the_paper and (weights := model.width * cell.layout.units) > MAX_MATRIX:
-        return f"at most {MAX_MATRIX} weights in a block's matrix, got {weights}"
+    model, layout = cell.model, cell.layout
+    if layout and layout.width * layout.units > MAX_MATRIX:
+        return f"at most {MAX_MATRIX} weights in a block's matrix, got {layout.width * layout.units}"
     if cell.train.recipe and (obstacle := recipe_of(cell).obstacle):
         return f"training that traces, and that of {recipe_of(cell).name} does not: {obstacle}"
     if not (model.blueprint or cell.train.recipe):
         return ""
     from tunnelmap.training.codegen.plan import plan_of
 
-    name, training = model.traced_name, training_trace(cell)
+    name, training = model.traced_part(cell.data.dim) or model.name, training_trace(cell)
     if obstacle := training.obstacle or (model.blueprint and model.blueprint.reason) or _by_batch_size(cell):
         return f"a model that traces, and {name} does not: {obstacle}"
     if training.graph.products > 20 * MAX_KERNEL_WORK or plan_of(cell).work > MAX_KERNEL_WORK:
