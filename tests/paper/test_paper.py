@@ -60,8 +60,12 @@ def test_every_figure_and_claim_is_on_the_page(out):
 
 
 def test_the_docs_have_every_claim_and_the_status_of_those_that_need_no_training(out):
+    documented, claims = (pd.read_csv(folder / "claims.csv") for folder in (ROOT / "docs", out))
     rows = re.findall(r"^\| (.+?) \| .+ \| (holds.*|not reproduced) \|$", GUIDE.replace(r"\|", "|"), re.M)
-    documented, claims = pd.DataFrame(rows, columns=["claim", "status"]), pd.read_csv(out / "claims.csv")
+    failing = documented.query("status != 'holds'")
+    assert rows == list(zip(failing["claim"], failing["status"], strict=True))
+    assert f"Of the {len(documented)} claims" in GUIDE
+    assert f", {len(documented) - len(failing)} hold as" in GUIDE
     assert documented["claim"].tolist() == claims["claim"].tolist()
     is_exact = claims["source"].str.contains(
         r"Theorem|Corollary|Proposition|Lemma|Remark [2-4]|5\.1|adjoint|Després"
