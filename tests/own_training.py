@@ -1,5 +1,8 @@
 """Losses and Lightning modules as users write them."""
 
+from collections import defaultdict
+from functools import partial
+
 import pytorch_lightning as pl
 import torch
 from torch import nn, optim
@@ -21,6 +24,20 @@ def penalised(model, points, labels):
 
 def of_probabilities(model, points, labels):
     return functional.binary_cross_entropy(model(points).sigmoid(), labels)
+
+
+def saturated(model, points, labels):
+    return functional.binary_cross_entropy((80 * model(points)).sigmoid(), labels)
+
+
+def guarded(model, points, labels):
+    p = (80 * model(points)).sigmoid()
+    return -(labels * p.clamp(min=1e-9).log() + (1 - labels) * (1 - p + 0.01).log()).mean()
+
+
+def unguarded(model, points, labels):
+    p = (80 * model(points)).sigmoid()
+    return -(labels * p.log() + (1 - labels) * (1 - p).log()).mean()
 
 
 def spread(model, points, labels):
@@ -104,7 +121,19 @@ def _scheduled(make):
     return configure
 
 
+def _meddling(act):
+    def factor(module, optimiser, epoch):
+        act(module, optimiser, epoch)
+        return 1.0
+
+    return _scheduled(lambda m, x: ([x], [lr_scheduler.LambdaLR(x, partial(factor, m, x))]))
+
+
 OPTIMISERS = {
+    "ramping": _meddling(lambda m, _, epoch: epoch and setattr(m, "share", 0.5 * (epoch == 1))),
+    "restarting": _meddling(lambda _, x, epoch: epoch and x.state.clear()),
+    "replacing": _meddling(lambda _, x, epoch: epoch and setattr(x, "state", defaultdict(dict))),
+    "dropping": _meddling(lambda _, x, epoch: epoch == 1 and x.param_groups[0]["params"].pop()),
     "adam": lambda m: optim.Adam(m.parameters(), lr=m.hparams.lr, betas=(0.8, 0.99), eps=1e-3),
     "groups": lambda m: optim.AdamW(_by_layer(m)),
     "some": lambda m: optim.SGD(m.layers[1:].parameters(), lr=0.3, weight_decay=0.1),

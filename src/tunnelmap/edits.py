@@ -1,13 +1,15 @@
-"""Notices that a file of the user's has been edited since this process imported it.
+"""Notices that a file of the user's has been edited, since this process imported it or a study used it.
 
 Python keeps no record of what it imported, so `watch` notes each source as it is found.
 """
 
 import ast
+import hashlib
+import linecache
 import os
 import sys
 import sysconfig
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.util import resolve_name
@@ -51,6 +53,39 @@ def _note(name: str, file: object) -> None:
 
 def edited(paths: Iterable[str]) -> Path | None:
     """A file whose code has changed, among the modules of these import paths and all that they import."""
+    return next((file for file, source in _imported(paths) if _code_in(source) != _code_at(file)), None)
+
+
+def digest_of_code(files: Collection[str]) -> str:
+    """Of all the code in these files or cells of a notebook, and in the user's files that they import."""
+    sources: list[str | bytes] = []
+    for file in files:
+        linecache.checkcache(file)
+        sources.append("".join(linecache.getlines(file)))
+    names = [name for name, (file, _) in _SOURCES.items() if str(file) in files]
+    names += [name for source in sources for name in _imports(source, "")]
+    sources += [source for _, source in _imported(names)]
+    return hashlib.sha256(
+        repr(sorted({_code_in(each, _Training()) for each in sources})).encode()
+    ).hexdigest()[:16]
+
+
+class _Training(ast.NodeTransformer):
+    """Leaves out docstrings, and the settings of a script's sweeps, which are in the keys of its cells."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        return (
+            node.func
+            if ast.unparse(node.func) in ("tm.sweep", "tunnelmap.sweep")
+            else self.generic_visit(node)
+        )
+
+
+def _imported(paths: Iterable[str]) -> Iterator[tuple[Path, bytes]]:
+    """The user's files that these import paths lead to, with what they held when they were imported."""
     waiting, seen = list(paths), set[str]()
     while waiting:
         name = waiting.pop()
@@ -60,22 +95,31 @@ def edited(paths: Iterable[str]) -> Path | None:
         waiting.append(name.rpartition(".")[0])
         if name in _SOURCES and name in sys.modules:
             file, source = _SOURCES[name]
-            if not (tree := _unchanged_code(file, source)):
-                return file
-            waiting += _imports(tree, name if file.stem == "__init__" else name.rpartition(".")[0])
-    return None
+            yield file, source
+            waiting += _imports(source, name if file.stem == "__init__" else name.rpartition(".")[0])
 
 
-def _unchanged_code(file: Path, source: bytes) -> ast.Module | None:
+def _parsed(source: str | bytes) -> ast.AST:
+    """A text that is no Python stands as itself."""
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return ast.Constant(source)
+
+
+def _code_in(source: str | bytes, part: ast.NodeTransformer | None = None) -> str:
     """Comments and layout do not count."""
-    with suppress(OSError, SyntaxError, ValueError):
-        tree = ast.parse(source)
-        return tree if ast.dump(ast.parse(file.read_bytes())) == ast.dump(tree) else None
-    return None
+    return ast.dump(part.visit(_parsed(source)) if part else _parsed(source))
 
 
-def _imports(tree: ast.Module, package: str) -> Iterator[str]:
-    for node in ast.walk(tree):
+def _code_at(file: Path) -> str:
+    with suppress(OSError):
+        return _code_in(file.read_bytes())
+    return ""
+
+
+def _imports(source: str | bytes, package: str) -> Iterator[str]:
+    for node in ast.walk(_parsed(source)):
         if isinstance(node, ast.Import):
             yield from (each.name for each in node.names)
         elif isinstance(node, ast.ImportFrom):

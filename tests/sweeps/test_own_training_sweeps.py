@@ -15,7 +15,7 @@ from tunnelmap.models.folding import fold
 
 SMALL = "train.epochs=2 data.train_size=64 seeds=2 wandb.mode=disabled"
 SOURCE = """
-import pytorch_lightning as pl, torch
+import io, numpy as np, pytorch_lightning as pl, scipy.interpolate, torch
 
 COSTS = torch.tensor([1.0, 1.0])
 
@@ -56,12 +56,51 @@ class Stopped(Lit):
     def configure_callbacks(self):
         return [STOP]
 
+RAMP, TABLE = np.sqrt, scipy.interpolate.interp1d([0, 5, 9], [0, 0, 1])
+
+def late(epoch):
+    return epoch >= late.start
+
+late.start = 3
+
+def early(epoch):
+    return epoch < 4
+
+class Ramped(Lit):
+    name = "early"
+
+    def training_step(self, batch):
+        ramps = RAMP, TABLE, late, globals()[self.name]
+        return super().training_step(batch) * sum(float(each(self.current_epoch)) for each in ramps)
+
+LOG = io.StringIO("1")
+
+class Hidden(Lit):
+    def training_step(self, batch):
+        return super().training_step(batch) * (1 + self.current_epoch * int(LOG.getvalue()))
+
 class Fresh(Stopped):
     def configure_callbacks(self):
         return [pl.callbacks.EarlyStopping("loss", patience=2, min_delta=9.0)]
 """
 OF_THE_LOSS = [("1.0, 1.0", "1.0, 2.0"), ("square().WRAP", "abs().WRAP")]
 OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "1, 0.7"), *OF_THE_LOSS]
+OF_THE_RAMPS = [("np.sqrt", "np.square"), ("0, 0, 1", "0, 0, 2"), ("start = 3", "start = 6"), ("< 4", "< 5")]
+
+
+@pytest.fixture
+def edit(tmp_path, monkeypatch):
+    """Saves `edited.py` with one replacement in the source, as if before a new start of Python."""
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+
+    def save(old, new, wrap="clone"):
+        (tmp_path / "edited.py").write_text(SOURCE.replace(old, new).replace("WRAP", wrap))
+        sys.modules.pop("edited", None)
+        importlib.invalidate_caches()
+        tm.user_code.forget()
+
+    return save
 
 
 @pytest.mark.slow
@@ -73,24 +112,36 @@ OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "
         ("model._target_=edited.Lit", "clone", OF_THE_MODULE),
         ("model._target_=edited.Called", "clone", [*OF_THE_MODULE, ("mul_(0.9)", "mul_(0.8)")]),
         ("model._target_=edited.Stopped", "clone", [("9.0)\n\nclass Stopped", "8.0)\n\nclass Stopped")]),
+        ("model._target_=edited.Ramped", "clone", OF_THE_RAMPS),
     ],
 )
-def test_every_edit_to_the_training_makes_a_new_cell_and_a_comment_none(
-    tmp_path, monkeypatch, setting, wrap, edits
-):
-    monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-
+def test_every_edit_to_the_training_makes_a_new_cell_and_a_comment_none(edit, setting, wrap, edits):
     def cell_after(old, new):
-        (tmp_path / "edited.py").write_text(SOURCE.replace(old, new).replace("WRAP", wrap))
-        sys.modules.pop("edited", None)
-        importlib.invalidate_caches()
-        tm.user_code.forget()
+        edit(old, new, wrap)
         return cell_of(setting)
 
     first = cell_after("", "")
     assert cell_after("def loss", "# A comment.\ndef loss") == first
     assert len({first, *(cell_after(*each) for each in edits)}) == 1 + len(edits)
+
+
+def test_an_edit_that_no_digest_shows_is_warned_of_unless_the_training_traces(tmp_path, edit, undrawn):
+    def is_warned(name, out, old="", new=""):
+        edit(old, new)
+        _, warned = command_here(
+            "sweep", f"model._target_=edited.{name}", *SMALL.split(), f"out={tmp_path / out}"
+        )
+        return f"the files of edited.{name} have been edited" in warned
+
+    hidden = 'StringIO("1")', 'StringIO("2")'
+    assert not is_warned("Hidden", "a")
+    assert not is_warned("Hidden", "a", "def loss", '"""A remark."""\n# Another.\ndef loss')
+    assert not is_warned("Hidden", "b", *hidden)
+    assert "other files" in command_here("merge", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "c")[1]
+    assert is_warned("Hidden", "a", *hidden)
+    assert not is_warned("Hidden", "a", *hidden)
+    assert not is_warned("Lit", "d")
+    assert not is_warned("Lit", "d", *hidden)
 
 
 def test_a_trainers_networks_are_stored_resumed_proved_and_announced(tmp_path, undrawn):

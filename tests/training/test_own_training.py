@@ -142,6 +142,21 @@ def test_a_loss_that_does_not_trace_says_why_and_trains_on_torch(name, reason):
     assert_trains_as_lightning_does(cell, choose_engine(cell, "auto", False))
 
 
+@pytest.mark.parametrize("name", ["saturated", "guarded", "unguarded"])
+def test_a_kernel_loses_the_gradient_of_a_saturated_sigmoid_where_float32_pytorch_does(name):
+    cell = cell_of(
+        f"{BY_SGD} model.depth=1 train.loss=own_training.{name} train.epochs=1 train.batch_size=75"
+    )
+    steps = []
+    for engine in ("simd", "torch"):
+        ensemble = Ensemble([Member(cell, seed) for seed in range(16)])
+        start = ensemble.weights.copy()
+        fit(ensemble, engine)
+        steps.append((ensemble.weights - start)[: cell.trainable])
+    assert np.isnan(steps[1]).any() == (name == "unguarded")
+    np.testing.assert_allclose(*steps, rtol=0.01, atol=2e-3)
+
+
 def module_of(text):
     name, *arguments = text.split()
     return cell_of(
@@ -191,6 +206,9 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ("Lit optimiser=asking", "trainer.global_step"),
         ("Lit optimiser=amsgrad", "amsgrad"),
         ("Lit optimiser=by_seed", "depends on the seed"),
+        ("Configuring optimiser=ramping", "its scheduler changes the module"),
+        ("Lit optimiser=restarting", "the optimiser's state"),
+        *((f"Lit optimiser={x}", "more of the optimiser") for x in ("replacing", "dropping")),
         ("Manual", "manually"),
         *(
             (f"Configuring step={x}", "changes the module")

@@ -1,13 +1,14 @@
 """Tests a sweep's code on stored networks, for the edits that no digest or fingerprint can show."""
 
+import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator
 
 import numpy as np
 import pandas as pd
 
-from tunnelmap.errors import InputError
+from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.store import shards
-from tunnelmap.store.folder import Folder
+from tunnelmap.store.folder import Folder, untraced_sources
 from tunnelmap.store.keys import cell_of, class_key
 from tunnelmap.store.study import stored_rows
 from tunnelmap.training.ensemble import starts_alike
@@ -22,6 +23,21 @@ def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFram
     """Refuses code that would not have given the networks which the study holds under its name."""
     _check_starts(folder, cells, records)
     _check_activations(folder, cells, records)
+    _warn_of_edited_files(folder, cells)
+
+
+def _warn_of_edited_files(folder: Folder, cells: Collection[Cell]) -> None:
+    """The digest of code that does not trace follows names, and Python has other ways to reach a value."""
+    stored = folder.listed("sources")
+    for name in sorted(
+        {name for key, (name, x) in untraced_sources(cells).items() if stored.get(key, x) != x}
+    ):
+        note = (
+            f"the files of {name} have been edited since {folder.path} used it. No change to its training "
+            "was found, so its stored networks are kept. That training does not trace, and a change can be "
+            "missed; if you made one, choose another out="
+        )
+        warnings.warn(note, InputWarning, stacklevel=1)
 
 
 def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:

@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -27,6 +27,7 @@ from tunnelmap.store.request import Seeds
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.table import Table
 from tunnelmap.tasks.task import Task
+from tunnelmap.training.own.recipe import untraced_code
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import is_import_path
 
@@ -131,10 +132,11 @@ class Folder:
         finally:
             self._lock.release()
 
-    def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
+    def prepare(self, box: float | None, cells: Collection[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
         activations, models, origins, formulas = (dict(self.listed(x)) for x in ("activations", *LABELS))
-        digests = dict(self.listed("digests"))
+        digests, sources = dict(self.listed("digests")), dict(self.listed("sources"))
+        sources |= {key: digest for key, (_, digest) in untraced_sources(cells).items()}
         # A folder keeps its first spelling, or the cells that start from it would fall into two groups.
         resolved = cache(lambda name: Path(name).expanduser().resolve())
         spellings = {resolved(name): name for name in origins.values()}
@@ -164,6 +166,7 @@ class Folder:
             activations=activations,
             models=models,
             digests=digests,
+            **({"sources": sources} if sources else {}),
             origins=origins,
             formulas={k: x for k, x in formulas.items() if x},
         )
@@ -172,6 +175,7 @@ class Folder:
         """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key.
 
         Where a class is stored under the digest of an earlier release, `digests` has its present one.
+        `sources` has a digest of the files of each piece of code that does not trace, as last swept.
         """
         names = [path.name for path in self.shard_paths()]
         self.write_json("study.json", {"format": FORMAT, "box": box, **lists, "shards": names})
@@ -360,6 +364,12 @@ class Folder:
         records["shard"] = pd.Categorical.from_codes(np.repeat(range(len(files)), sizes).astype(int), files)
         records["row"] = records.groupby("shard", observed=True).cumcount()
         return records
+
+
+def untraced_sources(cells: Iterable[Cell]) -> dict[str, tuple[str, str]]:
+    """What `untraced_code` says of these cells, by the digests that identify their code."""
+    by_code = {f"{cell.model.graph} {cell.train.recipe}".strip(): cell for cell in cells}
+    return {key: found for key, cell in by_code.items() if (found := untraced_code(cell))}
 
 
 def _compact(table: pa.Table) -> pa.Table:

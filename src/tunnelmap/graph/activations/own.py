@@ -108,8 +108,10 @@ def _check(function: Any) -> None:
     if together.shape != grid.shape or not np.isfinite([together, activation.slope(grid)]).all():
         raise ValueError("it must return a tensor of the same shape, with finite values and slopes")
     alone = [activation.value(np.full((1, 1, 1), z)).item() for z in _PROBES]
+    if not np.allclose(together, activation.value(grid)):
+        raise ValueError("it must act the same way every time, so dropout or noise belongs in a block")
     if not np.allclose(together.ravel(), alone):
-        raise ValueError("it must act on each element alone, and the same way every time")
+        raise ValueError("it must act on each element alone")
     if isinstance(function, torch.nn.Module):
         was_training = function.training
         in_other_mode = _wrapped(function.train(not was_training)).value(grid)

@@ -1,5 +1,6 @@
 """Follows a loss, which unlike a model sums over the batch, and picks entries by the labels."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 from torch._decomp import decomposition_table
 
-from tunnelmap.graph.scalar import OTHER_POINT, VARIES, Scalar
+from tunnelmap.graph.scalar import OTHER_POINT, VARIES, Scalar, maximum
 from tunnelmap.graph.tracing import formulas as f
 from tunnelmap.graph.tracing.formulas import Array, UntraceableError
 from tunnelmap.graph.tracing.recorder import Mode, Recorder
@@ -19,6 +20,15 @@ _DECOMPOSED = (
     *("mse_loss", "smooth_l1_loss", "huber_loss", "soft_margin_loss", "multi_margin_loss"),
     *("binary_cross_entropy_with_logits", "nll_loss_forward"),
 )
+_LOGARITHMS = ("log", "log1p", "log2", "log10", "logit")
+# From this logit on, PyTorch's float32 sigmoid is exactly 1, and passes no gradient.
+_SURE = 24 * math.log(2)
+# Its `binary_cross_entropy` divides by at least 1e-12, so the gradient fades below this logit.
+_FADING = math.log(1e-12)
+# That function never takes a logarithm to be below minus this.
+_WORST_LOSS = 100.0
+# A sigmoid below this logit is lost beside any constant that guards a logarithm.
+_NEGLIGIBLE = -40.0
 
 
 class LossRecorder(Recorder):
@@ -60,6 +70,8 @@ class LossRecorder(Recorder):
                 return [f.constants(_REDUCTIONS[call.name](over_points, given)).reshape(result.shape)]
         if call.name == "div" and self._is_a_count(given):
             return [given["self"] / (given["other"] // self.mode.points * Scalar("count"))]
+        if call.name in _LOGARITHMS:
+            operands = [f.constants(f.each(_for_a_logarithm, each)) for each in operands]
         return super()._followed(call, operands, result)
 
     def _is_a_count(self, given: dict[str, Any]) -> bool:
@@ -88,12 +100,35 @@ class LossRecorder(Recorder):
         if any(each.op != "sigmoid" and each is not OTHER_POINT for each in given["self"].flat):
             raise UntraceableError("it takes the binary cross-entropy of something other than a sigmoid")
         logits = f.each(lambda each: each.args[0] if each.args else each, given["self"])
-        losses = (1 - given["target"]) * logits - f.log_sigmoid(logits)
+        is_sure, below = f.greater(logits, _SURE), f.minimum(logits - _FADING, 0.0)
+        logits = f.minimum(logits, _SURE) + (f.apply("elu", below) - below)
+        losses = (1 - given["target"]) * (logits + is_sure * (_WORST_LOSS - _SURE)) - f.log_sigmoid(logits)
         losses = losses if given["weight"] is None else losses * given["weight"]
         over_points = _Over(self.mode, f.constants(losses), None)
         if not given["reduction"]:
             return losses
         return (over_points.mean if given["reduction"] == 1 else over_points.total)(losses).reshape(())
+
+
+def _for_a_logarithm(x: Scalar, depth: int = 4) -> Scalar:
+    """With the sigmoids in its last sums, clamps and choices computed in the way that PyTorch does.
+
+    A kernel's own sigmoid errs by 10⁻⁷ even near 0, which the logarithm of p + 10⁻⁷ would magnify.
+    """
+    if not depth or x.op not in ("dot", "maximum", "select"):
+        return x
+    args = tuple(
+        _as_in_pytorch(each) if each.op == "sigmoid" else _for_a_logarithm(each, depth - 1) for each in x.args
+    )
+    return x if args == x.args else Scalar(x.op, args, x.value)
+
+
+def _as_in_pytorch(sigmoid: Scalar) -> Scalar:
+    (logit,) = sigmoid.args
+    is_sure = (logit - _SURE).apply("step")
+    # As a product, so that an infinite gradient becomes NaN here, as it does in PyTorch.
+    held = maximum(logit, _NEGLIGIBLE) * (1 - is_sure) + is_sure * 2 * _SURE
+    return 1 / (1 + (-held).apply("exp"))
 
 
 def _equal(a: Array, b: Array) -> Array:

@@ -35,6 +35,7 @@ _WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decima
 _MESSAGES = frozenset({"print", "warn", "debug", "info", "warning", "error"})
 # The instructions that use up the values which were loaded before them.
 _ENDING = ("RAISE_VARARGS", "POP_", "STORE_", "RETURN_", "JUMP", "YIELD_", "GET_ITER")
+_BY_A_TEXT = frozenset({"globals", "eval"})
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
 
@@ -71,6 +72,11 @@ def _constants_in_use(code: CodeType) -> Iterator[str]:
     yield from waiting
 
 
+def _looks_up_a_text(code: CodeType) -> bool:
+    """Whether it may call any function of its file, by a name that it works out."""
+    return any(x.opname == "LOAD_GLOBAL" and x.argval in _BY_A_TEXT for x in dis.get_instructions(code))
+
+
 def plain(value: object) -> str:
     """Text for a value, without any address in memory."""
     if isinstance(value, tuple | list):
@@ -88,6 +94,7 @@ class Reach:
 
     Attributes:
         code: The text of each function of the user's that was found.
+        files: The files, or the cells of a notebook, in which those functions stand.
         values: The numbers, words and kinds of layer, by where each was found. An array or the state of a
             generator stands as a number that sums it up.
     """
@@ -96,7 +103,7 @@ class Reach:
         self, module: nn.Module, package: str = "", every_method: bool = False, also: str = "forward"
     ) -> None:
         self._every_method = every_method
-        self.code, self.values = set[str](), dict[str, object]()
+        self.code, self.files, self.values = set[str](), set[str](), dict[str, object]()
         self._tensors: dict[str, torch.Tensor] = {}
         self._constants: set[object] = set()
         self._package, self._names = package, {also, "forward", "backward", "__call__", "__getitem__"}
@@ -173,7 +180,7 @@ class Reach:
             self.values[f"the kind of {place}"] = type(value).__name__
             self._hold(place, value)
             self._visit(place, {name: x for name, x in vars(value).items() if not inspect.isroutine(x)})
-        elif inspect.isbuiltin(value):
+        elif inspect.isbuiltin(value) or isinstance(value, np.ufunc):
             self.values[place] = value.__name__
         elif not isinstance(value, ModuleType) or self._is_own_module(value):
             self._hold(place, value)
@@ -184,6 +191,8 @@ class Reach:
         """A decorator keeps the user's function in an attribute, in a table there, or in its closure."""
         held = [*getattr(wrapper, "__dict__", {}).values(), *_closure_of(wrapper).values()]
         held += [x for each in held if isinstance(each, dict | MappingProxyType) for x in each.values()]
+        # A library's interpolation, say, keeps its table.
+        self._visit(f"the tables of {place}", [each for each in held if type(each) is np.ndarray])
         for each in filter(callable, held):
             inner = inspect.unwrap(each)
             if isinstance(inner, FunctionType) and self._is_own_function(inner):
@@ -208,12 +217,17 @@ class Reach:
             return
         codes = list(_nested(function.__code__))
         self.code.update(map(code_as_text, codes))
+        self.files.add(function.__code__.co_filename)
+        self._holders.append((f"the function {function.__name__}.", dict(vars(function))))
         self._constants.update(x for code in codes for x in code.co_consts)
         names = {name for code in codes for name in code.co_names}
         # A word in the code may be a name for `getattr`.
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
         for name in sorted(names & function.__globals__.keys()):
             self._visit(f"the variable {name}", function.__globals__[name])
+        if names & _BY_A_TEXT and any(map(_looks_up_a_text, codes)):
+            functions = {name: x for name, x in function.__globals__.items() if isinstance(x, FunctionType)}
+            self._visit(f"the functions beside {function.__name__}", functions)
         for module in (each for code in codes for each in self._imported_by(code, function.__globals__)):
             self._visit(f"the module {module.__name__}", module)
         for name, value in _closure_of(function).items():

@@ -84,11 +84,11 @@ class Call:
             return torch_rules.COMPARISONS[name]
         if name in torch_rules.LOGIC and all(each.dtype == torch.bool for each in (*data, result)):
             return torch_rules.LOGIC[name]
+        if name not in torch_rules.RULES:
+            raise UntraceableError
         is_counting = result.dtype == torch.int64 and not any(each.is_floating_point() for each in data)
-        if name not in (torch_rules.ON_WHOLE_NUMBERS if is_counting else torch_rules.RULES):
-            raise UntraceableError
-        if not (is_counting or result.is_floating_point()):
-            raise UntraceableError
+        if not (name in torch_rules.ON_WHOLE_NUMBERS if is_counting else result.is_floating_point()):
+            raise UntraceableError(f"it uses aten.{name} on {result.dtype}; convert that to float first")
         return torch_rules.RULES[name]
 
     def _with(self, replacements: Sequence[Any]) -> dict[str, Any]:

@@ -1,7 +1,8 @@
 """Reads the optimiser that a `LightningModule` makes, and runs its schedulers ahead of the training."""
 
+import random
 import warnings
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
@@ -22,6 +23,7 @@ _IN_A_KERNEL = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)
 _LACKING_OPTIONS = ("amsgrad", "maximize", "dampening", "differentiable")
 # Steps times groups.
 _LONGEST_SCHEDULE = 2_000_000
+_LOOKS = 64
 
 
 class Optimiser(NamedTuple):
@@ -103,7 +105,7 @@ def _groups(cell: Cell, built: Built, optimisers: list[Any], schedules: list[Any
         if any(group.get(name) for group in optimiser.param_groups):
             raise _ObstacleError(f"its optimiser has {name}")
     forms = {_form(optimiser, group) for group in optimiser.param_groups}
-    numbers = _scheduled(cell, built.module, optimiser, schedules)
+    numbers = _scheduled(cell, built, optimiser, schedules)
     has_momentum = numbers[..., 2] > 0
     if len(forms) > 1 or (has_momentum != has_momentum[0]).any():
         raise _ObstacleError("its optimiser changes its rule from group to group, or from step to step")
@@ -158,35 +160,65 @@ class _Reads(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-def _scheduled(cell: Cell, module: Any, optimiser: Any, schedules: list[Any]) -> Any:
-    """The `numbers` of `Groups`. Schedulers are stepped when Lightning would step them."""
+class _Untouchable:
+    """Stands for an optimiser's moments, which only training fills."""
+
+    def __getattr__(self, name: str) -> NoReturn:
+        raise _ObstacleError("its scheduler uses the optimiser's state")
+
+    def _used(self, *_: object) -> NoReturn:
+        self.__getattr__("")
+
+    __getitem__ = __setitem__ = __delitem__ = __contains__ = __iter__ = __len__ = _used
+
+
+def _make_up(optimiser: Any) -> list[object]:
+    """All of the optimiser that a kernel holds fixed."""
+    options = (*_LACKING_OPTIONS, "nesterov", "decoupled_weight_decay")
+    groups = [([*map(id, each["params"])], [*map(each.get, options)]) for each in optimiser.param_groups]
+    hooks = [*optimiser._optimizer_step_pre_hooks, *optimiser._optimizer_step_post_hooks]
+    return [id(optimiser.state), groups, hooks]
+
+
+def _scheduled(cell: Cell, built: Built, optimiser: Any, schedules: list[Any]) -> Any:
+    """The `numbers` of `Groups`. Schedulers are stepped when Lightning would, and may change nothing else."""
     if not schedules:
         return np.array([_numbers(optimiser)])
     if any(each.reduce_on_plateau for each in schedules):
         raise _ObstacleError("its scheduler depends on the results")
-    if cell.train.epochs * cell.steps_per_epoch * len(optimiser.param_groups) > _LONGEST_SCHEDULE:
+    steps = max(1, cell.train.epochs) * cell.steps_per_epoch
+    if steps * len(optimiser.param_groups) > _LONGEST_SCHEDULE:
         raise _ObstacleError(f"its schedule has over {_LONGEST_SCHEDULE:,} rates")
-    trainer, rows, before = module.trainer, [], plain_state(module)
-    asked = without_a_trainer(module)
-
-    def advance(interval: str, done: int) -> None:
-        for each in schedules:
-            if each.interval == interval and done % each.frequency == 0:
-                each.scheduler.step()
-
+    module: Any = built.module
+    trainer, rows, reads = module.trainer, [], _Reads(weights_of(module))
+    asked, optimiser.state = without_a_trainer(module), _Untouchable()
+    make_up, state, generators = _make_up(optimiser), _state_of(cell, built), plain_state(module)
+    # Looking at the module takes far longer than a step. A change that is soon undone may escape these.
+    looks = {steps, *range(1, _LOOKS), *random.Random(0).sample(range(steps), min(steps, _LOOKS))}
     try:
-        with warnings.catch_warnings(action="ignore"), _Reads(weights_of(module)) as reads:
-            for epoch in range(max(1, cell.train.epochs)):
-                for batch in range(cell.steps_per_epoch):
-                    rows.append(_numbers(optimiser))
-                    advance("step", batch + 1)
-                advance("epoch", epoch + 1)
+        for step in range(1, steps + 1):
+            rows.append(_numbers(optimiser))
+            with warnings.catch_warnings(action="ignore"), reads:
+                _advance(schedules, step, cell.steps_per_epoch)
+            if _make_up(optimiser) != make_up:
+                raise _ObstacleError("its scheduler changes more of the optimiser than its numbers")
+            if step in looks and not reads.has_read and _state_of(cell, built) != state:
+                raise _ObstacleError("its scheduler changes the module")
     except NeedsATrainerError:
         pass
     finally:
-        vars(module)["_trainer"] = trainer
-    if asked or reads.has_read or plain_state(module) != before:
+        vars(module)["_trainer"], optimiser.state = trainer, {}
+    if asked or reads.has_read or plain_state(module) != generators:
         raise _ObstacleError(
             f"its scheduler reads {asked[0] if asked else 'the weights, or draws at random'}"
         )
     return np.array(rows)
+
+
+def _advance(schedules: list[Any], steps_done: int, steps_per_epoch: int) -> None:
+    epoch, batch = divmod(steps_done - 1, steps_per_epoch)
+    ended = {"step": batch + 1} | ({"epoch": epoch + 1} if batch + 1 == steps_per_epoch else {})
+    for interval, done in ended.items():
+        for each in schedules:
+            if each.interval == interval and done % each.frequency == 0:
+                each.scheduler.step()
