@@ -29,7 +29,7 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen", "<string>")
 # These are libraries even where they are installed from a checkout.
 _NEVER_THE_USERS = ("tunnelmap", "torch", "numpy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-_OF_EVERY_MODULE = frozenset(vars(nn.Module()))
+OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _SET_BY_A_TRAINER = frozenset({"_trainer", "_current_fx_name"})
 _WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decimal
 _MESSAGES = frozenset({"print", "warn", "debug", "info", "warning", "error"})
@@ -106,6 +106,7 @@ class Reach:
         self.code, self.files, self.values = set[str](), set[str](), dict[str, object]()
         self._tensors: dict[str, torch.Tensor] = {}
         self._constants: set[object] = set()
+        self._classes: dict[type, list[type]] = {}
         self._package, self._names = package, {also, "forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
         self._seen: dict[int, object] = {}
@@ -204,10 +205,11 @@ class Reach:
     def _look_into_layer(self, place: str, layer: nn.Module) -> None:
         """Library code is not read, so all the settings of a library's layer count."""
         self._hold(place, layer)
-        self._visit(f"the hooks of {place}", [list(getattr(layer, name).values()) for name in _HOOKS])
+        if any(hooks := [list(getattr(layer, name).values()) for name in _HOOKS]):
+            self._visit(f"the hooks of {place}", hooks)
         if not self._own_classes(type(layer)):
             self.values[f"the kind of {place}"] = type(layer).__name__
-            for name in sorted(vars(layer).keys() - _OF_EVERY_MODULE - _SET_BY_A_TRAINER):
+            for name in sorted(vars(layer).keys() - OF_EVERY_MODULE - _SET_BY_A_TRAINER):
                 self._visit(f"{place}.{name}", vars(layer)[name])
 
     def _look_into_function(self, function: FunctionType) -> None:
@@ -260,12 +262,16 @@ class Reach:
         if not isinstance(value, type | torch.Tensor):
             slots = [name for each in found for name, x in each.items() if inspect.ismemberdescriptor(x)]
             own = {x: getattr(value, x, None) for x in slots} | getattr(value, "__dict__", {})
-            found.append({name: x for name, x in own.items() if name not in _OF_EVERY_MODULE})
+            found.append({name: x for name, x in own.items() if name not in OF_EVERY_MODULE})
         separator = " " if place == "its attribute" else "."
         self._holders += [(f"{place}{separator}", attributes) for attributes in found]
 
     def _own_classes(self, kind: type) -> list[type]:
-        return [each for each in kind.__mro__ if self._is_own_module(sys.modules.get(each.__module__))]
+        if kind not in self._classes:
+            self._classes[kind] = [
+                x for x in kind.__mro__ if self._is_own_module(sys.modules.get(x.__module__))
+            ]
+        return self._classes[kind]
 
     def _is_own_module(self, module: ModuleType | None) -> bool:
         if module is None or module.__name__ == "__main__":

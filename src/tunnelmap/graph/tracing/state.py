@@ -12,14 +12,15 @@ import torch
 from torch import Tensor, nn
 
 from tunnelmap.errors import InputError
-from tunnelmap.graph.tracing.reach import Reach
+from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach
 
 
 def tensors_of(module: nn.Module) -> dict[str, Tensor]:
     """The parameters that are trained, then the others, the buffers and the tensors that are attributes."""
     groups: tuple[dict[str, Tensor], ...] = ({}, {}, {}, {})
     for prefix, part in module.named_modules():
-        own = part._parameters, part._buffers, vars(part)
+        attributes = {key: x for key, x in vars(part).items() if key not in OF_EVERY_MODULE}
+        own = part._parameters, part._buffers, attributes
         for rank, (key, x) in ((rank, item) for rank, each in enumerate(own, 1) for item in each.items()):
             if isinstance(x, Tensor) and (rank < 3 or x.grad_fn is None):
                 groups[0 if rank == 1 and x.requires_grad else rank][f"{prefix}.{key}" if prefix else key] = x

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils._pytree import tree_map_only
 
 from tunnelmap.arrays import Floats
 from tunnelmap.graph.scalar import ZERO, lifted
@@ -29,6 +28,17 @@ def tensors_in(value: object) -> list[Tensor]:
     return [value] if isinstance(value, Tensor) else []
 
 
+def _mapped(function: Callable[[Tensor], Any], arguments: dict[str, Any]) -> dict[str, Any]:
+    """An operation's arguments with the function applied to each tensor, be it alone or in a list."""
+
+    def mapped(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return type(value)(map(mapped, value))
+        return function(value) if isinstance(value, Tensor) else value
+
+    return {name: mapped(each) for name, each in arguments.items()}
+
+
 class Call:
     """`arguments` has all of the operation's by name, defaults included. It reads the `operands`."""
 
@@ -43,7 +53,7 @@ class Call:
         self.written = tensors_in([self.arguments[each.name] for each in schema if each.is_write])
 
     def replacing(self, old: Tensor, new: Tensor) -> "Call":
-        return Call(self.func, (), tree_map_only(Tensor, lambda x: new if x is old else x, self.arguments))
+        return Call(self.func, (), _mapped(lambda x: new if x is old else x, self.arguments))
 
     def step(self, operands: Sequence[Array], result: Tensor, in_float32: bool) -> Step:
         """Raises an `UntraceableError` if no rule is for these types and this `result`."""
@@ -59,7 +69,7 @@ class Call:
             return found if isinstance(found, tuple) else [found]
 
         numbers = {id(each): index for index, each in enumerate(self.operands)}
-        plain = tree_map_only(Tensor, lambda each: numbers.get(id(each)), self.arguments)
+        plain = _mapped(lambda each: numbers.get(id(each)), self.arguments)
         is_elementwise = torch.Tag.pointwise in self.func.tags
         kinds = [_kind(each) for each in self.operands]
         return Step(
@@ -95,7 +105,7 @@ class Call:
         """The arguments with these in place of the operands, and without the tensors given as `out`."""
         by_id = {id(each): new for each, new in zip(self.operands, replacements, strict=True)}
         read = {each.name: self.arguments[each.name] for each in self._schema if not each.is_out}
-        return tree_map_only(Tensor, lambda each: by_id[id(each)], read)  # type: ignore[no-any-return]
+        return _mapped(lambda each: by_id[id(each)], read)
 
     def _split(self, arguments: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
         positional = [arguments[each.name] for each in self._schema if not each.kwarg_only]
