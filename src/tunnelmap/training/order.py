@@ -1,6 +1,8 @@
 """The batch order: a fresh uniform shuffle for each seed and epoch, the same in every engine."""
 
 import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,17 +28,28 @@ def mixed(key: Lanes, count: Lanes) -> Lanes:
     return z ^ (z >> 31)
 
 
-def shuffle(order: Memory, size: Lanes, key: Lanes, epoch: Lanes, first: Lanes | int, stride: int) -> None:
-    """Writes code that shuffles the numbers first, first + stride, … by inside-out Fisher–Yates.
+class Shuffled(NamedTuple):
+    """Where a network's order goes, the key of its seed, and the number that stands for its first point."""
 
-    The draws are the high half of a multiplicative generator that is seeded by key and epoch.
+    order: Memory
+    key: Lanes
+    first: Lanes | int
+
+
+def shuffle(networks: Sequence[Shuffled], size: Lanes, epoch: Lanes, stride: int) -> None:
+    """Writes code that shuffles each network's numbers first, first + stride, … by inside-out Fisher–Yates.
+
+    The draws are the high half of a multiplicative generator that is seeded by key and epoch. Each draw waits
+    for the last, so the networks take turns.
     """
-    state = order.code.variable(mixed(key, epoch) | 1)
-    with order.code.loop(0, size) as index:
-        state.set(state * _MULTIPLIER)
-        place = ((state >> 32) * (index + 1)) >> 32
-        order[index] = order[place]
-        order[place] = index * stride + first
+    code = networks[0].order.code
+    states = [code.variable(mixed(each.key, epoch) | 1) for each in networks]
+    with code.loop(0, size) as index:
+        for (order, _, first), state in zip(networks, states, strict=True):
+            state.set(state * _MULTIPLIER)
+            place = ((state >> 32) * (index + 1)) >> 32
+            order[index] = order[place]
+            order[place] = index * stride + first
 
 
 def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.int32]:
@@ -49,7 +62,6 @@ def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.i
 def _kernel() -> HostKernel:
     code = Code()
     with code.function(ENTRY, 5) as (keys, count, epoch, size, orders), code.loop(0, count) as network:
-        shuffle(
-            code.memory(orders, INT32) + network * size, size, code.memory(keys, INT64)[network], epoch, 0, 1
-        )
+        own = Shuffled(code.memory(orders, INT32) + network * size, code.memory(keys, INT64)[network], 0)
+        shuffle([own], size, epoch, 1)
     return HostKernel("batch_orders", code)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import reduce
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,9 +15,10 @@ from tunnelmap.training.codegen.gather import gather
 from tunnelmap.training.codegen.pack import Header
 from tunnelmap.training.codegen.passes import Body
 from tunnelmap.training.optimisers import Rates, Rule, Step, Update, clipping
-from tunnelmap.training.order import mixed, shuffle
+from tunnelmap.training.order import Shuffled, mixed, shuffle
 
 _WORST_SCORE = float(np.finfo(np.float32).min)
+_SHUFFLED_TOGETHER = 4
 _MATHS = SimpleNamespace(sqrt=sqrt, at_most=at_most)
 
 
@@ -121,13 +123,21 @@ class _KernelWriter:
 
     def _shuffle(self, lanes: Memory, places: Memory, epoch: Lanes) -> None:
         code, at = self.code, self._at
-        with code.shared_loop(0, self._lanes) as lane:
-            own, first = places + lane * at["points"], lanes[2 * lane]
-            is_repeat = (lane > 0) & first.equals(lanes[2 * where(lane > 0, lane - 1, 0)])
+        together = min(self._lanes, _SHUFFLED_TOGETHER)
+        with code.shared_loop(0, self._lanes // together) as group:
+            own = (group * together + k for k in range(together))
+            networks = [Shuffled(places + x * at["points"], lanes[2 * x + 1], lanes[2 * x]) for x in own]
+            # Lanes with one seed have one order, which is quicker to copy.
+            before = where(group > 0, group * together - 1, 0)
+            is_repeat = reduce(
+                Lanes.__and__, (lanes[2 * before].equals(x.first) for x in networks), group > 0
+            )
             with code.when(is_repeat), code.loop(0, at["train_size"]) as index:
-                own[index] = own[index - at["points"]]
+                place = places[before * at["points"] + index]
+                for each in networks:
+                    each.order[index] = place
             with code.when(is_repeat ^ 1):
-                shuffle(own, at["train_size"], lanes[2 * lane + 1], epoch, first, self._columns)
+                shuffle(networks, at["train_size"], epoch, self._columns)
         code.synchronise()
 
     def _optimise(self, steps: Memory, table: Memory) -> None:
