@@ -3,6 +3,7 @@
 import copy
 import pkgutil
 import re
+import warnings
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.metrics import metrics_of
 from tunnelmap.training.order import batch_orders, order_key
+from tunnelmap.training.own.untraced import warn_of_shared_state
 from tunnelmap.training.settings import Member
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning", "ignore:::lightning_fabric")
@@ -133,6 +135,7 @@ def test_losses_train_as_in_lightning(text, engine):
         ("gradient_penalty", "takes a gradient"),
         ("favouring", "and its trace"),
         ("pairwise", "other points"),
+        ("remembering", "it changes its attribute count as"),
         ("in_both_modes", "cuts off a gradient"),
     ],
 )
@@ -155,6 +158,21 @@ def test_a_kernel_loses_the_gradient_of_a_saturated_sigmoid_where_float32_pytorc
         steps.append((ensemble.weights - start)[: cell.trainable])
     assert np.isnan(steps[1]).any() == (name == "unguarded")
     np.testing.assert_allclose(*steps, rtol=0.01, atol=2e-3)
+
+
+def test_a_plain_model_that_remembers_its_steps_trains_on_torch_unless_it_predicts_from_them():
+    text = "model._target_=own_training.Impatient train.loss=hinge train.optimizer=sgd train.lr=0.1"
+    assert "it changes its attribute count" in ENGINES["simd"].lack(cell_of(text))
+    assert_trains_as_lightning_does(cell_of(text), "torch")
+    with pytest.raises(InputError, match="cannot store, such as its attribute count"):
+        cell_of(f"{text} model.args.in_evaluation=true")
+
+
+def test_state_that_networks_share_is_warned_of_and_their_own_is_not():
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        warn_of_shared_state([module_of(f"Remembering step={x}") for x in ("iterator", "list")])
+    with pytest.warns(InputWarning, match="the variable _COUNT, which the networks of a worker share"):
+        warn_of_shared_state([module_of("Sharing")])
 
 
 def module_of(text):
@@ -180,6 +198,7 @@ def module_of(text):
         *(f"Lit step={name}" for name in ("states", "weights")),
         "Lit scores=2",
         "Configuring",
+        "Remembering step=hidden",
         "Lit scores=3 data=rings",
         "Bare train.optimizer=sgd train.lr=0.3",
     ],
@@ -209,6 +228,13 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ("Configuring optimiser=ramping", "its scheduler changes the module"),
         ("Lit optimiser=restarting", "the optimiser's state"),
         *((f"Lit optimiser={x}", "more of the optimiser") for x in ("replacing", "dropping")),
+        ("Remembering step=lazy", "it changes its attribute count as"),
+        *(
+            (f"Remembering step={x}", "it changes its attribute")
+            for x in ("list", "deque", "iterator", "hparams")
+        ),
+        ("Remembering step=previous", "otherwise after other steps"),
+        ("Validated", "validation_step changes"),
         ("Manual", "manually"),
         *(
             (f"Configuring step={x}", "changes the module")

@@ -16,6 +16,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
 from tunnelmap.graph.tracing.heads import LOGIT
+from tunnelmap.graph.tracing.memory import memory_obstacle
 from tunnelmap.graph.tracing.state import (
     counters_of,
     overlapping,
@@ -76,6 +77,9 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     if model.path and not training.obstacle:
         training = training._replace(obstacle=batch_obstacle(module, dim, telling_sizes(module)))
+    may_be_trusted = model.path and (training.is_pure or not training.obstacle)
+    if remembers := may_be_trusted and memory_obstacle(build(model, dim).module, package_of(model.path), dim):
+        training = training._replace(obstacle=remembers, is_pure=False)
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
 
@@ -131,7 +135,7 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     if not traces.trainable:
         raise InputError(f"{model.name} has no parameter to train")
     if model.path and traces.training.obstacle:
-        _check_one_step(model, dim)
+        try_one_step(model, dim)
     built = build(model, dim)
     start = built.start
     _check_weights_stay(model, built)
@@ -151,7 +155,7 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
     return Blueprint(traces.size, None, TRACED_ONE_BY_ONE if traces_alone else checked.reason, traced.head)
 
 
-def _check_one_step(model: ModelSettings, dim: int) -> None:
+def try_one_step(model: ModelSettings, dim: int) -> None:
     built = build(model, dim)
     set_mode(built.module, True)
     with seeded(0), uncompiled():

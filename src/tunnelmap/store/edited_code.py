@@ -8,11 +8,12 @@ import pandas as pd
 
 from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.store import shards
-from tunnelmap.store.folder import Folder, untraced_sources
-from tunnelmap.store.keys import cell_of, class_key
+from tunnelmap.store.folder import Folder
+from tunnelmap.store.keys import cell_key, cell_of, class_key
 from tunnelmap.store.study import stored_rows
 from tunnelmap.training.ensemble import starts_alike
 from tunnelmap.training.metrics import metrics_of
+from tunnelmap.training.own.untraced import untraced_name, untraced_sources
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import is_import_path
 
@@ -29,9 +30,8 @@ def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFram
 def _warn_of_edited_files(folder: Folder, cells: Collection[Cell]) -> None:
     """The digest of code that does not trace follows names, and Python has other ways to reach a value."""
     stored = folder.listed("sources")
-    for name in sorted(
-        {name for key, (name, x) in untraced_sources(cells).items() if stored.get(key, x) != x}
-    ):
+    edited = [cell for cell, x in untraced_sources(cells).items() if stored.get(cell_key(cell), x) != x]
+    for name in sorted(set(map(untraced_name, edited))):
         note = (
             f"the files of {name} have been edited since {folder.path} used it. No change to its training "
             "was found, so its stored networks are kept. That training does not trace, and a change can be "

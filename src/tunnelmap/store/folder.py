@@ -27,7 +27,7 @@ from tunnelmap.store.request import Seeds
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.table import Table
 from tunnelmap.tasks.task import Task
-from tunnelmap.training.own.recipe import untraced_code
+from tunnelmap.training.own.untraced import untraced_sources
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import is_import_path
 
@@ -136,7 +136,7 @@ class Folder:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
         activations, models, origins, formulas = (dict(self.listed(x)) for x in ("activations", *LABELS))
         digests, sources = dict(self.listed("digests")), dict(self.listed("sources"))
-        sources |= {key: digest for key, (_, digest) in untraced_sources(cells).items()}
+        sources |= {cell_key(cell): digest for cell, digest in untraced_sources(cells).items()}
         # A folder keeps its first spelling, or the cells that start from it would fall into two groups.
         resolved = cache(lambda name: Path(name).expanduser().resolve())
         spellings = {resolved(name): name for name in origins.values()}
@@ -175,7 +175,7 @@ class Folder:
         """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key.
 
         Where a class is stored under the digest of an earlier release, `digests` has its present one.
-        `sources` has a digest of the files of each piece of code that does not trace, as last swept.
+        For each cell whose training does not trace, `sources` has a digest of its files as last swept.
         """
         names = [path.name for path in self.shard_paths()]
         self.write_json("study.json", {"format": FORMAT, "box": box, **lists, "shards": names})
@@ -364,12 +364,6 @@ class Folder:
         records["shard"] = pd.Categorical.from_codes(np.repeat(range(len(files)), sizes).astype(int), files)
         records["row"] = records.groupby("shard", observed=True).cumcount()
         return records
-
-
-def untraced_sources(cells: Iterable[Cell]) -> dict[str, tuple[str, str]]:
-    """What `untraced_code` says of these cells, by the digests that identify their code."""
-    by_code = {f"{cell.model.graph} {cell.train.recipe}".strip(): cell for cell in cells}
-    return {key: found for key, cell in by_code.items() if (found := untraced_code(cell))}
 
 
 def _compact(table: pa.Table) -> pa.Table:

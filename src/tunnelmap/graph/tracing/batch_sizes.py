@@ -40,7 +40,7 @@ def _is_alike(traced: object, other: object, size: int) -> bool:
 
 def _calls(module: nn.Module, dim: int, size: int) -> list[object]:
     batch = trial_batch(module, size, dim)
-    calls = _Calls()
+    calls = Calls()
     with undisturbed(module, training=True), torch.inference_mode(False), calls:
         try:
             module(batch)
@@ -49,7 +49,7 @@ def _calls(module: nn.Module, dim: int, size: int) -> list[object]:
     return calls.words
 
 
-class _Calls(TorchFunctionMode):
+class Calls(TorchFunctionMode):
     """Lists the name of each function of PyTorch that is called, and the plain numbers that it is given."""
 
     def __init__(self) -> None:

@@ -11,6 +11,7 @@ import importlib.util
 import inspect
 import os
 import random
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence, Set
@@ -77,6 +78,11 @@ def _looks_up_a_text(code: CodeType) -> bool:
     return any(x.opname == "LOAD_GLOBAL" and x.argval in _BY_A_TEXT for x in dis.get_instructions(code))
 
 
+def spoken(place: str) -> str:
+    """A place as the user would name it, without the way there from the module that holds their loss."""
+    return re.sub(r"^its attribute[ .]+(code\[.*?\]\[1\]\.|model\.)?", "its attribute ", place)
+
+
 def plain(value: object) -> str:
     """Text for a value, without any address in memory."""
     if isinstance(value, tuple | list):
@@ -109,7 +115,7 @@ class Reach:
         self._classes: dict[type, list[type]] = {}
         self._package, self._names = package, {also, "forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
-        self._seen: dict[int, object] = {}
+        self._seen: dict[int, tuple[str, object]] = {}
         self._holders: list[tuple[str, dict[str, Any]]] = []
         for prefix, part in module.named_modules():
             self._visit(f"its attribute {prefix}." if prefix else "its attribute ", part)
@@ -119,6 +125,11 @@ class Reach:
     def whole_numbers(self) -> set[int]:
         """Those among the values, and those that stand in the code."""
         return {x for x in (*self.values.values(), *self._constants) if type(x) is int}
+
+    @property
+    def objects(self) -> list[tuple[str, object]]:
+        """All that was found other than numbers and words, each with where it was found first."""
+        return [(place.rstrip(" ."), each) for place, each in self._seen.values()]
 
     @property
     def tensors(self) -> dict[str, int]:
@@ -145,7 +156,7 @@ class Reach:
         elif isinstance(value, _WRITTEN_OUT):
             self.values[place] = plain(value)
         elif id(value) not in self._seen:
-            self._seen[id(value)] = value
+            self._seen[id(value)] = place, value
             self._look_into(place, value)
 
     def _look_into(self, place: str, value: Any) -> None:
@@ -155,8 +166,8 @@ class Reach:
             self.values[place] = _hashed(_coarsely(value))
         elif type(value) is torch.Tensor and value.layout == torch.strided:
             self._tensors[place] = value
-        elif _is_a_collection(value):
-            for key, each in _entries(value):
+        elif is_a_collection(value):
+            for key, each in entries_of(value):
                 self._visit(f"{place}[{plain(key)}]", each)
             if self._own_classes(type(value)):
                 self._hold(place, value)
@@ -285,7 +296,7 @@ def _is_a_callback(value: object) -> bool:
     return any(x.__name__ == "Callback" and "lightning" in x.__module__ for x in type(value).__mro__)
 
 
-def _is_a_collection(value: object) -> bool:
+def is_a_collection(value: object) -> bool:
     """The environment and the list of loaded modules differ from process to process."""
     is_of_the_process = value is os.environ or value is sys.modules
     return isinstance(value, Mapping | Sequence | Set) and not (
@@ -293,7 +304,7 @@ def _is_a_collection(value: object) -> bool:
     )
 
 
-def _entries(collection: Any) -> list[tuple[object, object]]:
+def entries_of(collection: Any) -> list[tuple[object, object]]:
     """With their keys or places. A library's collection may fail to give them, and then counts as empty."""
     with suppress(Exception):
         if len(collection) <= _MOST_ENTRIES:

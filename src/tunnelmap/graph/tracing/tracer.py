@@ -14,6 +14,7 @@ from tunnelmap.graph.scalar import OTHER_POINT, TRAINED, VARIES, Scalar, leaves
 from tunnelmap.graph.tracing import formulas, heads
 from tunnelmap.graph.tracing.escapes import Escapes
 from tunnelmap.graph.tracing.heads import Head, wrong_call
+from tunnelmap.graph.tracing.reach import spoken
 from tunnelmap.graph.tracing.recorder import Mode, Recorder, TooLargeError
 from tunnelmap.graph.tracing.state import frozen_in, plain_state, tensors_of, undisturbed, weights_of
 
@@ -174,7 +175,7 @@ def _traced(
     except (Exception, SystemExit) as error:
         raise InputError(wrong_call(dim, cause_of(error))) from None
     if telling := [name for name in changed if training or "random state" in name]:
-        recorder.stop(f"it changes {telling[0]} as it runs")
+        recorder.stop(f"it changes {spoken(telling[0])} as it runs")
     if training and _has_backward_hooks(module):
         recorder.stop("it has a backward hook")
     graph = Graph.of(dim, [*judged, *updates.values()])

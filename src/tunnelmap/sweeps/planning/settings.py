@@ -32,6 +32,7 @@ from tunnelmap.training.engines.choice import (
     estimated_seconds,
     judging_seconds,
 )
+from tunnelmap.training.own.untraced import warn_of_shared_state
 from tunnelmap.training.settings import Cell
 
 MAX_CORE_YEARS = 1
@@ -176,6 +177,7 @@ def checked(config: Config) -> SweepSettings:
         else settings.on_this_machine()
     )
     check_seconds("this sweep needs about", run.seeds * sum(map(settings.seconds_for, cells)))
+    warn_of_shared_state(cells)
     return settings
 
 

@@ -12,13 +12,14 @@ from torch.func import functional_call
 
 from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.tracing.escapes import Readings
+from tunnelmap.graph.tracing.memory import Snapshot
 from tunnelmap.graph.tracing.reach import Reach
-from tunnelmap.graph.tracing.state import plain_state, set_mode, uncompiled, weights_of
+from tunnelmap.graph.tracing.state import plain_state, set_mode, tensors_of, uncompiled, weights_of
 from tunnelmap.graph.tracing.tracer import Trace
 from tunnelmap.models.building import build, seeded
 from tunnelmap.models.rehearsal import rehearsal, steady_part
 from tunnelmap.models.storable import check_storable
-from tunnelmap.models.traces import hashed
+from tunnelmap.models.traces import hashed, try_one_step
 from tunnelmap.training.own.findings import Groups, Recipe
 from tunnelmap.training.own.optimiser import Optimiser, optimiser_in
 from tunnelmap.training.own.parts import is_never_run, own_methods, run_step
@@ -30,6 +31,16 @@ from tunnelmap.user_code import package_of
 
 _TRIED_STEPS = 32
 _OPTIMISER, _VALIDATION = "configure_optimizers", "validation_step"
+
+
+def try_out(cell: Cell) -> None:
+    """Takes a few steps of the user's training, on a new module."""
+    if cell.train.loss == TRAINING_STEP:
+        _try_module(cell)
+    elif cell.train.recipe:
+        _try_function(cell)
+    else:
+        try_one_step(cell.model, cell.data.dim)
 
 
 def of_a_function(cell: Cell) -> Recipe:
@@ -145,7 +156,9 @@ def _need_of_a_trainer(cell: Cell) -> str:
     rows = torch.tensor(cell.task.draw(0).train[: cell.batch_size])
     for name in filter(step.code.__contains__, (TRAINING_STEP, _VALIDATION)):
         set_mode(step, name == TRAINING_STEP)
-        before, readings = (built.vector().tobytes(), plain_state(step)), Readings()
+        weights, state, readings = built.vector().tobytes(), plain_state(step), Readings()
+        snapshot = partial(Snapshot, step, package_of(cell.model.path), tensors_of(step))
+        before = snapshot()
         try:
             batch = step.batch(rows)
             with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), readings:
@@ -154,7 +167,8 @@ def _need_of_a_trainer(cell: Cell) -> str:
             step.asked.append(f"something of its Trainer ({cause_of(error)})")
         if step.asked:
             return f"its {name} reads {step.asked[0]}"
-        if name == _VALIDATION and before != (built.vector().tobytes(), plain_state(step)):
+        is_as_it_was = (weights, state) == (built.vector().tobytes(), plain_state(step))
+        if name == _VALIDATION and (before.changes(snapshot()) or not is_as_it_was):
             return f"its {name} changes the module"
         if name == _VALIDATION and readings.names:
             # What it does once the network is good enough cannot be seen on an untrained one.

@@ -6,11 +6,10 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tunnelmap.edits import digest_of_code
 from tunnelmap.errors import InputError
 from tunnelmap.training.own.findings import Recipe
 from tunnelmap.training.settings import TRAINING_STEP, Cell, TrainSettings
-from tunnelmap.user_code import cached_by_path, is_import_path, package_of
+from tunnelmap.user_code import cached_by_path, is_import_path
 
 if TYPE_CHECKING:
     from tunnelmap.graph.tracing.tracer import Trace
@@ -86,19 +85,3 @@ def is_pure(cell: Cell) -> bool:
     if not (cell.model.blueprint or cell.train.recipe):
         return True
     return training_trace(cell).is_pure and cell.traces.evaluation.is_pure
-
-
-def untraced_code(cell: Cell) -> tuple[str, str] | None:
-    """The name of the user's code and a digest of its files, if no trace says all about its training."""
-    if cell.train.recipe:
-        if not (recipe := recipe_of(cell)).obstacle:
-            return None
-    elif not (cell.model.path and (cell.traces.training.obstacle or cell.traces.evaluation.obstacle)):
-        return None
-    from tunnelmap.graph.tracing.reach import Reach
-    from tunnelmap.models.building import build
-    from tunnelmap.training.own.step import new_step
-
-    name = recipe.name if cell.train.recipe else cell.model.path
-    module = new_step(cell)[0] if cell.train.recipe else build(cell.model, cell.data.dim).module
-    return name, digest_of_code(Reach(module, package_of(name), every_method=True).files)

@@ -1,0 +1,92 @@
+"""Notices a model that remembers its earlier steps of training, which no trace of one step shows.
+
+If a step does the same after other steps as at first, and leaves all as it found it, so does every later one.
+"""
+
+import io
+from collections.abc import Iterator, Mapping
+from types import FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from tunnelmap.graph.tracing.batch_sizes import Calls
+from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is_a_collection, plain, spoken
+from tunnelmap.graph.tracing.state import tensors_of, undisturbed
+from tunnelmap.graph.tracing.torch_calls import tensors_in
+from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
+
+# How far a snapshot follows attributes and entries beyond what the code names.
+_DEPTH = 3
+
+
+class Snapshot:
+    """What is held by the objects that a module's code can reach, but for the module's own `tensors`."""
+
+    def __init__(
+        self, module: nn.Module, package: str, tensors: Mapping[str, Tensor], every_method: bool = False
+    ) -> None:
+        reach = Reach(module, package, every_method)
+        self.content = {place: repr(value) for place, value in reach.values.items()}
+        # What an iterator has left cannot be seen.
+        self.iterators = {
+            id(each): place
+            for place, each in reach.objects
+            if isinstance(each, Iterator) and not isinstance(each, io.IOBase)
+        }
+        own = set(map(id, tensors.values()))
+        # Holding the objects keeps their addresses from being used again.
+        self._objects, self._seen = reach.objects, own | {id(each) for _, each in reach.objects}
+        for place, each in reach.objects:
+            if id(each) not in own:
+                self._look_into(place, each, _DEPTH)
+
+    def changes(self, later: "Snapshot") -> list[str]:
+        places = {*self.content, *later.content}
+        return sorted(
+            (x for x in places if self.content.get(x) != later.content.get(x)), key=lambda x: (len(x), x)
+        )
+
+    def _look_into(self, place: str, value: Any, depth: int) -> None:
+        if isinstance(value, Tensor) and value.layout == torch.strided:
+            self.content[place] = repr(value.tolist())
+        elif isinstance(value, np.ndarray):
+            self.content[place] = repr(value.tobytes())
+        elif isinstance(value, str | bytes) or not (is_a_collection(value) or hasattr(value, "__dict__")):
+            self.content[place] = plain(value)
+        elif depth and not isinstance(value, type | ModuleType | FunctionType | MethodType):
+            held = [
+                (f"{place}[{plain(key)}]", x)
+                for key, x in (entries_of(value) if is_a_collection(value) else ())
+            ]
+            attributes = getattr(value, "__dict__", {}).items()
+            held += [(f"{place}.{name}", x) for name, x in attributes if name not in OF_EVERY_MODULE]
+            for inner, each in held:
+                if id(each) not in self._seen:
+                    self._look_into(inner, each, depth - 1)
+
+
+def memory_obstacle(module: nn.Module, package: str, dim: int) -> str:
+    """Why a graph of the module's first step of training cannot stand for the later ones, if it cannot."""
+    batch, tensors = trial_batch(module, TRACED_POINTS, dim), tensors_of(module)
+
+    def step(points: Tensor) -> str:
+        torch.default_generator.manual_seed(0)
+        with Calls() as calls:
+            result = module(points.clone())
+        return repr([calls.words, [each.tolist() for each in tensors_in(outputs_of(result, TRACED_POINTS))]])
+
+    with undisturbed(module, training=True), torch.inference_mode(False), torch.enable_grad():
+        steps, snapshots = [step(batch)], []
+        try:
+            step(-batch.flip(0))
+            for _ in range(2):
+                steps.append(step(batch))
+                snapshots.append(Snapshot(module, package, tensors))
+        except (Exception, SystemExit) as error:
+            return f"it raises {type(error).__name__} in a later step"
+    if changed := snapshots[0].changes(snapshots[1]) or list(snapshots[0].iterators.values()):
+        return f"it changes {spoken(changed[0])} as it runs"
+    return "it computes otherwise after other steps than in its first" * (len(set(steps)) > 1)

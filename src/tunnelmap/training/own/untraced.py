@@ -1,0 +1,69 @@
+"""Two guards for a user's training of which no trace says all. PyTorch is imported only for such a cell."""
+
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from tunnelmap.edits import digest_of_code
+from tunnelmap.errors import InputWarning
+from tunnelmap.training.own.recipe import recipe_of
+from tunnelmap.training.settings import Cell
+from tunnelmap.user_code import cached_by_path, package_of
+
+
+def untraced_name(cell: Cell) -> str:
+    """The import path of the cell's code that does not trace. It is empty if all of it does."""
+    if cell.train.recipe and recipe_of(cell).obstacle:
+        return recipe_of(cell).name
+    is_untraced = cell.model.path and (cell.traces.training.obstacle or cell.traces.evaluation.obstacle)
+    return cell.model.path if is_untraced else ""
+
+
+def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, str]:
+    """For each of the cells that has such code, a digest of that code's files."""
+    return {cell: _digest_of_files(cell.shape, name) for cell in cells if (name := untraced_name(cell))}
+
+
+@cached_by_path
+def _digest_of_files(cell: Cell, name: str) -> str:
+    from tunnelmap.graph.tracing.reach import Reach
+
+    return digest_of_code(Reach(_new_module(cell), package_of(name), every_method=True).files)
+
+
+def warn_of_shared_state(cells: Iterable[Cell]) -> None:
+    """A count in a global or in a class runs on from one network to the next."""
+    for name, cell in {untraced_name(cell): cell for cell in cells}.items():
+        if place := name and _shared_state(cell, name):
+            note = (
+                f"{name} changes {place}, which the networks of a worker share. If its training reads that, "
+                "each is trained otherwise than it would be alone; keep it in an attribute of the module"
+            )
+            warnings.warn(note, InputWarning, stacklevel=1)
+
+
+def _shared_state(cell: Cell, name: str) -> str:
+    """What one module sees change while another trains. The first training may fill caches."""
+    from tunnelmap.graph.tracing.memory import Snapshot
+    from tunnelmap.graph.tracing.reach import spoken
+    from tunnelmap.graph.tracing.state import tensors_of
+    from tunnelmap.training.own.reading import try_out
+
+    def snapshot(module: Any) -> Snapshot:
+        return Snapshot(module, package_of(name), tensors_of(module), every_method=True)
+
+    try_out(cell)
+    bystander, of_the_other = _new_module(cell), snapshot(_new_module(cell))
+    before = snapshot(bystander)
+    try_out(cell)
+    after = snapshot(bystander)
+    iterators = [place for key, place in before.iterators.items() if key in of_the_other.iterators]
+    changed = [place for place in before.changes(after) if "random state" not in place]
+    return spoken([*changed, *iterators, ""][0])
+
+
+def _new_module(cell: Cell) -> Any:
+    from tunnelmap.models.building import build
+    from tunnelmap.training.own.step import new_step
+
+    return new_step(cell)[0] if cell.train.recipe else build(cell.model, cell.data.dim).module
