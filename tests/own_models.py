@@ -463,12 +463,22 @@ class Late(Step):
 class Flipping(nn.Linear):
     """An edit changes the start of some seeds, but not that of seed 0."""
 
-    flipped_below = -9.0
+    flipped_below, nudge = -9.0, 0.0
 
     def __init__(self):
         super().__init__(2, 1)
         if self.bias < self.flipped_below:
             self.weight.data *= -1
+        self.weight.data += self.nudge
+
+
+class Defaulting(nn.Linear):
+    def __init__(self, width, activation=nn.ReLU(), batch_norm=None, eps=1e-5, delta=0.5):  # noqa: B008
+        super().__init__(width, width)
+        self.activation, self.eps, self.delta = activation, eps, delta
+
+    def forward(self, h):
+        return self.eps * h + self.delta * self.activation(super().forward(h))
 
 
 _GENERATOR, _STEPS = np.random.default_rng(1), [0]

@@ -75,6 +75,11 @@ def favouring(model, points, labels):
     return bce(model(points), labels, weight=shares)
 
 
+def hardest(model, points, labels):
+    losses = bce(model(points), labels, reduction="none")
+    return losses.topk(12).values.mean()
+
+
 def pairwise(model, points, labels):
     logits = model(points)
     return functional.softplus(logits[:, None] - logits).mul((1 - labels)[:, None] * labels).mean()

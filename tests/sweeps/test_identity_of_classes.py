@@ -92,6 +92,34 @@ def test_a_class_that_draws_as_it_trains_has_one_digest(unseeded):
     assert len(digests) == 1
 
 
+def test_an_edit_to_the_start_that_is_as_small_as_rounding_is_warned_of(tmp_path, monkeypatch):
+    arguments = "model._target_=own_models.Flipping train.epochs=1 seeds=2"
+    sweep_here(tmp_path, arguments)
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        sweep_here(tmp_path, arguments)
+    monkeypatch.setattr(Flipping, "nudge", 1e-6)
+    forget()
+    with pytest.warns(InputWarning, match="Flipping starts 1e-06 away"):
+        assert sweep_here(tmp_path, arguments)[0].missing.total() == 0
+
+
+@pytest.mark.parametrize(
+    ("given", "overridden"),
+    [
+        ("", "activation delta eps"),
+        ("model.activation=relu model.delta=0.5", "eps"),
+        ("model.activation=tanh model.alpha=0.1", "eps"),
+        ("model.activation=tanh model.eps=0.1", "delta"),
+    ],
+)
+def test_a_default_of_a_block_that_gives_way_to_a_setting_that_was_not_given_is_warned_of(given, overridden):
+    with pytest.warns(InputWarning) as caught:
+        cells("model.block=own_models.Defaulting", "model.depth=1", *given.split())
+    assert (
+        sorted(str(each.message).split("default for ")[1].split()[0] for each in caught) == overridden.split()
+    )
+
+
 def test_an_edit_to_the_start_that_spares_seed_0_is_refused(tmp_path, monkeypatch):
     arguments = "model._target_=own_models.Flipping train.epochs=1 seeds=8"
     _, study = sweep_here(tmp_path, arguments)

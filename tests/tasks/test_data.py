@@ -8,6 +8,7 @@ from commands import cells, command_here, planned, sweep_here
 
 import tunnelmap as tm
 from tunnelmap import schema
+from tunnelmap.tasks.reading.user_file import given_anchors
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.task import Task, checked_data
 
@@ -320,6 +321,12 @@ def test_a_crescents_anchors_lie_on_it(read):
     crescent = (near(130) < 2.2) & (near(135) > 1.7)
     table = read(text(crescent))
     assert all(crescent[(anchor == POINTS).all(axis=1)] for anchor in table.anchors)
+
+
+@pytest.mark.parametrize("content", ["0,0\n1,0.5\n", ",x,y\n0,0,0\n1,1,0.5\n"])
+def test_anchors_that_count_up_from_0_are_told_from_the_numbers_of_their_rows(tmp_path, content):
+    (tmp_path / "anchors.csv").write_text(content)
+    assert given_anchors(str(tmp_path / "anchors.csv"), 2) == [[0, 0], [1, 0.5]]
 
 
 def test_the_label_the_inner_class_and_anchors_may_be_given(read):

@@ -160,6 +160,12 @@ def test_a_kernel_loses_the_gradient_of_a_saturated_sigmoid_where_float32_pytorc
     np.testing.assert_allclose(*steps, rtol=0.01, atol=2e-3)
 
 
+def test_a_loss_that_needs_more_points_than_a_trace_has_trains_on_torch():
+    cell = cell_of(f"{BY_SGD} train.loss=own_training.hardest train.batch_size=25")
+    assert "does not run on the 11 points" in ENGINES["simd"].lack(cell)
+    assert_trains_as_lightning_does(cell, choose_engine(cell, "auto", False))
+
+
 def test_a_plain_model_that_remembers_its_steps_trains_on_torch_unless_it_predicts_from_them():
     text = "model._target_=own_training.Impatient train.loss=hinge train.optimizer=sgd train.lr=0.1"
     assert "it changes its attribute count" in ENGINES["simd"].lack(cell_of(text))

@@ -1,6 +1,8 @@
 """The cells that a configuration stands for."""
 
 import functools
+import inspect
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 from tunnelmap import schema
 from tunnelmap.config.compose import Config
 from tunnelmap.config.grid import points
-from tunnelmap.errors import InputError
+from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.models.resolving import checked_model
 from tunnelmap.schema import OF_A_CELL, SETTINGS, is_argument
 from tunnelmap.tasks.sets import data_sets
@@ -22,6 +24,9 @@ _OF_THE_USUAL_BLOCKS = (
     *("depth", "batch_norm", "block", "activation", "input_layer"),
     *("scale_input", "scale_blocks", "scale_output"),
 )
+_WITH_A_DEFAULT = {"eps": 1, "delta": 1} | {
+    name: getattr(schema.Model, name) for name in ("batch_norm", "activation")
+}
 _AS_TYPED = {"data.name": "data", "model.kind": "model"}
 
 
@@ -105,3 +110,25 @@ def _check_reach(config: Config) -> None:
         if unnamed := {"batch_norm", "activation"} & set(given) - named:
             name = min(unnamed)
             raise InputError(f"model.{name} is given, but the constructor of {paths[0]} does not name {name}")
+    for path in paths:
+        _warn_of_own_defaults(path, given)
+
+
+def _warn_of_own_defaults(path: str, given: list[str]) -> None:
+    """A block gets each setting that its constructor names, also where that has a default of its own."""
+    from tunnelmap.models.building import own_class
+
+    for name, parameter in inspect.signature(own_class(path)).parameters.items():
+        own = parameter.default
+        if name not in _WITH_A_DEFAULT or name in given or own is None or own is parameter.empty:
+            continue
+        usual = _WITH_A_DEFAULT[name]
+        is_usual = getattr(own, "__name__", type(own).__name__).lower() == usual or own == usual
+        # An ε as small as a layer norm's is hardly meant as the weight of the skip channel.
+        follows_alpha = "alpha" in given and (name == "delta" or (name == "eps" and not 0 < own < 1e-3))
+        if not (is_usual or follows_alpha):
+            note = (
+                f"{path} gets the sweep's model.{name}, so its own default for {name} is not used; "
+                f"give model.{name}, or rename that argument"
+            )
+            warnings.warn(note, InputWarning, stacklevel=1)

@@ -11,10 +11,10 @@ from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, cell_of, class_key
 from tunnelmap.store.study import stored_rows
-from tunnelmap.training.ensemble import starts_alike
+from tunnelmap.training.ensemble import starting_weights_of, starts_alike
 from tunnelmap.training.metrics import metrics_of
 from tunnelmap.training.own.untraced import untraced_name, untraced_sources
-from tunnelmap.training.settings import Cell
+from tunnelmap.training.settings import Cell, Member
 from tunnelmap.user_code import is_import_path
 
 _MOST_NETWORKS = 32
@@ -50,13 +50,25 @@ def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame
         return class_key(model), cell.data.dim, model.init_scale, model.init_scope
 
     present = {class_of(cell): cell for cell in cells}
+    doubtful = {}
     for key, row in _some_rows(folder, records, class_of, present.keys() - {None}):
         cell = present[key]
+        start = starting_weights_of(Member(cell, row["seed"]))
+        if np.array_equal(start, row["initial_weights"], equal_nan=True):
+            continue
         if not starts_alike(cell, row):
             raise InputError(
                 f"{cell.model.path} has changed since {folder.path} used it, as it starts from other weights "
                 f"for seed {row['seed']}; restore it, or choose another out="
             )
+        doubtful[cell.model.path] = np.nanmax(abs(start - row["initial_weights"]))
+    for name, difference in doubtful.items():
+        note = (
+            f"{name} starts {difference:.1g} away from the weights that {folder.path} has for it. That is "
+            "taken for the rounding of another machine, and its stored networks are kept; if you edited how "
+            "it starts, choose another out="
+        )
+        warnings.warn(note, InputWarning, stacklevel=1)
 
 
 def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:

@@ -24,6 +24,10 @@ _BATCHES = ((TRACED_POINTS, 0), (13, 12))
 TOO_LARGE = f"it has over {MAX_PRODUCTS:,} weights or products for a point, which is the limit"
 
 
+class WrongCallError(InputError):
+    """The model fails on the points that it is traced on."""
+
+
 class Trace(NamedTuple):
     """A graph whose outputs are the logit, the model's own output, and new values for the `updated` weights.
 
@@ -173,7 +177,7 @@ def _traced(
     except InputError:
         raise
     except (Exception, SystemExit) as error:
-        raise InputError(wrong_call(dim, cause_of(error))) from None
+        raise WrongCallError(wrong_call(dim, cause_of(error))) from None
     if telling := [name for name in changed if training or "random state" in name]:
         recorder.stop(f"it changes {spoken(telling[0])} as it runs")
     if training and _has_backward_hooks(module):
@@ -211,7 +215,7 @@ def _too_large(call: Callable[[Tensor], Any], module: nn.Module, dim: int, sever
             outputs = outputs_of(call(batch_for(module, np.zeros((3, dim)))), 3)
         name, *others = heads.candidates({name: each.shape[1] for name, each in outputs.items()}, several)
     except (Exception, SystemExit) as error:
-        raise InputError(wrong_call(dim, cause_of(error))) from None
+        raise WrongCallError(wrong_call(dim, cause_of(error))) from None
     if others:
         raise InputError(f"the model's {name} and {others[0]} could each be its logit; return one")
     unknown = Scalar("opaque", value=TOO_LARGE)

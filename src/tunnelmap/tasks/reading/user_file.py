@@ -74,12 +74,13 @@ def _table(
     )
 
 
-def given_anchors(given: object) -> list[list[float]]:
+def given_anchors(given: object, dim: int) -> list[list[float]]:
     if given is None:
         return []
     if isinstance(given, str):
         sheet = read_sheet(checked_path("data.anchors", given, "file"))
-        points = sheet.numbers(coordinate_columns(sheet, None))
+        # The first coordinates of a few anchors may well be 0, 1, 2, like the numbers of the rows.
+        points = sheet.numbers(range(dim) if len(sheet.names) == dim else coordinate_columns(sheet, None))
     else:
         found = numbers_in(list(given.values())) if isinstance(given, dict) else None
         if found is None or found.ndim > 2 or not found.size or not np.isfinite(found).all():

@@ -15,8 +15,8 @@ class File(DataSet):
     reads = ("noise", "path", "columns", "label", "decimal", "classes", "inner", "anchors")
 
     def resolved(self, given: schema.Data) -> dict[str, Any]:
-        anchors = given_anchors(given.anchors)
-        return fields_with(table_in(given, bool(anchors)), anchors, given)
+        table = table_in(given, given.anchors is not None)
+        return fields_with(table, given_anchors(given.anchors, table.points.shape[1]), given)
 
     def box(self, data: DataSettings) -> float:
         return MARGIN

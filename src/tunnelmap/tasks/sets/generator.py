@@ -34,12 +34,13 @@ class Generator(DataSet):
             raise InputError(
                 f"data._target_ must be an import path such as mine.blobs, got {shown(given.target)}"
             )
-        args, anchors = as_json(given.args), given_anchors(given.anchors)
+        args = as_json(given.args)
         (points, labels, sides), again = (_drawn(path, args, generator(0, Stream.DATA)) for _ in range(2))
         if not (np.array_equal(points, again[0]) and np.array_equal(labels, again[1])):
             raise InputError(
                 f"{path} draws other points under the same seed; draw from its argument rng alone"
             )
+        anchors = given_anchors(given.anchors, points.shape[1])
         values, numbers, counts = np.unique(labels, return_inverse=True, return_counts=True)
         names = list(map(str, values.tolist()))
         if not 2 <= len(names) <= schema.MAX_CLASSES:

@@ -11,11 +11,14 @@ from torch import nn
 from torch.func import functional_call
 
 from tunnelmap.errors import InputError, cause_of
+from tunnelmap.graph.graph import Graph
+from tunnelmap.graph.scalar import Scalar
 from tunnelmap.graph.tracing.escapes import Readings
+from tunnelmap.graph.tracing.heads import Head
 from tunnelmap.graph.tracing.memory import Snapshot
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.graph.tracing.state import plain_state, set_mode, tensors_of, uncompiled, weights_of
-from tunnelmap.graph.tracing.tracer import Trace
+from tunnelmap.graph.tracing.tracer import TRACED_POINTS, Trace, WrongCallError
 from tunnelmap.models.building import build, seeded
 from tunnelmap.models.rehearsal import rehearsal, steady_part
 from tunnelmap.models.storable import check_storable
@@ -30,6 +33,7 @@ from tunnelmap.training.settings import TRAINING_STEP, Cell
 from tunnelmap.user_code import package_of
 
 _TRIED_STEPS = 32
+_NEEDS_MORE_POINTS = f"it does not run on the {TRACED_POINTS} points of a trace"
 _OPTIMISER, _VALIDATION = "configure_optimizers", "validation_step"
 
 
@@ -48,10 +52,16 @@ def of_a_function(cell: Cell) -> Recipe:
     name = cell.train.loss
     try:
         _try_function(cell)
-        step, idle = traced_step(cell)
     except (Exception, SystemExit) as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {cause_of(error)}"
         raise InputError(f"train.loss={name} fails on (model, points, labels): {cause}") from None
+    try:
+        step, idle = traced_step(cell)
+    except WrongCallError:
+        # It has run on the cell's own batches, and needs more points, as a `topk` may.
+        unknown = Graph.of(cell.data.dim + 1, [Scalar("opaque", value=_NEEDS_MORE_POINTS)] * 2)
+        step = Trace(unknown, Head("output"), _NEEDS_MORE_POINTS)
+        return Recipe(name, hashed(_reached(cell, name)), step.obstacle, step)
     step = step._replace(is_pure=step.is_pure and _can_be_batched(cell))
     if step.obstacle:
         ran = rehearsal(lambda: new_step(cell)[0], package_of(name), cell.data.dim + 1, "output")
@@ -107,7 +117,7 @@ def of_a_module(cell: Cell) -> Recipe:
             step, idle = traced_step(cell)
             obstacle = step.obstacle
         except InputError as error:
-            obstacle = str(error)
+            obstacle = _NEEDS_MORE_POINTS if isinstance(error, WrongCallError) else str(error)
     content = (
         _reached(cell, cell.model.path) if obstacle or not step else [step.graph.digest, _summary(own.groups)]
     )
