@@ -1,11 +1,14 @@
 """Folds, against determinants that PyTorch's autograd gives."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
 from problems import CASES
 
 import tunnelmap as tm
+from tunnelmap.proofs.folds import folded_blocks
 
 NETWORKS = [x for x in map(tm.Network.from_dict, CASES[::9]) if x.width == x.dim == 2 and x.block == "outer"]
 
@@ -65,3 +68,13 @@ def test_the_layers_of_a_module_say_which_functions_they_hold():
         ["invertible", "2 sigmoid"],
         ["folds", "2 tanh"],
     ]
+
+
+def test_a_network_has_the_same_folds_alone_and_among_others():
+    networks = [
+        replace(net, box=box, w=net.w * gain) for net in NETWORKS for box, gain in ((2.5, 1), (1, 0.7))
+    ]
+    together = folded_blocks(networks)
+    assert len(set(map(tuple, together))) > 1
+    for network, found in zip(networks, together, strict=True):
+        np.testing.assert_equal(folded_blocks([network]), [found])

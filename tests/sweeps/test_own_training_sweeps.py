@@ -5,13 +5,16 @@ import sys
 
 import numpy as np
 import pytest
+import torch
 from commands import SWEEP, command_here, finish, start, sweep_here, without_ray
 from problems import ROOT
 from training.test_own_training import by_plain_lightning, cell_of
 
 import tunnelmap as tm
 from tunnelmap.analysis.report.methods import methods
+from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.models.folding import fold
+from tunnelmap.training.own.source_digests import digests_of_code
 
 SMALL = "train.epochs=2 data.train_size=64 seeds=2 wandb.mode=disabled"
 SOURCE = """
@@ -131,17 +134,47 @@ def test_an_edit_that_no_digest_shows_is_warned_of_unless_the_training_traces(tm
         _, warned = command_here(
             "sweep", f"model._target_=edited.{name}", *SMALL.split(), f"out={tmp_path / out}"
         )
-        return f"the files of edited.{name} have been edited" in warned
+        return "the module edited has been edited" in warned
 
     hidden = 'StringIO("1")', 'StringIO("2")'
     assert not is_warned("Hidden", "a")
     assert not is_warned("Hidden", "a", "def loss", '"""A remark."""\n# Another.\ndef loss')
     assert not is_warned("Hidden", "b", *hidden)
-    assert "other files" in command_here("merge", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "c")[1]
+    assert (
+        "the module edited differs"
+        in command_here("merge", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "c")[1]
+    )
     assert is_warned("Hidden", "a", *hidden)
+    assert is_warned("Hidden", "a", *hidden)
+    (tmp_path / "a" / "sources.json").unlink()
     assert not is_warned("Hidden", "a", *hidden)
     assert not is_warned("Lit", "d")
     assert not is_warned("Lit", "d", *hidden)
+
+
+def test_the_script_and_a_module_that_a_text_names_count_as_sources(tmp_path, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "__file__", str(tmp_path / "run.py"), raising=False)
+
+    def digests(script, schedule):
+        (tmp_path / "run.py").write_text(script)
+        (tmp_path / "late.py").write_text(schedule)
+        found = digests_of_code("__main__.Lit", [str(tmp_path / "run.py")], ['{"kind": "late.Drop"}'])
+        return found["the script"], found["the module late"]
+
+    first = digests("ramp = 1\ntm.sweep(seeds=2)\nplot()", "factor = 1")
+    assert digests("ramp = 1\ntm.sweep(seeds=16)\nplot(2)", "factor = 1  # A comment.") == first
+    assert not {*first} & {*digests("ramp = 1.5\ntm.sweep(seeds=2)\nplot()", "factor = 0.5")}
+
+
+def test_a_scripts_global_counts_only_where_its_code_loads_it():
+    def reached(**variables):
+        script = {"__name__": "__main__", **variables}
+        exec(compile("def forward(x): return x.n * gain", "run.py", "exec"), script)
+        module = torch.nn.Module()
+        module.function = script["forward"]
+        return Reach(module).values
+
+    assert reached(gain=2, n=1) == reached(gain=2) != reached(gain=3)
 
 
 def test_a_trainers_networks_are_stored_resumed_proved_and_announced(tmp_path, undrawn):

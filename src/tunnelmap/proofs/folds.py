@@ -103,13 +103,14 @@ def _functions_in(layer: Stretch) -> str:
 def folded_blocks(networks: Sequence[Network]) -> list[dict[int, Floats]]:
     """Each network's blocks that are proved to fold, with an input for either sign of the determinant."""
     found, alike = [dict[int, Floats]() for _ in networks], defaultdict(list)
+    vectors = [network.weights for network in networks]
     for index, network in enumerate(networks):
         if determinants := _determinants(network):
-            alike[determinants, len(network.weights)].append(index)
+            alike[determinants, len(vectors[index])].append(index)
     for (graph, _), indices in alike.items():
         size = 1 + _VALUES_AT_ONCE // (len(graph.outputs) * max(_PROBES, _PROBES_NEARBY * len(graph.outputs)))
         for chosen in (indices[start : start + size] for start in range(0, len(indices), size)):
-            weights = np.array([networks[index].weights for index in chosen])
+            weights = np.array([vectors[index] for index in chosen])
             domains = stacked([networks[index].domain for index in chosen])
             witnesses = _most_extreme(graph, weights, _inside(domains))
             for rank, block in np.argwhere(_have_both_signs(graph, weights, witnesses)).tolist():
@@ -136,7 +137,7 @@ def _most_extreme(determinants: Graph, weights: Floats, domains: Domain) -> Floa
     """
     places, offsets = _probes(determinants.dim)
     points = domains.points(places)
-    values = np.nan_to_num(estimates(determinants, weights, points), copy=False)
+    values = _values(determinants, weights, points)
     greatest, least = values.max(axis=2), values.min(axis=2)
     is_positive = least > 0
     nearest, farthest = np.where(is_positive, (least, greatest), (-greatest, -least))
@@ -151,11 +152,16 @@ def _most_extreme(determinants: Graph, weights: Floats, domains: Domain) -> Floa
         nearby[~np.take_along_axis(is_open, ranks, 1)] = places[0]
         more = domains.points(nearby.reshape(len(weights), -1, determinants.dim))
         points = np.concatenate([points, more], axis=1)
-        values = np.concatenate(
-            [values, np.nan_to_num(estimates(determinants, weights, more), copy=False)], axis=2
-        )
+        values = np.concatenate([values, _values(determinants, weights, more)], axis=2)
     best = np.stack([values.argmax(axis=2), values.argmin(axis=2)], axis=2)
     return np.asarray(points[np.arange(len(weights))[:, None, None], best])
+
+
+def _values(determinants: Graph, weights: Floats, points: Floats) -> Floats:
+    """With 0, which has neither sign, where a determinant is undefined."""
+    values = estimates(determinants, weights, points)
+    values[np.isnan(values)] = 0
+    return values
 
 
 def _have_both_signs(determinants: Graph, weights: Floats, witnesses: Floats) -> Flags:

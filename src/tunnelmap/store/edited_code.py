@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from tunnelmap.errors import InputError, InputWarning
-from tunnelmap.store import shards
+from tunnelmap.store import shards, sources
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_key, cell_of, class_key
+from tunnelmap.store.keys import cell_of, class_key
 from tunnelmap.store.study import stored_rows
 from tunnelmap.training.ensemble import starting_weights_of, starts_alike
 from tunnelmap.training.metrics import metrics_of
-from tunnelmap.training.own.untraced import untraced_name, untraced_sources
 from tunnelmap.training.settings import Cell, Member
 from tunnelmap.user_code import is_import_path
 
@@ -24,20 +23,7 @@ def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFram
     """Refuses code that would not have given the networks which the study holds under its name."""
     _check_starts(folder, cells, records)
     _check_activations(folder, cells, records)
-    _warn_of_edited_files(folder, cells)
-
-
-def _warn_of_edited_files(folder: Folder, cells: Collection[Cell]) -> None:
-    """The digest of code that does not trace follows names, and Python has other ways to reach a value."""
-    stored = folder.listed("sources")
-    edited = [cell for cell, x in untraced_sources(cells).items() if stored.get(cell_key(cell), x) != x]
-    for name in sorted(set(map(untraced_name, edited))):
-        note = (
-            f"the files of {name} have been edited since {folder.path} used it. No change to its training "
-            "was found, so its stored networks are kept. That training does not trace, and a change can be "
-            "missed; if you made one, choose another out="
-        )
-        warnings.warn(note, InputWarning, stacklevel=1)
+    sources.warn_of_edits(folder, cells)
 
 
 def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:

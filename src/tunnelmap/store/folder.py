@@ -3,7 +3,7 @@
 import json
 import os
 import warnings
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cache, partial
@@ -27,7 +27,6 @@ from tunnelmap.store.request import Seeds
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.tasks.table import Table
 from tunnelmap.tasks.task import Task
-from tunnelmap.training.own.untraced import untraced_sources
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import is_import_path
 
@@ -132,11 +131,10 @@ class Folder:
         finally:
             self._lock.release()
 
-    def prepare(self, box: float | None, cells: Collection[Cell]) -> None:
+    def prepare(self, box: float | None, cells: Iterable[Cell]) -> None:
         """Make this a study that can hold these cells, and whose tables show the verdicts in `box`."""
         activations, models, origins, formulas = (dict(self.listed(x)) for x in ("activations", *LABELS))
-        digests, sources = dict(self.listed("digests")), dict(self.listed("sources"))
-        sources |= {cell_key(cell): digest for cell, digest in untraced_sources(cells).items()}
+        digests = dict(self.listed("digests"))
         # A folder keeps its first spelling, or the cells that start from it would fall into two groups.
         resolved = cache(lambda name: Path(name).expanduser().resolve())
         spellings = {resolved(name): name for name in origins.values()}
@@ -166,7 +164,6 @@ class Folder:
             activations=activations,
             models=models,
             digests=digests,
-            **({"sources": sources} if sources else {}),
             origins=origins,
             formulas={k: x for k, x in formulas.items() if x},
         )
@@ -175,7 +172,6 @@ class Folder:
         """`models` and `origins` have the path of each digest, and `formulas` those that last gave a key.
 
         Where a class is stored under the digest of an earlier release, `digests` has its present one.
-        For each cell whose training does not trace, `sources` has a digest of its files as last swept.
         """
         names = [path.name for path in self.shard_paths()]
         self.write_json("study.json", {"format": FORMAT, "box": box, **lists, "shards": names})

@@ -1,7 +1,6 @@
 """Joins study folders, and finds what their commands asked for that none of them holds."""
 
 import json
-import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from tunnelmap.errors import InputError, InputWarning
+from tunnelmap.errors import InputError
 from tunnelmap.graph.activations.own import is_same
 from tunnelmap.store import blueprints, draws, measures, shards
 from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell, table_name
@@ -36,7 +35,7 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
     """Refuses folders whose rows would not mean the same."""
     box, activations = folders[0].manifest().get("box"), dict[str, list[float]]()
     labels, graphs = {name: dict[str, str]() for name in LABELS}, dict[str, Path]()
-    digests, classes, sources = dict[str, str](), dict[str, str](), dict[str, str]()
+    digests, classes = dict[str, str](), dict[str, str]()
     for folder in folders:
         manifest = folder.manifest()
         if manifest.get("box") != box:
@@ -51,12 +50,6 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
             if classes.setdefault(stored, present) != present:
                 name = manifest["models"].get(cell_of(stored).model.graph, "class")
                 raise InputError(f"{folder.path} used another {name} than the folders before it")
-        if any(sources.setdefault(key, each) != each for key, each in manifest.get("sources", {}).items()):
-            note = (
-                f"{folder.path} was swept with other files than the folders before it. Their training does "
-                "not trace, so a difference can be missed; if there is one, do not use the merged study"
-            )
-            warnings.warn(note, InputWarning, stacklevel=1)
         for name, each in labels.items():
             each |= manifest.get(name, {})
         for measure, _, _ in measures.files_in(folder.path):
@@ -70,7 +63,7 @@ def joint_manifest(folders: Sequence[Folder]) -> dict[str, Any]:
                 continue
             if not _are_of_one_model(graphs.setdefault(path.name, path), path):
                 raise InputError(f"{path} is another graph than the folders before it have for that model")
-    return {"box": box, "activations": activations, "digests": classes, "sources": sources, **labels}
+    return {"box": box, "activations": activations, "digests": classes, **labels}
 
 
 def _are_of_one_model(*paths: Path) -> bool:

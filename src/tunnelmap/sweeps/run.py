@@ -11,6 +11,7 @@ import pandas as pd
 
 from tunnelmap.config.compose import Config
 from tunnelmap.errors import FaultError
+from tunnelmap.store import sources
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, settings_to_match
 from tunnelmap.store.measures import Measure
@@ -148,11 +149,13 @@ class Run:
         work, tally = _survey(settings, folder, set_aside(folder))
         tracker = self._stack.enter_context(Tracker(settings.wandb_mode, settings.out, config))
         folder.prepare(settings.box, settings.cells)
+        sources.record(folder, settings.cells)
         return work, tally, tracker, CommandRecord(folder, config, settings, self._nodes)
 
     def _add(self, tracker: Tracker, asked: dict[Cell, Seeds]) -> None:
         work, tally = _survey(self._settings, self._folder, set_aside(self._folder), asked)
         self._folder.prepare(self._settings.box, asked)
+        sources.record(self._folder, asked)
         if work.jobs:
             terminal.print_adding(work)
         self._execute(work, tally, tracker)

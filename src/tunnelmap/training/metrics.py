@@ -1,7 +1,6 @@
 """The means of a task's metrics for a network's weights, as a study's tables have them."""
 
 from collections.abc import Sequence
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +13,8 @@ from tunnelmap.proofs.bounds.estimates import estimates
 from tunnelmap.tasks.objective import of_arrays
 from tunnelmap.training.settings import Cell
 
+_TINY = 1e-9
+
 
 @np.errstate(all="ignore")
 def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats) -> list[dict[str, float]]:
@@ -22,7 +23,8 @@ def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats)
     They are NaN where an output is, or the task lacks one.
     """
     first_test, standardised = cell.data.train_size, cell.task.frame()._replace(mean=0.0, spread=1.0)
-    outputs = _outputs([fold(each, cell.model, standardised).computation for each in weights], data[:, :-1])
+    models = [fold(each, cell.model, standardised).computation for each in weights]
+    outputs = _outputs(cell, models, data[:, :-1])
     formulas = cell.objective.metrics
     means = {
         "train_loss": of_arrays(formulas["loss"], outputs[:, :first_test], data[:first_test, -1]).mean(
@@ -43,13 +45,19 @@ def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats)
     return found
 
 
-def _outputs(models: list[Computation], points: Floats) -> Floats:
+def _outputs(cell: Cell, models: list[Computation], points: Floats) -> Floats:
     """What the task's formulas take, as (models, points, outputs)."""
-    graph, *others = {each.graph for each in models}
-    if isinstance(models[0], Traced) and models[0].head.scores:
-        return np.array(
-            [x.head.as_scores(x.readings(points)[COLUMNS].T, np) for x in cast(list[Traced], models)]
-        )
-    if graph and not others:
-        return estimates(graph, np.array([each.weights for each in models]), points).swapaxes(1, 2)
-    return np.array([each.values(points) for each in models])[..., None]
+    graph = None if cell.model.traced_part(cell.data.dim) else models[0].graph
+    if graph is None:
+        return np.array([_exact_outputs(each, points) for each in models])
+    found = estimates(graph, np.array([each.weights for each in models]), points).swapaxes(1, 2)
+    # An estimate's error is absolute, and could turn the sign of a logit as small as a witness's.
+    for index in np.flatnonzero((abs(found) < _TINY).any(axis=(1, 2))).tolist():
+        found[index] = _exact_outputs(models[index], points)
+    return found
+
+
+def _exact_outputs(model: Computation, points: Floats) -> Floats:
+    if isinstance(model, Traced) and model.head.scores:
+        return np.asarray(model.head.as_scores(model.readings(points)[COLUMNS].T, np))
+    return model.values(points)[:, None]

@@ -136,8 +136,10 @@ def scope(result: Verdict, network: Network) -> str:
         # The network's own `box` is only a factor on the half-sides of its data.
         ends = network.centre + np.array([[-1], [1]]) * (sides or network.box) * network.scale
         box = rectangle(ends.T.tolist(), 4)
+    elif isinstance(sides, tuple):
+        box = rectangle(sides, 12)
     else:
-        box = rectangle(sides, 12) if isinstance(sides, tuple) else f"{sides:.12g}"
+        box = f"{sides:g}" if float(f"{sides:g}") == sides else f"about {sides:.4g}"
     asked = f"{result.units} below {result.level:.12g}" if goal.has_anchors else f"closed if {goal.meaning}"
     return ", ".join(filter(None, [network.computation.question, f"box {box}", asked]))
 

@@ -155,8 +155,8 @@ def _in_time(writer: Writer, study: Study) -> Iterator[Section]:
         for name, table in first_epochs(study.networks).items()
     ]
     text = (
-        "These are about the networks that were tracked, at the epochs that were. A network to which "
-        "something never happens counts with all of its epochs, and the column never says how many do."
+        "This section covers only the tracked networks, at their tracked epochs. Each mean counts a network "
+        "that never got there with all of its epochs, and the column “never” has the number of those."
     )
     if (histories := histories_if_few(study)) is None:
         text += f" There are over {MOST_STEPS:,} verdicts in all, so the rates at each epoch are left out."

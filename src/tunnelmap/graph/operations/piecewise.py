@@ -64,7 +64,7 @@ def _enclose_step(low: Lanes, high: Lanes) -> Enclosed:
 # 1 where z > 0, and 0 elsewhere. Comparisons are made of it.
 STEP = Function(
     name="step",
-    value=lambda z: np.heaviside(z, 0.0),
+    value=lambda z: np.maximum(np.sign(z), 0.0),
     on_tensor=lambda z: (z > 0).to(z.dtype),
     slope=lambda z, _: z.apply("impulse"),
     fast=_fast_step,

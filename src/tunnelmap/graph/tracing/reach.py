@@ -36,6 +36,7 @@ _WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decima
 _MESSAGES = frozenset({"print", "warn", "debug", "info", "warning", "error"})
 # The instructions that use up the values which were loaded before them.
 _ENDING = ("RAISE_VARARGS", "POP_", "STORE_", "RETURN_", "JUMP", "YIELD_", "GET_ITER")
+# With these, code may call any function of its file, by a name that it works out.
 _BY_A_TEXT = frozenset({"globals", "eval"})
 # Larger collections are taken for data or for logs.
 _MOST_ENTRIES = 100_000
@@ -73,9 +74,9 @@ def _constants_in_use(code: CodeType) -> Iterator[str]:
     yield from waiting
 
 
-def _looks_up_a_text(code: CodeType) -> bool:
-    """Whether it may call any function of its file, by a name that it works out."""
-    return any(x.opname == "LOAD_GLOBAL" and x.argval in _BY_A_TEXT for x in dis.get_instructions(code))
+@functools.lru_cache(maxsize=1024)
+def _globals_in(code: CodeType) -> set[str]:
+    return {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
 
 
 def spoken(place: str) -> str:
@@ -125,6 +126,11 @@ class Reach:
     def whole_numbers(self) -> set[int]:
         """Those among the values, and those that stand in the code."""
         return {x for x in (*self.values.values(), *self._constants) if type(x) is int}
+
+    @property
+    def texts(self) -> set[str]:
+        """Those among the values, and those that stand in the code."""
+        return {x for x in (*self.values.values(), *self._constants) if type(x) is str}
 
     @property
     def objects(self) -> list[tuple[str, object]]:
@@ -236,9 +242,13 @@ class Reach:
         names = {name for code in codes for name in code.co_names}
         # A word in the code may be a name for `getattr`.
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
-        for name in sorted(names & function.__globals__.keys()):
+        loaded = {name for code in codes for name in _globals_in(code)}
+        # Of a script's globals, a worker has only those that the code loads.
+        for name in sorted(
+            (loaded if function.__module__ == "__main__" else names) & function.__globals__.keys()
+        ):
             self._visit(f"the variable {name}", function.__globals__[name])
-        if names & _BY_A_TEXT and any(map(_looks_up_a_text, codes)):
+        if loaded & _BY_A_TEXT:
             functions = {name: x for name, x in function.__globals__.items() if isinstance(x, FunctionType)}
             self._visit(f"the functions beside {function.__name__}", functions)
         for module in (each for code in codes for each in self._imported_by(code, function.__globals__)):

@@ -1,6 +1,7 @@
 """A graph's float64 values at many points, several times as fast as NumPy gives them. They prove nothing.
 
-The kernel interprets the same steps as that in `affine`, with one number in place of each enclosure.
+The kernel interprets the same steps as that in `affine`, with one number in place of each enclosure. So a
+function errs by about 10⁻¹⁶ even where it is far smaller, and a maximum by that share of its larger operand.
 """
 
 import functools
@@ -22,7 +23,7 @@ _LANES = vector(FLOAT64, ROW)
 # A value without a form has this many slots, and each holds a row of points here.
 _ROWS = 4
 # An enclosure stands for its middle if it is no wider than this, as a share of 1 plus its size.
-_SHARP = 2.0**-40
+_SHARP = 2.0**-36
 # These need no remainder to tell where they are defined, and it is most of the work of an enclosure.
 _DEFINED_EVERYWHERE = ("tanh", "sigmoid")
 

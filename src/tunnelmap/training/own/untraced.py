@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from tunnelmap.edits import digest_of_code
 from tunnelmap.errors import InputWarning
 from tunnelmap.training.own.recipe import recipe_of
+from tunnelmap.training.own.source_digests import digests_of_code
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import cached_by_path, package_of
 
@@ -19,16 +19,17 @@ def untraced_name(cell: Cell) -> str:
     return cell.model.path if is_untraced else ""
 
 
-def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, str]:
-    """For each of the cells that has such code, a digest of that code's files."""
-    return {cell: _digest_of_files(cell.shape, name) for cell in cells if (name := untraced_name(cell))}
+def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
+    """For each of the cells that has such code, a digest of each of the user's modules that it might use."""
+    return {cell: _digests(cell.shape, name) for cell in cells if (name := untraced_name(cell))}
 
 
 @cached_by_path
-def _digest_of_files(cell: Cell, name: str) -> str:
+def _digests(cell: Cell, name: str) -> dict[str, str]:
     from tunnelmap.graph.tracing.reach import Reach
 
-    return digest_of_code(Reach(_new_module(cell), package_of(name), every_method=True).files)
+    reach = Reach(_new_module(cell), package_of(name), every_method=True)
+    return digests_of_code(name, reach.files, [*reach.texts, cell.model.args])
 
 
 def warn_of_shared_state(cells: Iterable[Cell]) -> None:

@@ -197,6 +197,8 @@ def place(ax: Axes, values: list[Any], name: str) -> dict[Any, float]:
         return {value: index for index, value in enumerate(values)}
     least, most = positive[0], positive[-1]
     if name == EPOCH or (most < 10 * least and name != "alpha" and values[-1] < np.inf):
+        if all(isinstance(value, int | np.integer) for value in values):
+            ax.xaxis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
         return {value: value for value in values}
     gap = (most / least) ** 0.12
     positions = {value: float(np.clip(value, least / gap, most * gap)) for value in values}

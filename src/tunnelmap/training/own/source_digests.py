@@ -1,0 +1,65 @@
+"""Digests of a user's source files, which comments and layout do not change."""
+
+import ast
+import functools
+import hashlib
+import linecache
+import os
+import re
+import sys
+from collections.abc import Iterable
+from itertools import accumulate, product
+from pathlib import Path
+
+from tunnelmap.edits import imported_files, is_installed
+
+
+def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
+    """Of all the user's code that the class or function `name` might use, by what a message calls it.
+
+    That is each of their modules that is imported, or that its `texts` name and that lies beside its `files`.
+    It is also the running script, and any of those files that is installed or is a notebook's cell.
+    """
+    files, words = set(files), set(re.findall(r"\w+(?:\.\w+)*", " ".join(texts)))
+    modules = imported_files()
+    for folder, word in product({Path.cwd(), *(Path(file).parent for file in files)}, words):
+        for module in accumulate(word.split("."), "{}.{}".format):
+            if os.path.isfile(file := folder / f"{module.replace('.', '/')}.py"):
+                modules.setdefault(module, file)
+    code = {f"the module {module}": _training_in(file) for module, file in modules.items()}
+    script = getattr(sys.modules["__main__"], "__file__", "")
+    if script and not is_installed(script):
+        code["the script"] = _training_in(script, is_script=True)
+    if others := files - {script, *map(str, modules.values())}:
+        code[f"the code of {name}"] = repr(sorted(map(_training_in, others)))
+    return {key: hashlib.sha256(each.encode()).hexdigest()[:16] for key, each in code.items()}
+
+
+def _training_in(file: str | Path, is_script: bool = False) -> str:
+    linecache.checkcache(str(file))
+    return _without_remarks("".join(linecache.getlines(str(file))), is_script)
+
+
+@functools.lru_cache(maxsize=1024)
+def _without_remarks(source: str, is_script: bool) -> str:
+    """Of a script, what follows its last sweep is left out too."""
+    try:
+        tree = _Training().visit(ast.parse(source))
+    except (SyntaxError, ValueError):
+        return source
+    sweeps = [place for place, each in enumerate(tree.body, 1) if is_script and "sweep" in ast.dump(each)]
+    return repr(list(map(ast.dump, tree.body[: max(sweeps, default=None)])))
+
+
+class _Training(ast.NodeTransformer):
+    """Leaves out docstrings, and the settings of a script's sweeps, which are in the keys of its cells."""
+
+    def visit_Expr(self, node: ast.Expr) -> ast.AST | None:
+        return None if isinstance(node.value, ast.Constant) else self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.AST:
+        is_a_sweep = isinstance(node.func, ast.Attribute) and ast.unparse(node.func) in (
+            "tm.sweep",
+            "tunnelmap.sweep",
+        )
+        return node.func if is_a_sweep else self.generic_visit(node)
