@@ -4,7 +4,6 @@ import ast
 import functools
 import hashlib
 import linecache
-import os
 import re
 import sys
 from collections.abc import Iterable
@@ -12,6 +11,9 @@ from itertools import accumulate, product
 from pathlib import Path
 
 from tunnelmap.edits import imported_files, is_installed
+
+# A longer one is no name of a file, and asking for it raises an error.
+_LONGEST_NAME = 60
 
 
 def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
@@ -24,7 +26,7 @@ def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> di
     modules = imported_files()
     for folder, word in product({Path.cwd(), *(Path(file).parent for file in files)}, words):
         for module in accumulate(word.split("."), "{}.{}".format):
-            if os.path.isfile(file := folder / f"{module.replace('.', '/')}.py"):
+            if len(module) < _LONGEST_NAME and (file := folder / f"{module.replace('.', '/')}.py").is_file():
                 modules.setdefault(module, file)
     code = {f"the module {module}": _training_in(file) for module, file in modules.items()}
     script = getattr(sys.modules["__main__"], "__file__", "")
