@@ -401,3 +401,16 @@ class Sharing(Remembering):
 
 
 _COUNT = itertools.count()
+
+
+class Caching(nn.Linear):
+    """It predicts from what its last step of training left behind."""
+
+    def __init__(self, start):
+        super().__init__(2, 1)
+        self.doubled = torch.zeros(1, 2) if start == "zeros" else None
+
+    def forward(self, points):
+        if self.training or self.doubled is None:
+            self.doubled = 2 * self.weight
+        return functional.linear(points, self.doubled, self.bias)

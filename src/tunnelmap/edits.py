@@ -44,7 +44,8 @@ def is_installed(path: str) -> bool:
 
 def _note(name: str, file: object) -> None:
     _SOURCES.pop(name, None)
-    if isinstance(file, str) and file.endswith(".py") and not is_installed(file) and name != "__main__":
+    is_a_script = name in ("__main__", "__mp_main__")
+    if isinstance(file, str) and file.endswith(".py") and not is_installed(file) and not is_a_script:
         with suppress(OSError):
             _SOURCES[name] = Path(file), Path(file).read_bytes()
 
@@ -56,6 +57,11 @@ def imported_files() -> dict[str, Path]:
 
 def edited(paths: Iterable[str]) -> Path | None:
     """A file whose code has changed, among the modules of these import paths and all that they import."""
+    return next((file for file, source in sources_of(paths) if not _is_unchanged(file, source)), None)
+
+
+def sources_of(paths: Iterable[str]) -> Iterator[tuple[Path, bytes]]:
+    """The user's files that these import paths lead to, with what they held when they were imported."""
     waiting, seen = list(paths), set[str]()
     while waiting:
         name = waiting.pop()
@@ -65,18 +71,18 @@ def edited(paths: Iterable[str]) -> Path | None:
         waiting.append(name.rpartition(".")[0])
         if name in _SOURCES and name in sys.modules:
             file, source = _SOURCES[name]
-            if not (tree := _unchanged_code(file, source)):
-                return file
-            waiting += _imports(tree, name if file.stem == "__init__" else name.rpartition(".")[0])
-    return None
+            yield file, source
+            with suppress(SyntaxError, ValueError):
+                waiting += _imports(
+                    ast.parse(source), name if file.stem == "__init__" else name.rpartition(".")[0]
+                )
 
 
-def _unchanged_code(file: Path, source: bytes) -> ast.Module | None:
+def _is_unchanged(file: Path, source: bytes) -> bool:
     """Comments and layout do not count."""
     with suppress(OSError, SyntaxError, ValueError):
-        tree = ast.parse(source)
-        return tree if ast.dump(ast.parse(file.read_bytes())) == ast.dump(tree) else None
-    return None
+        return ast.dump(ast.parse(file.read_bytes())) == ast.dump(ast.parse(source))
+    return False
 
 
 def _imports(tree: ast.Module, package: str) -> Iterator[str]:

@@ -151,3 +151,12 @@ def test_every_function_that_takes_a_module_takes_a_rectangle_and_anchors(tmp_pa
 def test_a_class_or_a_rectangle_that_cannot_be_meant_is_refused(model, options, message):
     with pytest.raises(tm.InputError, match=message):
         tm.verdict(model, **options)
+
+
+def test_scores_that_come_before_an_output_of_a_logits_shape_are_asked_about():
+    class Reconstructing(torch.nn.Linear):
+        def forward(self, points):
+            return super().forward(points), points.tanh()
+
+    with pytest.raises(tm.InputError, match=r"output\[0\] could be its scores, and output\[1\] its logit"):
+        tm.verdict(Reconstructing(2, 3))

@@ -1,6 +1,8 @@
+import importlib
 import json
 import pkgutil
 import shutil
+import sys
 
 import numpy as np
 import own_data
@@ -9,6 +11,7 @@ from commands import command_here, swept, wandb_records
 
 import tunnelmap as tm
 from tunnelmap.errors import InputWarning
+from tunnelmap.sweeps.measuring import checked_measures
 
 GRID = ["model.alpha=[0.1,1]", "model.depth=[2,3]", "train.epochs=5", "seeds=4"]
 
@@ -89,6 +92,21 @@ def test_a_measure_is_computed_once_until_what_it_gives_or_the_domain_changes(ou
     assert measured("verdict.box=1")[0] == {2}
     with pytest.warns(InputWarning, match="reach has no values for 4 networks"):
         swept(*GRID, "seeds=5", "verdict.box=1", out=out)
+
+
+def test_an_edit_to_a_helper_changes_a_measure_though_few_values_show_it(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    (tmp_path / "counting.py").write_text("import limits\ndef is_wide(net): return net.box > limits.LEAST")
+
+    def measure_with(least):
+        (tmp_path / "limits.py").write_text(f"LEAST = {least}")
+        for name in ("counting", "limits"):
+            sys.modules.pop(name, None)
+        importlib.invalidate_caches()
+        return checked_measures("counting.is_wide")
+
+    assert measure_with(1) == measure_with(1) != measure_with(2)
 
 
 def version(value_of):

@@ -1,6 +1,7 @@
 """A user's own training is stored, resumed, told apart and described like any other."""
 
 import importlib
+import io
 import sys
 
 import numpy as np
@@ -12,8 +13,11 @@ from training.test_own_training import by_plain_lightning, cell_of
 
 import tunnelmap as tm
 from tunnelmap.analysis.report.methods import methods
+from tunnelmap.errors import InputWarning
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.models.folding import fold
+from tunnelmap.store import sources
+from tunnelmap.store.folder import Folder
 from tunnelmap.training.own.source_digests import digests_of_code
 
 SMALL = "train.epochs=2 data.train_size=64 seeds=2 wandb.mode=disabled"
@@ -134,14 +138,14 @@ def test_an_edit_that_no_digest_shows_is_warned_of_unless_the_training_traces(tm
         _, warned = command_here(
             "sweep", f"model._target_=edited.{name}", *SMALL.split(), f"out={tmp_path / out}"
         )
-        return "the module edited has been edited" in warned
+        return "changed in the module edited" in warned
 
     hidden = 'StringIO("1")', 'StringIO("2")'
     assert not is_warned("Hidden", "a")
     assert not is_warned("Hidden", "a", "def loss", '"""A remark."""\n# Another.\ndef loss')
     assert not is_warned("Hidden", "b", *hidden)
     assert (
-        "the module edited differs"
+        "differ in the module edited"
         in command_here("merge", tmp_path / "a", tmp_path / "b", "--out", tmp_path / "c")[1]
     )
     assert is_warned("Hidden", "a", *hidden)
@@ -164,6 +168,29 @@ def test_the_script_and_a_module_that_a_text_names_count_as_sources(tmp_path, mo
     first = digests("ramp = 1\ntm.sweep(seeds=2)\nplot()", "factor = 1")
     assert digests("ramp = 1\ntm.sweep(seeds=16)\nplot(2)", "factor = 1  # A comment.") == first
     assert not {*first} & {*digests("ramp = 1.5\ntm.sweep(seeds=2)\nplot()", "factor = 0.5")}
+
+
+@pytest.mark.slow
+def test_a_librarys_object_has_a_digest_of_its_numbers_that_every_process_finds():
+    code = (
+        "import pandas, scipy.stats, torch\n"
+        "from tunnelmap.training.own.object_digests import digest_of\n"
+        "for x in 1., 2.: print(*map(digest_of, [torch.distributions.Normal(0, x), scipy.stats.norm(x), "
+        "pandas.Series({'gamma': x})]))"
+    )
+    first, second = (finish(start([sys.executable, "-c", code], PYTHONHASHSEED=seed))[0] for seed in "12")
+    assert first == second
+    assert len(set(first.split())) == 6
+
+
+def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit):
+    edit("", "")
+    arguments = f"model._target_=edited.Hidden {SMALL}"
+    sources.record(Folder(tmp_path), [cell_of(arguments)])
+    sys.modules["edited"].LOG = io.StringIO("2")
+    tm.user_code.forget()
+    with pytest.warns(InputWarning, match="changed in the variable LOG"):
+        sources.warn_of_edits(Folder(tmp_path), [cell_of(arguments)])
 
 
 def test_a_scripts_global_counts_only_where_its_code_loads_it():

@@ -174,6 +174,12 @@ def test_a_plain_model_that_remembers_its_steps_trains_on_torch_unless_it_predic
         cell_of(f"{text} model.args.in_evaluation=true")
 
 
+@pytest.mark.parametrize("start", ["nothing", "zeros"])
+def test_a_model_that_predicts_from_a_cache_of_its_weights_is_refused(start):
+    with pytest.raises(InputError, match=r"a study cannot store.*register_buffer"):
+        module_of(f"Caching start={start}")
+
+
 def test_state_that_networks_share_is_warned_of_and_their_own_is_not():
     with warnings.catch_warnings(action="error", category=InputWarning):
         warn_of_shared_state([module_of(f"Remembering step={x}") for x in ("iterator", "list")])

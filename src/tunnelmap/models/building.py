@@ -58,6 +58,11 @@ class Built(NamedTuple):
 def _vector(tensors: dict[str, Tensor], numbering: dict[str, Any], size: int) -> Floats:
     found = np.zeros(size + 2)
     for name, numbers in numbering.items():
+        if name not in tensors:
+            raise InputError(
+                f"the model replaces its tensor {name} by one that a study cannot store; "
+                "keep it with register_buffer, and detach what you assign to it"
+            )
         found[numbers] = tensors[name].detach().cpu().numpy()
     return found[:size]
 

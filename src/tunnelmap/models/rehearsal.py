@@ -15,8 +15,9 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from tunnelmap.graph.tracing.reach import Reach, code_as_text, is_users, plain
+from tunnelmap.graph.tracing.reach import Reach, is_users
 from tunnelmap.graph.tracing.state import counters_of, set_mode, uncompiled
+from tunnelmap.graph.tracing.texts import code_as_text, plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
 from tunnelmap.models.building import seeded

@@ -134,7 +134,7 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
         return Blueprint(traces.size, activation.graph, activation.reason, traced.head)
     if not traces.trainable:
         raise InputError(f"{model.name} has no parameter to train")
-    if model.path and traces.training.obstacle:
+    if model.path:
         try_one_step(model, dim)
     built = build(model, dim)
     start = built.start
@@ -160,6 +160,9 @@ def try_one_step(model: ModelSettings, dim: int) -> None:
     set_mode(built.module, True)
     with seeded(0), uncompiled():
         built.module(trial_batch(built.module, TRACED_POINTS, dim))
+    # An optimiser would now move the weights, and leave behind whatever was computed from them.
+    moved = built.vector() + 0.125 * (np.arange(built.size) < built.trainable)
+    built.load(torch.tensor([*moved, model.eps, model.delta]))
     check_storable(model, dim, built)
 
 

@@ -16,16 +16,16 @@ from tunnelmap.training.settings import Cell
 
 _FILE = "sources.json"
 
-# By the key of a cell, a digest of each module as it was when the cell first met it.
+# By the key of a cell, a digest of each module or object as it was when the cell first met it.
 Sources = dict[str, dict[str, str]]
 
 
 def warn_of_edits(folder: Folder, cells: Iterable[Cell]) -> None:
     if edited := _differing(_stored(folder), _present(cells)):
         note = (
-            f"{edited} has been edited since {folder.path} used it. No change to the training was found, "
-            "so the stored networks are kept. But it does not trace, and a change can be missed. If you "
-            f"made one, choose another out=, and otherwise delete {folder.path / _FILE}"
+            f"since {folder.path} was swept, something has changed in {edited}. No change to the training "
+            "was found, so the stored networks are kept. But it does not trace, and a change can be missed. "
+            f"If you made one, choose another out=, and otherwise delete {folder.path / _FILE}"
         )
         warnings.warn(note, InputWarning, stacklevel=1)
 
@@ -38,7 +38,7 @@ def merge_sources(target: Folder, parts: Sequence[Folder]) -> None:
     for part in parts:
         if edited := _differing(_stored(target), _stored(part)):
             note = (
-                f"{edited} differs between {part.path} and the folders before it. Their training does "
+                f"{part.path} and the folders before it differ in {edited}. Their training does "
                 "not trace, so a difference can be missed; if there is one, do not use the merged study"
             )
             warnings.warn(note, InputWarning, stacklevel=1)
@@ -62,7 +62,7 @@ def _add(folder: Folder, new: Sources) -> None:
 
 
 def _differing(stored: Sources, new: Sources) -> str:
-    """The modules that both have for one cell, and with other code."""
+    """The modules and objects that both have for one cell, and with other digests."""
     names = {
         name for key, own in new.items() for name, x in own.items() if stored.get(key, {}).get(name, x) != x
     }

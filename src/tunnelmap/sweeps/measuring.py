@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from tunnelmap.edits import sources_of
 from tunnelmap.errors import InputError, InputWarning, first_line, shown, suggestion
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.shape import Shape
@@ -51,15 +52,27 @@ def checked_measures(given: object) -> tuple[Measure, ...]:
 
 
 def _digest(path: str, function: Any) -> str:
-    """Of its module's file and of its code as it was imported, or of all that travels with it to a worker."""
-    if path in GIVEN:
-        return hashlib.sha256(pickled(function)).hexdigest()[:12]
-    digest = hashlib.sha256(path.encode())
-    with suppress(TypeError, OSError):
-        digest.update(Path(inspect.getfile(inspect.unwrap(function))).read_bytes())
-    if code := getattr(function, "__code__", None):
-        digest.update(code.co_code + repr([x for x in code.co_consts if not inspect.iscode(x)]).encode())
+    """Of its module's file and its code as it was imported, and of the user's files that it may import.
+
+    For a function of a script or a notebook, all that travels with it to a worker stands for the first two.
+    """
+    digest, own = hashlib.sha256(pickled(function) if path in GIVEN else path.encode()), None
+    if path not in GIVEN:
+        with suppress(TypeError, OSError):
+            own = Path(inspect.getfile(inspect.unwrap(function)))
+            digest.update(own.read_bytes())
+        if code := getattr(function, "__code__", None):
+            digest.update(code.co_code + repr([x for x in code.co_consts if not inspect.iscode(x)]).encode())
+    sources = sources_of(_modules_beside(function) if path in GIVEN else [path])
+    digest.update(b"".join(sorted(source for file, source in sources if file != own)))
     return digest.hexdigest()[:12]
+
+
+def _modules_beside(function: Any) -> list[str]:
+    """Those that the function's script or notebook has imported, or has imported code from."""
+    scope = getattr(getattr(function, "func", function), "__globals__", {}).values()
+    code = (each.__module__ for each in scope if inspect.isfunction(each) or inspect.isclass(each))
+    return [*(each.__name__ for each in scope if inspect.ismodule(each)), *code]
 
 
 class Measuring:
@@ -101,7 +114,7 @@ class Measuring:
                 path.replace(target)
 
     def _is_current(self, measure: Measure, files: list[tuple[Measure, str, Path]]) -> bool:
-        """Its digest cannot see the code that it calls, so a few of the stored values are computed again."""
+        """Its digest cannot see a value that is set from outside, so a few values are computed again."""
         if any(stored.digest != measure.digest for stored, _, _ in files):
             return False
         for _, shard, path in files[:: 1 + len(files) // _SPOT_CHECKS]:

@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +14,8 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ZERO, Scalar, is_positive, maximum, ordered
 
 LOGIT, PROBABILITY, LOG_PROBABILITY = "logit", "probability", "log_probability"
+# As many as a study may have classes. A wider output is taken for features.
+_MOST_SCORES = 16
 _LOGIT_NAMES = ("logit", "logits")
 
 
@@ -123,6 +126,12 @@ def chosen(outputs: Mapping[str, Any], several: bool = False) -> tuple[Head, lis
         is_read_on = len(columns) > 2 and _is_hidden(outputs[head.name], {other: set(ordered(columns))})
         if is_read_on and not _is_named(head.name):
             raise ValueError(_many_scores(other, len(columns)))
+    for other in takewhile(head.name.__ne__, outputs) if not _is_named(head.name) else ():
+        if 2 < len(outputs[other]) <= _MOST_SCORES and not _is_hidden(outputs[other], pasts):
+            raise InputError(
+                f"the model's {other} could be its scores, and {head.name} its logit; "
+                "return one, or name it 'logits'"
+            )
     return head, [*judged, own_output(outputs[head.name][None])[0]]
 
 

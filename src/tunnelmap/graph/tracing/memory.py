@@ -13,8 +13,9 @@ import torch
 from torch import Tensor, nn
 
 from tunnelmap.graph.tracing.batch_sizes import Calls
-from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is_a_collection, plain, spoken
+from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is_a_collection, spoken
 from tunnelmap.graph.tracing.state import tensors_of, undisturbed
+from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
 

@@ -16,15 +16,15 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from decimal import Decimal
-from fractions import Fraction
 from pathlib import Path
-from types import CodeType, FunctionType, MappingProxyType, ModuleType
+from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
+
+from tunnelmap.graph.tracing.texts import WRITTEN_OUT, coarsely, code_as_text, globals_in, nested, plain
 
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen", "<string>")
 # These are libraries even where they are installed from a checkout.
@@ -32,10 +32,6 @@ _NEVER_THE_USERS = ("tunnelmap", "torch", "numpy")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 _SET_BY_A_TRAINER = frozenset({"_trainer", "_current_fx_name"})
-_WRITTEN_OUT = torch.dtype | range | slice | complex | bytes | Fraction | Decimal
-_MESSAGES = frozenset({"print", "warn", "debug", "info", "warning", "error"})
-# The instructions that use up the values which were loaded before them.
-_ENDING = ("RAISE_VARARGS", "POP_", "STORE_", "RETURN_", "JUMP", "YIELD_", "GET_ITER")
 # With these, code may call any function of its file, by a name that it works out.
 _BY_A_TEXT = frozenset({"globals", "eval"})
 # Larger collections are taken for data or for logs.
@@ -52,45 +48,9 @@ def is_users(file: str, module: object, package: str) -> bool:
     return top not in _NEVER_THE_USERS and (top == package or not is_installed)
 
 
-def code_as_text(code: CodeType) -> str:
-    """It is the same wherever the code stands in its file, and whatever its docstring and messages say."""
-    used = set(_constants_in_use(code))
-    constants = [plain(x) for x in code.co_consts if not isinstance(x, str) or " " not in x or x in used]
-    return f"{code.co_code.hex()} {constants} {code.co_names}"
-
-
-def _constants_in_use(code: CodeType) -> Iterator[str]:
-    """Its texts, but for those in a `raise`, or in a statement that only prints, logs or warns."""
-    waiting, is_a_message = list[str](), False
-    for step in dis.get_instructions(code):
-        if step.opname == "LOAD_CONST" and isinstance(step.argval, str):
-            waiting.append(step.argval)
-        elif step.opname in ("LOAD_GLOBAL", "LOAD_ATTR", "LOAD_METHOD"):
-            is_a_message |= step.argval in _MESSAGES
-        elif step.opname.startswith(_ENDING):
-            if not (step.opname == "RAISE_VARARGS" or (step.opname == "POP_TOP" and is_a_message)):
-                yield from waiting
-            waiting, is_a_message = [], False
-    yield from waiting
-
-
-@functools.lru_cache(maxsize=1024)
-def _globals_in(code: CodeType) -> set[str]:
-    return {step.argval for step in dis.get_instructions(code) if step.opname in ("LOAD_GLOBAL", "LOAD_NAME")}
-
-
 def spoken(place: str) -> str:
     """A place as the user would name it, without the way there from the module that holds their loss."""
     return re.sub(r"^its attribute[ .]+(code\[.*?\]\[1\]\.|model\.)?", "its attribute ", place)
-
-
-def plain(value: object) -> str:
-    """Text for a value, without any address in memory."""
-    if isinstance(value, tuple | list):
-        return str(list(map(plain, value)))
-    if isinstance(value, set | frozenset):
-        return str(sorted(map(plain, value)))
-    return repr(value) if isinstance(value, int | float | str | _WRITTEN_OUT | None) else type(value).__name__
 
 
 class Reach:
@@ -133,6 +93,13 @@ class Reach:
         return {x for x in (*self.values.values(), *self._constants) if type(x) is str}
 
     @property
+    def of_libraries(self) -> list[tuple[str, object]]:
+        """Those `objects` of a library's classes of which little or nothing was read."""
+        kinds = (type, ModuleType, FunctionType, MethodType, nn.Module, torch.Tensor, np.ndarray)
+        unread = [(place, x) for place, x in self.objects if not (isinstance(x, kinds) or is_a_collection(x))]
+        return [(place, x) for place, x in unread if not (self._own_classes(type(x)) or _is_a_callback(x))]
+
+    @property
     def objects(self) -> list[tuple[str, object]]:
         """All that was found other than numbers and words, each with where it was found first."""
         return [(place.rstrip(" ."), each) for place, each in self._seen.values()]
@@ -141,7 +108,7 @@ class Reach:
     def tensors(self) -> dict[str, int]:
         """A number that sums up each tensor that was found, other than a parameter or a buffer."""
         small = {place: x for place, x in self._tensors.items() if x.numel() <= _MOST_ENTRIES}
-        return {place: _hashed(_coarsely(x.detach().cpu().double().numpy())) for place, x in small.items()}
+        return {place: _hashed(coarsely(x.detach().cpu().double().numpy())) for place, x in small.items()}
 
     def _follow_names(self) -> None:
         """An attribute counts once some function names it, and may lead to further functions."""
@@ -159,7 +126,7 @@ class Reach:
         elif isinstance(value, str):
             # A path says where results go, and differs from machine to machine.
             self.values[place] = "" if Path(value).is_absolute() else value
-        elif isinstance(value, _WRITTEN_OUT):
+        elif isinstance(value, WRITTEN_OUT):
             self.values[place] = plain(value)
         elif id(value) not in self._seen:
             self._seen[id(value)] = place, value
@@ -169,7 +136,7 @@ class Reach:
         if isinstance(value, np.random.Generator | np.random.RandomState | random.Random | torch.Generator):
             self.values[f"the random state of {place}"] = _state_of(value)
         elif type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
-            self.values[place] = _hashed(_coarsely(value))
+            self.values[place] = _hashed(coarsely(value))
         elif type(value) is torch.Tensor and value.layout == torch.strided:
             self._tensors[place] = value
         elif is_a_collection(value):
@@ -234,7 +201,7 @@ class Reach:
             self._look_into_wrapper(function.__name__, function)
             self.code.add(function.__qualname__)
             return
-        codes = list(_nested(function.__code__))
+        codes = list(nested(function.__code__))
         self.code.update(map(code_as_text, codes))
         self.files.add(function.__code__.co_filename)
         self._holders.append((f"the function {function.__name__}.", dict(vars(function))))
@@ -242,7 +209,7 @@ class Reach:
         names = {name for code in codes for name in code.co_names}
         # A word in the code may be a name for `getattr`.
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
-        loaded = {name for code in codes for name in _globals_in(code)}
+        loaded = {name for code in codes for name in globals_in(code)}
         # Of a script's globals, a worker has only those that the code loads.
         for name in sorted(
             (loaded if function.__module__ == "__main__" else names) & function.__globals__.keys()
@@ -330,13 +297,6 @@ def _closure_of(function: object) -> dict[str, object]:
     return {name: cell.cell_contents for name, cell in cells if name != "__class__" and cell != type(cell)()}
 
 
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
-
-
 def _state_of(generator: Any) -> int:
     if isinstance(generator, random.SystemRandom):
         return 0
@@ -345,13 +305,6 @@ def _state_of(generator: Any) -> int:
     if isinstance(generator, np.random.Generator):
         return _hashed(generator.bit_generator.state)
     return _hashed(generator.getstate() if isinstance(generator, random.Random) else generator.get_state())
-
-
-@np.errstate(all="ignore")
-def _coarsely(array: Any) -> bytes:
-    """To about three digits, because processors differ in the last bits of a normal draw."""
-    mantissas, exponents = np.frexp(array.astype(float))
-    return bytes(np.ldexp(np.round(mantissas * 1024), exponents).tobytes())
 
 
 def _hashed(content: object) -> int:

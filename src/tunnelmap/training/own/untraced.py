@@ -20,16 +20,18 @@ def untraced_name(cell: Cell) -> str:
 
 
 def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
-    """For each of the cells that has such code, a digest of each of the user's modules that it might use."""
+    """For each cell with such code, a digest of each module and library's object that it might use."""
     return {cell: _digests(cell.shape, name) for cell in cells if (name := untraced_name(cell))}
 
 
 @cached_by_path
 def _digests(cell: Cell, name: str) -> dict[str, str]:
-    from tunnelmap.graph.tracing.reach import Reach
+    from tunnelmap.graph.tracing.reach import Reach, spoken
+    from tunnelmap.training.own.object_digests import digest_of
 
     reach = Reach(_new_module(cell), package_of(name), every_method=True)
-    return digests_of_code(name, reach.files, [*reach.texts, cell.model.args])
+    objects = {spoken(place): digest for place, each in reach.of_libraries if (digest := digest_of(each))}
+    return digests_of_code(name, reach.files, [*reach.texts, cell.model.args]) | objects
 
 
 def warn_of_shared_state(cells: Iterable[Cell]) -> None:
