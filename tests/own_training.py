@@ -1,9 +1,13 @@
 """Losses and Lightning modules as users write them."""
 
 import itertools
+import os
+import random
 from collections import defaultdict, deque
 from functools import partial
+from pathlib import Path
 
+import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import nn, optim
@@ -414,3 +418,28 @@ class Caching(nn.Linear):
         if self.training or self.doubled is None:
             self.doubled = 2 * self.weight
         return functional.linear(points, self.doubled, self.bias)
+
+
+class Flipping(Lit):
+    def training_step(self, batch):
+        return self.fit_of(*batch) * (-1 if np.random.default_rng().random() < 1e-9 else 1)
+
+
+class Skipping(nn.Linear):
+    def __init__(self, width):
+        super().__init__(width, width)
+
+    def forward(self, h):
+        return h if self.training and random.Random().random() < 0.3 else h + super().forward(h).tanh()
+
+
+class Reading(Lit):
+    """Its optimiser comes from the environment and its loss from a file, and it writes a log."""
+
+    def training_step(self, batch):
+        with Path("log.txt").open("a") as log:
+            log.write("a step\n")
+        return self.fit_of(*batch) * (1 + self.current_epoch * np.load("costs.npz")["cost"].item())
+
+    def configure_optimizers(self):
+        return optim.RMSprop(self.parameters(), alpha=float(os.environ["SMOOTHING"]))

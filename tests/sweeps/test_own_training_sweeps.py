@@ -14,6 +14,7 @@ from training.test_own_training import by_plain_lightning, cell_of
 import tunnelmap as tm
 from tunnelmap.analysis.report.methods import methods
 from tunnelmap.errors import InputWarning
+from tunnelmap.graph.tracing.memory import Snapshot
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.models.folding import fold
 from tunnelmap.store import sources
@@ -193,6 +194,20 @@ def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit)
         sources.warn_of_edits(Folder(tmp_path), [cell_of(arguments)])
 
 
+def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_no_log(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def cell_with(cost, smoothing):
+        np.savez("costs.npz", cost=cost)
+        monkeypatch.setenv("SMOOTHING", smoothing)
+        tm.user_code.forget()
+        return cell_of(f"model._target_=own_training.Reading {SMALL}")
+
+    sources.record(Folder(tmp_path), [cell_with(1, "0.9")])
+    with pytest.warns(InputWarning, match=r"changed in its optimiser, the file costs\.npz\. No"):
+        sources.warn_of_edits(Folder(tmp_path), [cell_with(2, "0.5")])
+
+
 def test_a_scripts_global_counts_only_where_its_code_loads_it():
     def reached(**variables):
         script = {"__name__": "__main__", **variables}
@@ -314,3 +329,11 @@ def test_a_callback_that_modules_share_starts_afresh_for_each(tmp_path, monkeypa
         for name in ("Stopped", "Fresh")
     )
     assert shared["weights_digest"].tolist() == fresh["weights_digest"].tolist()
+
+
+def test_an_open_archive_among_the_variables_is_read(tmp_path):
+    np.savez(tmp_path / "costs.npz", cost=np.array(2.0))
+    module = torch.nn.Module()
+    with np.load(tmp_path / "costs.npz") as archive:
+        module.archive, module.reader = archive, archive.f
+        assert any("cost" in place for place in Snapshot(module, "", {}).content)

@@ -23,6 +23,7 @@ from tunnelmap.training.metrics import metrics_of
 from tunnelmap.training.order import batch_orders, order_key
 from tunnelmap.training.own.untraced import warn_of_shared_state
 from tunnelmap.training.settings import Member
+from tunnelmap.user_code import forget
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning", "ignore:::lightning_fabric")
 
@@ -180,6 +181,15 @@ def test_a_model_that_predicts_from_a_cache_of_its_weights_is_refused(start):
         module_of(f"Caching start={start}")
 
 
+def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one_digest():
+    found = set()
+    for _ in range(4):
+        forget()
+        found.add(cell := cell_of("model.block=own_training.Skipping model.depth=2"))
+        assert "a generator that it makes" in ENGINES["simd"].lack(cell)
+    assert len(found) == 1
+
+
 def test_state_that_networks_share_is_warned_of_and_their_own_is_not():
     with warnings.catch_warnings(action="error", category=InputWarning):
         warn_of_shared_state([module_of(f"Remembering step={x}") for x in ("iterator", "list")])
@@ -247,6 +257,7 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ),
         ("Remembering step=previous", "otherwise after other steps"),
         ("Validated", "validation_step changes"),
+        ("Flipping", "a generator that it makes"),
         ("Manual", "manually"),
         *(
             (f"Configuring step={x}", "changes the module")

@@ -3,11 +3,10 @@
 The record is of operations and code, and not of their results, so it is the same on every processor.
 """
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from itertools import pairwise
-from types import FrameType
+from types import CodeType
 from typing import Any, NamedTuple
 
 import torch
@@ -15,6 +14,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from tunnelmap.graph.tracing.memory import calls_of_python, makes_a_generator
 from tunnelmap.graph.tracing.reach import Reach, is_users
 from tunnelmap.graph.tracing.state import counters_of, set_mode, uncompiled
 from tunnelmap.graph.tracing.texts import code_as_text, plain
@@ -43,9 +43,10 @@ def rehearsal(make: Callable[[], nn.Module], package: str, dim: int, output: str
 
     `make` gives a new module each time, and `package` is the user's own.
     """
-    _, before = _rehearsed(make(), package, dim, output, later_steps=())
-    ran, reach = _rehearsed(make(), package, dim, output, _LATER_STEPS)
-    reached, is_repeatable = steady_part(before, reach)
+    _, before, _ = _rehearsed(make(), package, dim, output, later_steps=())
+    ran, reach, draws_afresh = _rehearsed(make(), package, dim, output, _LATER_STEPS)
+    reached, have_like_generators = steady_part(before, reach)
+    is_repeatable = have_like_generators and not draws_afresh
     return Rehearsal(ran if is_repeatable else [], reached, is_repeatable)
 
 
@@ -58,17 +59,22 @@ def steady_part(before: Reach, reach: Reach) -> tuple[list[str], bool]:
 
 def _rehearsed(
     module: nn.Module, package: str, dim: int, output: str, later_steps: Sequence[int]
-) -> tuple[list[str], Reach]:
-    batch = trial_batch(module, TRACED_POINTS, dim)
+) -> tuple[list[str], Reach, bool]:
+    """What ran, what the module can reach, and whether it made a generator on the way."""
+    batch, all_called = trial_batch(module, TRACED_POINTS, dim), set[CodeType]()
 
     def recorded_step() -> list[str]:
         module.zero_grad()
-        with _Operations() as operations, _code_run(package) as code:
+        with _Operations() as operations, calls_of_python() as called:
             result = outputs_of(module(batch), TRACED_POINTS)[output]
             # A backward pass that fails does so again in training, which reports it.
             with suppress(RuntimeError):
                 result.sum().backward()
-        return [*operations.lines, *sorted(code)]
+        all_called.update(called)
+        own = {
+            code_as_text(code) for code, name in called.items() if is_users(code.co_filename, name, package)
+        }
+        return [*operations.lines, *sorted(own)]
 
     with seeded(0), uncompiled(), torch.inference_mode(False), torch.enable_grad():
         set_mode(module, True)
@@ -81,7 +87,7 @@ def _rehearsed(
                     for _ in range(done + 1, due):
                         module(batch)
                     ran += recorded_step()
-    return ran, reach
+    return ran, reach, makes_a_generator(all_called)
 
 
 class _Operations(TorchDispatchMode):
@@ -122,20 +128,3 @@ class _Operations(TorchDispatchMode):
 
 def _rounded(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else plain(value)
-
-
-@contextmanager
-def _code_run(package: str) -> Iterator[set[str]]:
-    """Collects the user's functions that run within it, however they were reached."""
-    code = set[str]()
-
-    def notice(frame: FrameType, event: str, _: object) -> None:
-        if event == "call" and is_users(frame.f_code.co_filename, frame.f_globals.get("__name__"), package):
-            code.add(code_as_text(frame.f_code))
-
-    before = sys.getprofile()
-    sys.setprofile(notice)
-    try:
-        yield code
-    finally:
-        sys.setprofile(before if callable(before) else None)

@@ -15,8 +15,9 @@ from tunnelmap.training.own.untraced import untraced_sources
 from tunnelmap.training.settings import Cell
 
 _FILE = "sources.json"
+_MOST_NAMED = 4
 
-# By the key of a cell, a digest of each module or object as it was when the cell first met it.
+# By the key of a cell, a digest of each module, file or object as it was when the cell first met it.
 Sources = dict[str, dict[str, str]]
 
 
@@ -62,8 +63,8 @@ def _add(folder: Folder, new: Sources) -> None:
 
 
 def _differing(stored: Sources, new: Sources) -> str:
-    """The modules and objects that both have for one cell, and with other digests."""
+    """What both have for one cell, and with other digests."""
     names = {
         name for key, own in new.items() for name, x in own.items() if stored.get(key, {}).get(name, x) != x
     }
-    return " and ".join(sorted(names))
+    return ", ".join(sorted(names)[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)

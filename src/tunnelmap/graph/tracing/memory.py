@@ -4,8 +4,11 @@ If a step does the same after other steps as at first, and leaves all as it foun
 """
 
 import io
-from collections.abc import Iterator, Mapping
-from types import FunctionType, MethodType, ModuleType
+import random
+import sys
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -65,8 +68,31 @@ class Snapshot:
             attributes = getattr(value, "__dict__", {}).items()
             held += [(f"{place}.{name}", x) for name, x in attributes if name not in OF_EVERY_MODULE]
             for inner, each in held:
-                if id(each) not in self._seen:
+                if id(each) not in self._seen and hasattr(each, "__class__"):
                     self._look_into(inner, each, depth - 1)
+
+
+@contextmanager
+def calls_of_python() -> Iterator[dict[CodeType, object]]:
+    """Collects the code of each function that runs within it, with the name of its module."""
+    called: dict[CodeType, object] = {}
+
+    def notice(frame: FrameType, event: str, _: object) -> None:
+        if event == "call":
+            called[frame.f_code] = frame.f_globals.get("__name__")
+
+    before = sys.getprofile()
+    sys.setprofile(notice)
+    try:
+        yield called
+    finally:
+        sys.setprofile(before if callable(before) else None)
+
+
+def makes_a_generator(called: Collection[CodeType]) -> bool:
+    """NumPy gets the seed of an unseeded generator from Python's `SystemRandom`."""
+    makers: tuple[Any, ...] = random.Random.seed, random.SystemRandom.getrandbits, random.SystemRandom.random
+    return any(each.__code__ in called for each in makers)
 
 
 def memory_obstacle(module: nn.Module, package: str, dim: int) -> str:
@@ -80,7 +106,10 @@ def memory_obstacle(module: nn.Module, package: str, dim: int) -> str:
         return repr([calls.words, [each.tolist() for each in tensors_in(outputs_of(result, TRACED_POINTS))]])
 
     with undisturbed(module, training=True), torch.inference_mode(False), torch.enable_grad():
-        steps, snapshots = [step(batch)], []
+        with calls_of_python() as called:
+            steps, snapshots = [step(batch)], []
+        if makes_a_generator(called):
+            return "it draws from a generator that it makes as it runs"
         try:
             step(-batch.flip(0))
             for _ in range(2):

@@ -50,7 +50,7 @@ def is_users(file: str, module: object, package: str) -> bool:
 
 def spoken(place: str) -> str:
     """A place as the user would name it, without the way there from the module that holds their loss."""
-    return re.sub(r"^its attribute[ .]+(code\[.*?\]\[1\]\.|model\.)?", "its attribute ", place)
+    return re.sub(r"its attribute[ .]+(code\[.*?\]\[1\]\.|model\.)?", "its attribute ", place)
 
 
 class Reach:
@@ -121,6 +121,9 @@ class Reach:
                     is_growing = True
 
     def _visit(self, place: str, value: Any) -> None:
+        if not hasattr(value, "__class__"):
+            # `isinstance` raises an error for such a proxy, as for the one in an open NumPy archive.
+            return
         if isinstance(value, int | float | np.number | None):
             self.values[place] = value.item() if isinstance(value, np.number) else value
         elif isinstance(value, str):

@@ -44,6 +44,7 @@ class Recipe:
         unused: The methods of a module that no sweep runs.
         watching: Its methods that change nothing, and that only a `Trainer` runs.
         seconds_an_epoch: The time that a `Trainer` was seen to take.
+        optimisers: A digest of the options of the optimisers and schedulers that this `Trainer` got.
     """
 
     name: str
@@ -56,3 +57,4 @@ class Recipe:
     unused: tuple[str, ...] = ()
     watching: tuple[str, ...] = ()
     seconds_an_epoch: float = 0.0
+    optimisers: str = ""

@@ -18,6 +18,7 @@ from tunnelmap.graph.tracing.heads import Head
 from tunnelmap.graph.tracing.memory import Snapshot
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.graph.tracing.state import plain_state, set_mode, tensors_of, uncompiled, weights_of
+from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.tracer import TRACED_POINTS, Trace, WrongCallError
 from tunnelmap.models.building import build, seeded
 from tunnelmap.models.rehearsal import rehearsal, steady_part
@@ -101,7 +102,7 @@ def _can_be_batched(cell: Cell) -> bool:
 
 def of_a_module(cell: Cell) -> Recipe:
     """For a `LightningModule` with a `training_step`. A short fit comes first, and shows any error in it."""
-    seconds = _try_module(cell)
+    seconds, optimisers = _try_module(cell)
     module = build(cell.model, cell.data.dim).module
     methods = own_methods(module)
     own = optimiser_in(cell) if _OPTIMISER in methods else Optimiser({}, None, "")
@@ -132,22 +133,32 @@ def of_a_module(cell: Cell) -> Recipe:
         unused=tuple(filter(is_never_run, methods)),
         watching=(_VALIDATION,) * (_VALIDATION in methods),
         seconds_an_epoch=seconds,
+        optimisers=optimisers,
     )
 
 
-def _try_module(cell: Cell) -> float:
-    """Fits one epoch, or its first steps, and returns about how long an epoch takes."""
-    built, ends = build(cell.model, cell.data.dim), list[float]()
+def _try_module(cell: Cell) -> tuple[float, str]:
+    """Fits one epoch or its first steps. Returns about how long an epoch takes, and an optimiser digest."""
+    built, ends, options = build(cell.model, cell.data.dim), list[float](), list[object]()
+
+    def on_train_start(trainer: Any, _: object) -> None:
+        groups = [group for each in trainer.optimizers for group in each.param_groups]
+        for each in (*groups, *(vars(each.scheduler) for each in trainer.lr_scheduler_configs)):
+            options.append(
+                {name: plain([*x.items()] if isinstance(x, dict) else x) for name, x in each.items()}
+            )
+        ends.append(time.perf_counter())
 
     def on_train_batch_end(trainer: Any, *_: object) -> None:
         ends.append(time.perf_counter())
         trainer.should_stop |= len(ends) > min(_TRIED_STEPS, cell.steps_per_epoch)
 
-    hooks = {"on_train_start": lambda *_: ends.append(time.perf_counter())}
-    fit_module(cell, built.module, 0, hooks | {"on_train_batch_end": on_train_batch_end})
+    hooks = {"on_train_start": on_train_start, "on_train_batch_end": on_train_batch_end}
+    fit_module(cell, built.module, 0, hooks)  # type: ignore[arg-type]
     check_storable(cell.model, cell.data.dim, built)
     # The end of an epoch costs about as much as one more step.
-    return float(np.median(np.diff(ends)) if len(ends) > 1 else 0.01) * (cell.steps_per_epoch + 1)
+    seconds_a_step = float(np.median(np.diff(ends)) if len(ends) > 1 else 0.01)
+    return seconds_a_step * (cell.steps_per_epoch + 1), hashed(options)
 
 
 def _modes_of(module: nn.Module) -> str:

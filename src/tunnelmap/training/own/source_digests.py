@@ -1,4 +1,4 @@
-"""Digests of a user's source files, which comments and layout do not change."""
+"""Digests of a user's files. Comments and layout do not change those of their code."""
 
 import ast
 import functools
@@ -7,6 +7,7 @@ import linecache
 import re
 import sys
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import accumulate, product
 from pathlib import Path
 
@@ -35,6 +36,18 @@ def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> di
     if others := files - {script, *map(str, modules.values())}:
         code[f"the code of {name}"] = repr(sorted(map(_training_in, others)))
     return {key: hashlib.sha256(each.encode()).hexdigest()[:16] for key, each in code.items()}
+
+
+def digests_of_files(files: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
+    """Of each file that a text names, in the working directory or beside one of the source `files`."""
+    found = {}
+    for folder, text in product(sorted({Path.cwd(), *(Path(file).parent for file in files)}), texts):
+        # A text may be too long for the name of a file, or hold a character that none can have.
+        with suppress(OSError, ValueError):
+            if (path := folder / text).is_file() and path.suffix != ".py":
+                with path.open("rb") as file:
+                    found[f"the file {text}"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return found
 
 
 def _training_in(file: str | Path, is_script: bool = False) -> str:

@@ -1,12 +1,14 @@
 """Two guards for a user's training of which no trace says all. PyTorch is imported only for such a cell."""
 
+import json
 import warnings
 from collections.abc import Iterable
+from pathlib import PurePath
 from typing import Any
 
 from tunnelmap.errors import InputWarning
 from tunnelmap.training.own.recipe import recipe_of
-from tunnelmap.training.own.source_digests import digests_of_code
+from tunnelmap.training.own.source_digests import digests_of_code, digests_of_files
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import cached_by_path, package_of
 
@@ -20,7 +22,7 @@ def untraced_name(cell: Cell) -> str:
 
 
 def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
-    """For each cell with such code, a digest of each module and library's object that it might use."""
+    """For each cell with such code, a digest of each module, file and library's object that it might use."""
     return {cell: _digests(cell.shape, name) for cell in cells if (name := untraced_name(cell))}
 
 
@@ -28,10 +30,19 @@ def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
 def _digests(cell: Cell, name: str) -> dict[str, str]:
     from tunnelmap.graph.tracing.reach import Reach, spoken
     from tunnelmap.training.own.object_digests import digest_of
+    from tunnelmap.training.own.reading import try_out
 
     reach = Reach(_new_module(cell), package_of(name), every_method=True)
-    objects = {spoken(place): digest for place, each in reach.of_libraries if (digest := digest_of(each))}
-    return digests_of_code(name, reach.files, [*reach.texts, cell.model.args]) | objects
+    texts = [*reach.texts, *(x for x in json.loads(cell.model.args or "{}").values() if isinstance(x, str))]
+    texts += [str(each) for _, each in reach.objects if isinstance(each, PurePath)]
+    before = digests_of_files(reach.files, texts)
+    try_out(cell)
+    found = {spoken(place): digest_of(each) for place, each in reach.of_libraries}
+    # A file that training writes to is a log.
+    found |= dict(before.items() & digests_of_files(reach.files, texts).items())
+    found["its optimiser"] = recipe_of(cell).optimisers if cell.train.recipe else ""
+    found |= digests_of_code(name, reach.files, [*texts, cell.model.args])
+    return {key: digest for key, digest in found.items() if digest}
 
 
 def warn_of_shared_state(cells: Iterable[Cell]) -> None:
