@@ -439,7 +439,27 @@ class Reading(Lit):
     def training_step(self, batch):
         with Path("log.txt").open("a") as log:
             log.write("a step\n")
-        return self.fit_of(*batch) * (1 + self.current_epoch * np.load("costs.npz")["cost"].item())
+        return self.fit_of(*batch) * (
+            1 + self.current_epoch * np.load(Path.cwd() / f"{'cost'}s.npz")["cost"].item()
+        )
 
     def configure_optimizers(self):
         return optim.RMSprop(self.parameters(), alpha=float(os.environ["SMOOTHING"]))
+
+
+BACKBONE, START = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)), torch.ones(3, 2)
+
+
+class Borrowing(Lit):
+    """Its `step` argument says what it takes from outside."""
+
+    def __init__(self, step):
+        super().__init__("some", step)
+        if step == "start":
+            self.layers[0].weight = nn.Parameter(START)
+        else:
+            self.layers[0] = BACKBONE[0] if step == "layer" else BACKBONE
+            BACKBONE.requires_grad_(step == "trained")
+
+    def configure_optimizers(self):
+        return optim.SGD([each for each in self.parameters() if each.requires_grad], lr=0.3)

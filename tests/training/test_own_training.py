@@ -6,6 +6,7 @@ import re
 import warnings
 
 import numpy as np
+import own_training
 import pytest
 import pytorch_lightning as pl
 import torch
@@ -188,6 +189,24 @@ def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one
         found.add(cell := cell_of("model.block=own_training.Skipping model.depth=2"))
         assert "a generator that it makes" in ENGINES["simd"].lack(cell)
     assert len(found) == 1
+
+
+@pytest.mark.parametrize(
+    ("step", "shared"),
+    [("trained", "0.weight"), ("statistics", "1.running_mean"), ("layer", ""), ("start", "")],
+)
+def test_tensors_from_outside_the_constructor_are_left_alone_and_refused_if_they_would_be_shared(
+    step, shared
+):
+    before = copy.deepcopy([own_training.BACKBONE.state_dict(), own_training.START])
+    if shared:
+        with pytest.raises(InputError, match=f"trains layers.0.{shared}, which is made outside"):
+            module_of(f"Borrowing step={step}")
+    else:
+        cell = module_of(f"Borrowing step={step}")
+        for engine in ("simd", "lightning"):
+            fit(Ensemble([Member(cell, 0)]), engine)
+    torch.testing.assert_close([own_training.BACKBONE.state_dict(), own_training.START], before)
 
 
 def test_state_that_networks_share_is_warned_of_and_their_own_is_not():

@@ -126,18 +126,26 @@ def _wrong_result(h: Tensor, after: object) -> str:
     return f"{wanted}, got {type(after).__name__}{hint * isinstance(after, tuple | list | dict)}"
 
 
-def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
-    """A user's class has the starting weights that its constructor draws under the seed."""
+def as_written(model: ModelSettings, dim: int, seed: int = 0) -> nn.Module:
+    """The module that the constructors give under the seed, whose tensors may be the user's own."""
     try:
         with seeded(int(generator(seed, Stream.OWN_CODE).integers(2**32))):
-            module = _whole(model) if model.block == WHOLE else Stack(model, dim, _blocks(model))
+            return _whole(model) if model.block == WHOLE else Stack(model, dim, _blocks(model))
     except InputError:
         raise
     except (Exception, SystemExit) as error:
         raise InputError(f"{model.path} cannot be built: {type(error).__name__}: {cause_of(error)}") from None
+
+
+def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
+    """A user's class has the starting weights that its constructor draws under the seed."""
+    module = as_written(model, dim, seed)
     weights = weights_of(module)
     if any(each.dtype != torch.float32 for each in weights.values()):
         weights = weights_of(module.float())
+    for each in weights.values() if model.path else ():
+        # As `nn.Parameter(start)` has it, training would write into the user's own `start`.
+        each.data = each.data.clone()
     channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
     stored = {name: each for name, each in weights.items() if name not in channels}
     size = sum(each.numel() for each in stored.values())

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from contextlib import suppress
 from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
@@ -26,7 +27,7 @@ from tunnelmap.graph.tracing.state import (
     weights_of,
 )
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, TRACED_POINTS, Trace, trace, trial_batch
-from tunnelmap.models.building import Built, build, seeded
+from tunnelmap.models.building import Built, as_written, build, seeded
 from tunnelmap.models.rehearsal import rehearsal
 from tunnelmap.models.settings import (
     OWN_BLOCK,
@@ -66,12 +67,9 @@ def traces_of(model: ModelSettings, dim: int) -> Traces:
 
 @cached_by_path
 def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
+    if model.path:
+        _check_tensors_are_its_own(model, dim)
     module, numbering, _, size, trainable = build(model, dim)
-    if pair := model.path and overlapping(weights_of(module)):
-        raise InputError(
-            f"{model.name} has the tensors {pair[0]} and {pair[1]}, which share their storage; "
-            "keep one of them, and use it twice in forward"
-        )
     if model.path:
         _check_modes(model, module)
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
@@ -82,6 +80,29 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
         training = training._replace(obstacle=remembers, is_pure=False)
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
+
+
+def _check_tensors_are_its_own(model: ModelSettings, dim: int) -> None:
+    """Whatever training changes must be stored once, and must belong to one network."""
+    module, other = (as_written(model, dim) for _ in range(2))
+    if pair := overlapping(weights_of(module)):
+        raise InputError(
+            f"{model.name} has the tensors {pair[0]} and {pair[1]}, which share their storage; "
+            "keep one of them, and use it twice in forward"
+        )
+    of_the_other = set(map(id, weights_of(other).values()))
+    shared = {name: each for name, each in weights_of(module).items() if id(each) in of_the_other}
+    if not (changing := [name for name, each in shared.items() if each.requires_grad]) and shared:
+        before = {name: each.clone() for name, each in shared.items()}
+        # A model that does not run is reported when it is traced.
+        with undisturbed(module, training=True), suppress(Exception):
+            module(trial_batch(module, TRACED_POINTS, dim))
+            changing = [name for name, each in shared.items() if not each.equal(before[name])]
+    if changing:
+        raise InputError(
+            f"{model.name} trains {changing[0]}, which is made outside its constructor, so all networks "
+            "would share it; make that layer in the constructor, or give each a copy.deepcopy of it"
+        )
 
 
 def _check_modes(model: ModelSettings, module: Any) -> None:

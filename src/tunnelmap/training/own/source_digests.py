@@ -4,10 +4,11 @@ import ast
 import functools
 import hashlib
 import linecache
+import os
 import re
 import sys
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import accumulate, product
 from pathlib import Path
 
@@ -38,13 +39,39 @@ def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> di
     return {key: hashlib.sha256(each.encode()).hexdigest()[:16] for key, each in code.items()}
 
 
+@contextmanager
+def files_opened() -> Iterator[set[str]]:
+    """Collects the files that are opened within it, but for those of libraries and the system."""
+    watches = _watches()
+    watches.append(opened := set[str]())
+    try:
+        yield opened
+    finally:
+        watches.pop()
+
+
+@functools.cache
+def _watches() -> list[set[str]]:
+    """An audit hook cannot be removed, so there is one, which serves whoever is in this list."""
+    watches: list[set[str]] = []
+
+    def notice(event: str, arguments: tuple[object, ...]) -> None:
+        if watches and event == "open" and isinstance(arguments[0], str | os.PathLike):
+            path = Path(arguments[0]).absolute()
+            if not (is_installed(str(path)) or str(path).startswith(("/proc/", "/sys/", "/dev/"))):
+                watches[-1].add(str(path).removeprefix(f"{Path.cwd()}{os.sep}"))
+
+    sys.addaudithook(notice)
+    return watches
+
+
 def digests_of_files(files: Iterable[str], texts: Iterable[str]) -> dict[str, str]:
     """Of each file that a text names, in the working directory or beside one of the source `files`."""
     found = {}
     for folder, text in product(sorted({Path.cwd(), *(Path(file).parent for file in files)}), texts):
         # A text may be too long for the name of a file, or hold a character that none can have.
         with suppress(OSError, ValueError):
-            if (path := folder / text).is_file() and path.suffix != ".py":
+            if (path := folder / text).is_file() and path.suffix not in (".py", ".pyc"):
                 with path.open("rb") as file:
                     found[f"the file {text}"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
     return found
