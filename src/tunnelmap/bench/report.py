@@ -82,6 +82,11 @@ def _report_trials(quick: bool) -> None:
             _line("JAX, training alone", f"{best * 1e3:.2f} ms", f"{ratios}; {size} at once")
         elif name == "10":
             _line("JAX", "-", "not installed")
+        if name == "10":
+            tracked = seconds["tracked whole"]
+            _line(
+                "with ten epochs tracked", f"{tracked * 1e3:.2f} ms", f"{tracked / whole:.1f} times the whole"
+            )
 
 
 def _report_growth(quick: bool) -> None:

@@ -40,11 +40,11 @@ def measured(quick: bool) -> dict[str, float]:
     return dict(json.loads(output_of(["-m", __name__, str(int(quick))], JAX_PLATFORMS="cpu", **ONE_THREAD)))
 
 
-def _trial(name: str, cell: Cell, networks: int) -> Timings:
+def _trial(name: str, cell: Cell, networks: int, track_every: int = 0) -> Timings:
     """From the seeds to a stored shard."""
     with tempfile.TemporaryDirectory() as out:
         began = time.process_time()
-        job = Training(((cell, np.arange(networks)),), "simd", False, 0, None, 0, {})
+        job = Training(((cell, np.arange(networks)),), "simd", False, track_every, None, 0, {})
         shard, cost = assess(train(prepare(job), fit))
         Folder(Path(out)).add_shard(shard)
         whole = time.process_time() - began
@@ -70,6 +70,7 @@ def _main(quick: bool) -> None:
         "gated": completed(GATED, 2),
     }
     runs = [partial(_trial, name, Cell(model, train), networks) for name, model in models.items()]
+    runs.append(partial(_trial, "tracked", Cell(train=train), networks, max(1, train.epochs // 10)))
     for size in PEER_SIZES[: 1 if quick else None] if find_spec("jax") else ():
         from tunnelmap.bench.jax_peer import trainer
 
