@@ -62,3 +62,10 @@ def suggestion(word: str, known: Iterable[str]) -> str:
         if close := difflib.get_close_matches(attempt, by_spelling, n=1, cutoff=0.7):
             return f"; did you mean {by_spelling[close[0]]}?"
     return ""
+
+
+# What a user can do when a worker's code is not that of the sweep's own process.
+SAME_CODE = (
+    "a worker imports your modules afresh, so pass a value that you set in one through model.args, "
+    "and if a file has changed, start Python again"
+)

@@ -23,7 +23,7 @@ from tunnelmap.training.own.source_digests import digests_of_code
 
 SMALL = "train.epochs=2 data.train_size=64 seeds=2 wandb.mode=disabled"
 SOURCE = """
-import io, numpy as np, pytorch_lightning as pl, scipy.interpolate, torch
+import io, numpy as np, pandas, pytorch_lightning as pl, scipy.interpolate, torch
 
 COSTS = torch.tensor([1.0, 1.0])
 
@@ -66,8 +66,10 @@ class Stopped(Lit):
 
 RAMP, TABLE = np.sqrt, scipy.interpolate.interp1d([0, 5, 9], [0, 0, 1])
 
+CAPS = pandas.DataFrame({"cap": [10.0]})
+
 def late(epoch):
-    return epoch >= late.start
+    return CAPS.loc[0, "cap"] * (epoch >= late.start)
 
 late.start = 3
 
@@ -93,7 +95,13 @@ class Fresh(Stopped):
 """
 OF_THE_LOSS = [("1.0, 1.0", "1.0, 2.0"), ("square().WRAP", "abs().WRAP")]
 OF_THE_MODULE = [("penalty=0.1", "penalty=0.2"), ("0.999", "0.99"), ("1, 0.5", "1, 0.7"), *OF_THE_LOSS]
-OF_THE_RAMPS = [("np.sqrt", "np.square"), ("0, 0, 1", "0, 0, 2"), ("start = 3", "start = 6"), ("< 4", "< 5")]
+OF_THE_RAMPS = [
+    ("np.sqrt", "np.square"),
+    ("0, 0, 1", "0, 0, 2"),
+    ("start = 3", "start = 6"),
+    ("< 4", "< 5"),
+    ("[10.0]", "[0.0]"),
+]
 
 
 @pytest.fixture

@@ -21,6 +21,7 @@ from types import CodeType, FunctionType, MappingProxyType, MethodType, ModuleTy
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
@@ -62,8 +63,8 @@ class Reach:
     Attributes:
         code: The text of each function of the user's that was found.
         files: The files, or the cells of a notebook, in which those functions stand.
-        values: The numbers, words and kinds of layer, by where each was found. An array or the state of a
-            generator stands as a number that sums it up.
+        values: The numbers, words and kinds of layer, by where each was found. An array, a table or the state
+            of a generator stands as a number that sums it up.
     """
 
     def __init__(
@@ -140,6 +141,8 @@ class Reach:
             self.values[f"the random state of {place}"] = _state_of(value)
         elif type(value) is np.ndarray and value.dtype.kind in "biuf" and value.size <= _MOST_ENTRIES:
             self.values[place] = _hashed(coarsely(value))
+        elif isinstance(value, pd.DataFrame | pd.Series) and value.size <= _MOST_ENTRIES:
+            self.values[place] = _hashed(value.to_csv(float_format="%.6g", lineterminator="\n"))
         elif type(value) is torch.Tensor and value.layout == torch.strided:
             self._tensors[place] = value
         elif is_a_collection(value):

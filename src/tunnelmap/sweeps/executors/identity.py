@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from tunnelmap.errors import InputError, first_line
+from tunnelmap.errors import SAME_CODE, InputError, first_line
 from tunnelmap.graph.activations.own import fingerprint, is_same
 from tunnelmap.jit.cache import source_digest
 from tunnelmap.models.resolving import completed
@@ -84,9 +84,7 @@ def check_here(identity: Identity) -> None:
     """For nodes that join later, and for code that changes during a sweep."""
     if cause := difference(*identity):
         if not ((ray := sys.modules.get("ray")) and ray.is_initialized()):
-            raise InputError(
-                f"a worker has other code, as {cause}; if a file has changed, start Python again"
-            )
+            raise InputError(f"a worker has other code, as {cause}; {SAME_CODE}")
         raise _refusal([f"{socket.gethostname()} ({ray.util.get_node_ip_address()}): {cause}"])
 
 

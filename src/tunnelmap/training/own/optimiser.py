@@ -59,7 +59,7 @@ def _read(cell: Cell, seed: int) -> Optimiser:
         settings = _settings(optimisers, schedules)
         try:
             if _state_of(cell, built) != before:
-                raise _ObstacleError("its configure_optimizers changes the module")
+                raise _ObstacleError("its setup or configure_optimizers changes the module")
             found.append(Optimiser(settings, _groups(cell, built, optimisers, schedules), ""))
         except _ObstacleError as error:
             found.append(Optimiser(settings, None, str(error)))

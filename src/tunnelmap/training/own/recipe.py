@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from tunnelmap.errors import InputError
+from tunnelmap.errors import SAME_CODE, InputError
 from tunnelmap.training.own.findings import Recipe
 from tunnelmap.training.settings import TRAINING_STEP, Cell, TrainSettings
 from tunnelmap.user_code import cached_by_path, is_import_path
@@ -68,9 +68,7 @@ def _check_agreement(cell: Cell, own: dict[str, set[Any]], given: Collection[str
 def check_recipe(cell: Cell) -> None:
     """For a worker, which may have other code under the same name."""
     if cell.train.recipe and _digest(cell) != cell.train.recipe:
-        raise InputError(
-            f"a worker has other code for {recipe_of(cell).name}; if a file has changed, start Python again"
-        )
+        raise InputError(f"a worker has other code for {recipe_of(cell).name}; {SAME_CODE}")
 
 
 def training_trace(cell: Cell) -> Trace:
