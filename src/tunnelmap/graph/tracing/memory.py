@@ -55,7 +55,9 @@ class Snapshot:
 
     def _look_into(self, place: str, value: Any, depth: int) -> None:
         if isinstance(value, Tensor) and value.layout == torch.strided:
-            self.content[place] = repr(hash(value.detach().cpu().cdouble().resolve_conj().numpy().tobytes()))
+            self.content[place] = repr(
+                hash(value.detach().cpu().to(torch.complex128).resolve_conj().numpy().tobytes())
+            )
         elif isinstance(value, np.ndarray):
             self.content[place] = repr(hash(value.tobytes()))
         elif isinstance(value, str | bytes) or not (is_a_collection(value) or hasattr(value, "__dict__")):
