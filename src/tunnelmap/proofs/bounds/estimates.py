@@ -1,4 +1,4 @@
-"""A graph's float64 values at many points, several times as fast as NumPy gives them. They prove nothing.
+"""A graph's float64 values at many points, about three times as fast as NumPy gives them. They prove nothing.
 
 The kernel interprets the same steps as that in `affine`, with one number in place of each enclosure. So a
 function errs by about 10⁻¹⁶ even where it is far smaller, and a maximum by that share of its larger operand.
