@@ -463,3 +463,20 @@ class Borrowing(Lit):
 
     def configure_optimizers(self):
         return optim.SGD([each for each in self.parameters() if each.requires_grad], lr=0.3)
+
+
+class Constraining(Lit):
+    """Its `step` argument says what it does to its Trainer, or in validation to a layer."""
+
+    def validation_step(self, batch):
+        if self.hparams.step == "clamp":
+            self.layers[1].weight.data.clamp_(-9, 9)
+        if self.hparams.step == "freeze":
+            self.layers[1].requires_grad_(False)
+
+    def configure_optimizers(self):
+        if self.hparams.step == "clip":
+            self.trainer.gradient_clip_val = 0.1
+        if self.hparams.step == "accumulate":
+            self.trainer.accumulate_grad_batches = 2
+        return super().configure_optimizers()

@@ -276,6 +276,9 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
         ),
         ("Remembering step=previous", "otherwise after other steps"),
         ("Validated", "validation_step changes"),
+        *((f"Constraining step={x}", "validation_step changes") for x in ("clamp", "freeze")),
+        ("Constraining step=clip", "it sets trainer.gradient_clip_val"),
+        ("Constraining step=accumulate", "it sets trainer.accumulate_grad_batches"),
         ("Flipping", "a generator that it makes"),
         ("Manual", "manually"),
         *(

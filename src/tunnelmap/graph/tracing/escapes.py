@@ -1,8 +1,10 @@
 """Watches for the ways in which a model's numbers can leave PyTorch's operations, unseen by a recorder."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
+import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
@@ -14,6 +16,7 @@ _CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepc
 _DECIDING = ("__bool__", "__int__", "__index__", "__contains__", "is_nonzero", "equal", "allclose")
 _COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
 _AROUND_AUTOGRAD = ("data", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
+_WRITING = re.compile(r".*[^_]_|__set(item)?__|__i(add|sub|mul|truediv|floordiv|mod|pow)__|register_.*")
 
 
 class Escapes(TorchFunctionMode):
@@ -50,3 +53,22 @@ class Readings(TorchFunctionMode):
         if (name := getattr(func, "__name__", "")) in (*_LEAVING, *_CONVERTING, *_DECIDING):
             self.names.append(name)
         return func(*args, **(kwargs or {}))
+
+
+class Writings(TorchFunctionMode):
+    """`names` has each way in which code wrote to these tensors, even where that left their values."""
+
+    def __init__(self, tensors: Iterable[Tensor]) -> None:
+        super().__init__()
+        self.names: list[str] = []
+        self._storages = {each.untyped_storage()._cdata for each in tensors}
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name, kwargs = getattr(func, "__name__", ""), kwargs or {}
+        writes = _WRITING.fullmatch(name) or kwargs.get("inplace")
+        targets = tensors_in([kwargs.get("out"), *([*args, *kwargs.values()][:1] if writes else ())])
+        if any(x.layout == torch.strided and x.untyped_storage()._cdata in self._storages for x in targets):
+            self.names.append(name)
+        return func(*args, **kwargs)

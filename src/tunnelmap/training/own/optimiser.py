@@ -1,5 +1,6 @@
 """Reads the optimiser that a `LightningModule` makes, and runs its schedulers ahead of the training."""
 
+import inspect
 import random
 import warnings
 from typing import Any, NamedTuple, NoReturn
@@ -11,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from tunnelmap.arguments import canonical
 from tunnelmap.graph.tracing.reach import Reach
 from tunnelmap.graph.tracing.state import plain_state, tensors_of, weights_of
+from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.models.building import Built, build
 from tunnelmap.training.own.findings import Groups
@@ -52,7 +54,7 @@ def _are_equal(first: Groups, second: Groups | None) -> bool:
 
 def _read(cell: Cell, seed: int) -> Optimiser:
     built, found = build(cell.model, cell.data.dim, seed), list[Optimiser]()
-    before = _state_of(cell, built)
+    before, options = _state_of(cell, built), dict[str, str]()
 
     def on_fit_start(trainer: Any, _: object) -> None:
         optimisers, schedules = trainer.optimizers, trainer.lr_scheduler_configs
@@ -60,13 +62,24 @@ def _read(cell: Cell, seed: int) -> Optimiser:
         try:
             if _state_of(cell, built) != before:
                 raise _ObstacleError("its setup or configure_optimizers changes the module")
+            if changed := dict(_options_of(trainer).items() - options.items()):
+                raise _ObstacleError(f"it sets trainer.{min(changed)}")
             found.append(Optimiser(settings, _groups(cell, built, optimisers, schedules), ""))
         except _ObstacleError as error:
             found.append(Optimiser(settings, None, str(error)))
         raise StopFitError
 
-    fit_module(cell, built.module, seed, {"on_fit_start": on_fit_start})
+    def setup(trainer: Any, *_: object, **__: object) -> None:
+        options.update(_options_of(trainer))
+
+    fit_module(cell, built.module, seed, {"setup": setup, "on_fit_start": on_fit_start})
     return found[0]
+
+
+def _options_of(trainer: Any) -> dict[str, str]:
+    """What a module may set of its `Trainer`, as it has no other way to ask for accumulation, say."""
+    names = [*inspect.signature(type(trainer)).parameters, "should_stop"]
+    return {name: plain(getattr(trainer, name, None)) for name in names}
 
 
 def _state_of(cell: Cell, built: Built) -> str:

@@ -13,7 +13,7 @@ from torch.func import functional_call
 from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import Scalar
-from tunnelmap.graph.tracing.escapes import Readings
+from tunnelmap.graph.tracing.escapes import Readings, Writings
 from tunnelmap.graph.tracing.heads import Head
 from tunnelmap.graph.tracing.memory import Snapshot
 from tunnelmap.graph.tracing.reach import Reach
@@ -179,17 +179,17 @@ def _need_of_a_trainer(cell: Cell) -> str:
         set_mode(step, name == TRAINING_STEP)
         weights, state, readings = built.vector().tobytes(), plain_state(step), Readings()
         snapshot = partial(Snapshot, step, package_of(cell.model.path), tensors_of(step))
-        before = snapshot()
+        before, writings = snapshot(), Writings(tensors_of(step).values())
         try:
             batch = step.batch(rows)
-            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), readings:
+            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), readings, writings:
                 run_step(step.code[name], batch, step.asked)
         except Exception as error:
             step.asked.append(f"something of its Trainer ({cause_of(error)})")
         if step.asked:
             return f"its {name} reads {step.asked[0]}"
         is_as_it_was = (weights, state) == (built.vector().tobytes(), plain_state(step))
-        if name == _VALIDATION and (before.changes(snapshot()) or not is_as_it_was):
+        if name == _VALIDATION and (writings.names or before.changes(snapshot()) or not is_as_it_was):
             return f"its {name} changes the module"
         if name == _VALIDATION and readings.names:
             # What it does once the network is good enough cannot be seen on an untrained one.

@@ -59,7 +59,7 @@ def _watches() -> list[set[str]]:
         if watches and event == "open" and isinstance(arguments[0], str | os.PathLike):
             path = Path(arguments[0]).absolute()
             if not (is_installed(str(path)) or str(path).startswith(("/proc/", "/sys/", "/dev/"))):
-                watches[-1].add(str(path).removeprefix(f"{Path.cwd()}{os.sep}"))
+                watches[-1].add(str(path))
 
     sys.addaudithook(notice)
     return watches
@@ -73,8 +73,15 @@ def digests_of_files(files: Iterable[str], texts: Iterable[str]) -> dict[str, st
         with suppress(OSError, ValueError):
             if (path := folder / text).is_file() and path.suffix not in (".py", ".pyc"):
                 with path.open("rb") as file:
-                    found[f"the file {text}"] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
+                    found[f"the file {_shortened(path)}"] = hashlib.file_digest(file, "sha256").hexdigest()[
+                        :16
+                    ]
     return found
+
+
+def _shortened(path: Path) -> str:
+    """So that a project which is moved with its studies has the same names."""
+    return str(path.absolute()).removeprefix(f"{Path.cwd()}{os.sep}")
 
 
 def _training_in(file: str | Path, is_script: bool = False) -> str:
