@@ -17,7 +17,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.tracing import doubts
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
 from tunnelmap.graph.tracing.heads import LOGIT
-from tunnelmap.graph.tracing.memory import memory_obstacle
+from tunnelmap.graph.tracing.memory import with_memory
 from tunnelmap.graph.tracing.state import (
     counters_of,
     overlapping,
@@ -75,9 +75,8 @@ def _traces(model: ModelSettings, _path: str, dim: int) -> Traces:
     evaluation, training = (_trace(model, module, dim, mode, numbering) for mode in (False, True))
     if model.path and not training.obstacle:
         training = training._replace(obstacle=batch_obstacle(module, dim, telling_sizes(module)))
-    may_be_trusted = model.path and (training.is_pure or not training.obstacle)
-    if remembers := may_be_trusted and memory_obstacle(build(model, dim).module, package_of(model.path), dim):
-        training = training._replace(obstacle=remembers, is_pure=False)
+    if model.path:
+        training = with_memory(training, lambda: build(model, dim).module, package_of(model.path), dim)
     idle = tuple(int(k) for name in training.idle if name in numbering for k in numbering[name].flat)
     return Traces(evaluation, training, size, trainable, idle)
 

@@ -26,16 +26,12 @@ def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats)
     models = [fold(each, cell.model, standardised).computation for each in weights]
     outputs = _outputs(cell, models, data[:, :-1])
     formulas = cell.objective.metrics
-    means = {
-        "train_loss": of_arrays(formulas["loss"], outputs[:, :first_test], data[:first_test, -1]).mean(
-            axis=1
-        ),
-        "test_accuracy": np.full(len(weights), np.nan),
-    }
-    for name, formula in formulas.items():
-        means[f"test_{name}"] = of_arrays(formula, outputs[:, first_test:], data[first_test:, -1]).mean(
-            axis=1
-        )
+
+    def mean(name: str, part: slice) -> Floats:
+        return np.asarray(of_arrays(formulas[name], outputs[:, part], data[part, -1]).mean(axis=1))
+
+    means = {"train_loss": mean("loss", slice(first_test)), "test_accuracy": np.full(len(weights), np.nan)}
+    means |= {f"test_{name}": mean(name, slice(first_test, None)) for name in formulas}
     found = [{name: float(each[index]) for name, each in means.items()} for index in range(len(weights))]
     for own, vector, own_outputs in zip(found, weights, outputs, strict=True):
         if cell.train.recipe and np.isfinite(own_outputs).all():

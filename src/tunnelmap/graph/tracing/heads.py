@@ -12,10 +12,9 @@ from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ZERO, Scalar, is_positive, maximum, ordered
+from tunnelmap.schema import MAX_CLASSES
 
 LOGIT, PROBABILITY, LOG_PROBABILITY = "logit", "probability", "log_probability"
-# As many as a study may have classes. A wider output is taken for features.
-_MOST_SCORES = 16
 _LOGIT_NAMES = ("logit", "logits")
 
 
@@ -127,7 +126,8 @@ def chosen(outputs: Mapping[str, Any], several: bool = False) -> tuple[Head, lis
         if is_read_on and not _is_named(head.name):
             raise ValueError(_many_scores(other, len(columns)))
     for other in takewhile(head.name.__ne__, outputs) if not _is_named(head.name) else ():
-        if 2 < len(outputs[other]) <= _MOST_SCORES and not _is_hidden(outputs[other], pasts):
+        # An output with more columns than a study may have classes is taken for features.
+        if 2 < len(outputs[other]) <= MAX_CLASSES and not _is_hidden(outputs[other], pasts):
             raise InputError(
                 f"the model's {other} could be its scores, and {head.name} its logit; "
                 "return one, or name it 'logits'"

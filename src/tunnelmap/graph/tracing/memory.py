@@ -6,7 +6,7 @@ If a step does the same after other steps as at first, and leaves all as it foun
 import io
 import random
 import sys
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -20,7 +20,7 @@ from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is
 from tunnelmap.graph.tracing.state import tensors_of, undisturbed
 from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
-from tunnelmap.graph.tracing.tracer import TRACED_POINTS, outputs_of, trial_batch
+from tunnelmap.graph.tracing.tracer import TRACED_POINTS, Trace, outputs_of, trial_batch
 
 # How far a snapshot follows attributes and entries beyond what the code names.
 _DEPTH = 3
@@ -97,7 +97,18 @@ def makes_a_generator(called: Collection[CodeType]) -> bool:
     return any(each.__code__ in called for each in makers)
 
 
-def memory_obstacle(module: nn.Module, package: str, dim: int) -> str:
+def with_memory(first_step: Trace, make: Callable[[], nn.Module], package: str, dim: int) -> Trace:
+    """The trace of training, which neither a kernel nor PyTorch's batching may use if the model remembers.
+
+    `make` gives a new module, and `package` is the user's own.
+    """
+    may_be_used = first_step.is_pure or not first_step.obstacle
+    if may_be_used and (obstacle := _obstacle(make(), package, dim)):
+        return first_step._replace(obstacle=obstacle, is_pure=False)
+    return first_step
+
+
+def _obstacle(module: nn.Module, package: str, dim: int) -> str:
     """Why a graph of the module's first step of training cannot stand for the later ones, if it cannot."""
     batch, tensors = trial_batch(module, TRACED_POINTS, dim), tensors_of(module)
 

@@ -216,7 +216,8 @@ class Reach:
         # A word in the code may be a name for `getattr`.
         self._names |= names | {x for code in codes for x in code.co_consts if isinstance(x, str)}
         loaded = {name for code in codes for name in globals_in(code)}
-        # Of a script's globals, a worker has only those that the code loads.
+        # Of a script's globals, a worker has only those that the code loads. Elsewhere a global counts
+        # even if only an attribute has its name, since the digests in stored studies were made so.
         for name in sorted(
             (loaded if function.__module__ == "__main__" else names) & function.__globals__.keys()
         ):

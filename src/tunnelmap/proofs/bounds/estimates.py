@@ -39,10 +39,8 @@ def estimates(graph: Graph, weights: Floats, points: Floats) -> Floats:
     columns[..., :dim, count:] = columns[..., :dim, :1]
     middles, radii = np.moveaxis(program.coefficients(weights), -1, 0)
     factors = np.ascontiguousarray(np.where(radii <= _SHARP * (1 + abs(middles)), middles, np.nan))
-    scratch, results = (
-        aligned_zeros((program.slots, ROW), float),
-        np.empty((len(weights), program.outputs, padded)),
-    )
+    scratch = aligned_zeros((program.slots, ROW), float)
+    results = np.empty((len(weights), program.outputs, padded))
     words, *arrays = (each.ctypes.data for each in (program.words, scratch, factors, columns, results))
     pitches = factors.strides[0], columns.strides[0] * (points.ndim > 2), results.strides[0]
     for index in range(len(weights)):

@@ -215,15 +215,11 @@ def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Fl
     The weights are (networks, size), and the centres (networks, boxes, dim).
     """
     networks, count, dim = centres.shape
-    boxes, results = (
-        np.empty((networks, 2, count, dim)),
-        np.empty((networks, program.outputs, 2, count + -count % ROW)),
-    )
+    boxes = np.empty((networks, 2, count, dim))
     boxes[:, 0], boxes[:, 1] = centres, radii
-    arrays, scratch = (
-        (program.coefficients(weights), boxes, results),
-        aligned_zeros((program.slots, ROW), float),
-    )
+    results = np.empty((networks, program.outputs, 2, count + -count % ROW))
+    arrays = program.coefficients(weights), boxes, results
+    scratch = aligned_zeros((program.slots, ROW), float)
     words, slots, run = program.words.ctypes.data, scratch.ctypes.data, kernel()
     addresses = ((each.ctypes.data + each.strides[0] * np.arange(networks)).tolist() for each in arrays)
     for coefficients, own_boxes, own_results in zip(*addresses, strict=True):

@@ -2,6 +2,7 @@
 
 import time
 import warnings
+from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import torch
 from torch import nn
 from torch.func import functional_call
+from torch.overrides import TorchFunctionMode
 
 from tunnelmap.errors import InputError, cause_of
 from tunnelmap.graph.graph import Graph
@@ -175,25 +177,33 @@ def _need_of_a_trainer(cell: Cell) -> str:
     """Why the module's steps cannot run alone, or why its validation cannot be left out."""
     step, built = new_step(cell)
     rows = torch.tensor(cell.task.draw(0).train[: cell.batch_size])
-    for name in filter(step.code.__contains__, (TRAINING_STEP, _VALIDATION)):
-        set_mode(step, name == TRAINING_STEP)
-        weights, state, readings = built.vector().tobytes(), plain_state(step), Readings()
-        snapshot = partial(Snapshot, step, package_of(cell.model.path), tensors_of(step))
-        before, writings = snapshot(), Writings(tensors_of(step).values())
+
+    def run(name: str, *watchers: TorchFunctionMode) -> str:
         try:
             batch = step.batch(rows)
-            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), readings, writings:
+            with seeded(0), uncompiled(), torch.set_grad_enabled(name == TRAINING_STEP), ExitStack() as stack:
+                for each in watchers:
+                    stack.enter_context(each)
                 run_step(step.code[name], batch, step.asked)
         except Exception as error:
             step.asked.append(f"something of its Trainer ({cause_of(error)})")
-        if step.asked:
-            return f"its {name} reads {step.asked[0]}"
-        is_as_it_was = (weights, state) == (built.vector().tobytes(), plain_state(step))
-        if name == _VALIDATION and (writings.names or before.changes(snapshot()) or not is_as_it_was):
-            return f"its {name} changes the module"
-        if name == _VALIDATION and readings.names:
-            # What it does once the network is good enough cannot be seen on an untrained one.
-            return f"its {name} uses Tensor.{readings.names[0]}, and so may act on its results"
+        return f"its {name} reads {step.asked[0]}" if step.asked else ""
+
+    set_mode(step, True)
+    if (need := run(TRAINING_STEP)) or _VALIDATION not in step.code:
+        return need
+    set_mode(step, False)
+    snapshot = partial(Snapshot, step, package_of(cell.model.path), tensors_of(step))
+    weights, state, before = built.vector().tobytes(), plain_state(step), snapshot()
+    readings, writings = Readings(), Writings(tensors_of(step).values())
+    if need := run(_VALIDATION, readings, writings):
+        return need
+    is_as_it_was = (weights, state) == (built.vector().tobytes(), plain_state(step))
+    if writings.names or before.changes(snapshot()) or not is_as_it_was:
+        return f"its {_VALIDATION} changes the module"
+    if readings.names:
+        # What it does once the network is good enough cannot be seen on an untrained one.
+        return f"its {_VALIDATION} uses Tensor.{readings.names[0]}, and so may act on its results"
     return ""
 
 

@@ -13,7 +13,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import Graph, Node, on_arrays
 from tunnelmap.graph.tracing.batch_sizes import batch_obstacle, telling_sizes
 from tunnelmap.graph.tracing.loss_recorder import LossRecorder
-from tunnelmap.graph.tracing.memory import memory_obstacle
+from tunnelmap.graph.tracing.memory import with_memory
 from tunnelmap.graph.tracing.state import undisturbed
 from tunnelmap.graph.tracing.tracer import Trace, trace
 from tunnelmap.models.building import seeded
@@ -35,10 +35,8 @@ def traced_step(cell: Cell) -> tuple[Trace, tuple[int, ...]]:
         if _traced(cell, seed=1)[0].graph != found.graph:
             obstacle = "it depends on numbers that are drawn when the model is built"
         found = found._replace(obstacle=obstacle or _disagreement(cell, found.graph))
-    if found.is_pure or not found.obstacle:
-        package = package_of(cell.model.path if cell.train.loss == TRAINING_STEP else cell.train.loss)
-        if remembers := memory_obstacle(new_step(cell)[0], package, cell.data.dim + 1):
-            found = found._replace(obstacle=remembers, is_pure=False)
+    package = package_of(cell.model.path if cell.train.loss == TRAINING_STEP else cell.train.loss)
+    found = with_memory(found, lambda: new_step(cell)[0], package, cell.data.dim + 1)
     return found, tuple(int(k) for name in found.idle if name in numbering for k in numbering[name].flat)
 
 

@@ -60,7 +60,7 @@ def warn_of_shared_state(cells: Iterable[Cell]) -> None:
 
 
 def _shared_state(cell: Cell, name: str) -> str:
-    """What one module sees change while another trains. The first training may fill caches."""
+    """What one module sees change while another trains. Reading the cell has filled any caches."""
     from tunnelmap.graph.tracing.memory import Snapshot
     from tunnelmap.graph.tracing.reach import spoken
     from tunnelmap.graph.tracing.state import tensors_of
@@ -69,7 +69,6 @@ def _shared_state(cell: Cell, name: str) -> str:
     def snapshot(module: Any) -> Snapshot:
         return Snapshot(module, package_of(name), tensors_of(module), every_method=True)
 
-    try_out(cell)
     bystander, of_the_other = _new_module(cell), snapshot(_new_module(cell))
     before = snapshot(bystander)
     try_out(cell)
