@@ -172,6 +172,6 @@ def test_no_certified_network_folds_or_closes(seed, inner, channels, activation)
         assert (np.ptp(signs, axis=0) < 2).all()
         net = fitted(net, margin=10.0 ** -(seed % 5))
         assert (
-            quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000).outcome
+            quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000)[0]
             != "closed"
         )

@@ -110,7 +110,7 @@ def test_weights_that_are_not_finite_have_diverged(fields):
 def test_the_certificate_settles_what_the_quadtree_cannot():
     net = changed(random_network(0, eps=0), w_out=[1e-200, 1e-200], b_out=-1e-199)
     assert (
-        quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000).outcome
+        quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, np.zeros(2)).ask(0, 0, 20_000)[0]
         == "undecided"
     )
     result = tm.verdict(net)
@@ -162,4 +162,4 @@ def test_floods_from_either_end_and_in_short_turns_agree(seed, dim, monkeypatch)
     anchor = np.random.default_rng(seed).uniform(-1e-9, 1e-9, dim)
     for level, expected in ((low - 0.02, "closed"), (high + 0.02, "tunnel")):
         tree = quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, anchor)
-        assert tree.ask(level, level, budgets.MAX_BOXES).outcome == expected
+        assert tree.ask(level, level, budgets.MAX_BOXES)[0] == expected

@@ -8,6 +8,7 @@ with that sum here, which only removes a rounding.
 
 from __future__ import annotations
 
+import ctypes
 import math
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
@@ -213,5 +214,10 @@ def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -raw.ctypes.data % _CACHE_LINE
-    return raw[start : start + size].view(dtype).reshape(shape)
+    start = -address_of(raw) % _CACHE_LINE
+    return np.ndarray(shape, dtype, raw, start)
+
+
+def address_of(array: NDArray[Any]) -> int:
+    """Of a contiguous array that may be written to. `array.ctypes.data` takes four times as long."""
+    return ctypes.addressof(ctypes.c_char.from_buffer(array.data)) if array.size else 0

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+import struct
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,6 +29,7 @@ PAPER_BLOCKS = ("outer", "canonical")
 MAX_UNITS = 4096
 # In the order of the graph's weights. Only canonical blocks have the last two.
 WEIGHTS = ("eps", "delta", "w_in", "b_in", "w", "b", "w_out", "b_out", "w_tilde", "b_tilde")
+_pack_float = struct.Struct("d").pack
 _PARTS = operator.attrgetter(*WEIGHTS)
 
 Map = Callable[[Any], Any]
@@ -113,7 +115,7 @@ class Blocks(Computation):
 
     @property
     def view(self) -> dict[str, Any]:
-        return dict(vars(self))
+        return vars(self).copy()
 
     @property
     def reason(self) -> str:
@@ -126,7 +128,9 @@ class Blocks(Computation):
 
     @property
     def weights(self) -> Floats:
-        return np.concatenate(self._parts(), axis=None)
+        # Twice as fast as `np.concatenate`, for parts that are this small.
+        parts = [_pack_float(part) if isinstance(part, float) else part for part in self._parts()]
+        return np.frombuffer(bytearray().join(parts))
 
     @property
     def shapes(self) -> tuple[tuple[int, ...], ...]:

@@ -22,11 +22,16 @@ class Domain(NamedTuple):
         """Its lowest and its highest corner."""
         return self.points(np.array([[-1.0], [1.0]]))
 
+    @property
+    def overlap(self) -> Floats:
+        """What is added to the radii of every box."""
+        return _OVERLAP * (abs(self.centre) + self.half)
+
     def points(self, in_cube: Floats) -> Floats:
         return self.centre + self.half * in_cube
 
     def radii(self, in_cube: Floats | float) -> Floats:
-        return self.half * in_cube + _OVERLAP * (abs(self.centre) + self.half)
+        return self.half * in_cube + self.overlap
 
     def in_cube(self, points: Floats) -> Floats:
         return (points - self.centre) / self.half

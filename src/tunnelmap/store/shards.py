@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ import pyarrow.parquet as pq
 from numpy.typing import ArrayLike
 
 from tunnelmap.errors import InputError
-from tunnelmap.models.folding import fold
+from tunnelmap.models.folding import fold_all
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.certificates.certificate import CONDITIONS, WAISTS
 from tunnelmap.proofs.goals import goals
@@ -109,10 +110,17 @@ def decode(content: bytes, columns: Sequence[str] | None = None) -> pa.Table:
 
 def network_of(row: Row, cell: Cell, box: float | None, with_code: bool = False) -> Network:
     """The network that the weights of a row, or of a step of its history, stand for."""
-    model = cell.model
-    if model.path and model.blueprint and model.blueprint.graph and row.get("method") == SAMPLED:
-        model = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
-    return fold(np.asarray(row["weights"], np.float32), model, cell.task.frame(box), with_code)
+    return networks_of([row], cell, box, with_code)[0]
+
+
+def networks_of(rows: Sequence[Row], cell: Cell, box: float | None, with_code: bool = False) -> list[Network]:
+    model, frame, networks = cell.model, cell.task.frame(box), []
+    for is_sampled, run in groupby(rows, lambda row: row.get("method") == SAMPLED):
+        own = model
+        if is_sampled and model.path and model.blueprint and model.blueprint.graph:
+            own = replace(model, blueprint=model.blueprint._replace(graph=None, reason=_NOT_CONFIRMED))
+        networks += fold_all([np.asarray(row["weights"], np.float32) for row in run], own, frame, with_code)
+    return networks
 
 
 def weights_digest(weights: ArrayLike) -> str:

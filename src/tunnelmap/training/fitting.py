@@ -28,8 +28,9 @@ class Fit:
         """A `Trainer` takes all epochs in one run, and fills in the snapshots itself."""
         cell, groups = self._ensemble.cell, own_groups(self._ensemble.cell)
         steps = cell.steps_per_epoch * (groups.numbers.shape[1] if groups else 1)
-        ends = range(0, cell.train.epochs, max(1, min(_EPOCHS_A_RUN, _STEPS_A_RUN // steps)))
-        stops = () if self._is_whole else (*ends, *self.snapshots)
+        longest = max(1, min(_EPOCHS_A_RUN, _STEPS_A_RUN // steps))
+        tracked = pairwise(sorted({0, *self.snapshots, cell.train.epochs}))
+        stops = () if self._is_whole else (x for start, stop in tracked for x in range(start, stop, longest))
         return starmap(range, pairwise(sorted({0, *stops, cell.train.epochs})))
 
     def advance(self, epochs: range, device: str) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from tunnelmap.arrays import Floats
-from tunnelmap.models.folding import fold
+from tunnelmap.models.folding import Vectors, computations
 from tunnelmap.networks.computation import Computation
 from tunnelmap.networks.traced import COLUMNS, Traced
 from tunnelmap.proofs.bounds.estimates import estimates
@@ -17,13 +16,13 @@ _TINY = 1e-9
 
 
 @np.errstate(all="ignore")
-def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats) -> list[dict[str, float]]:
+def metrics_of(weights: Vectors, cell: Cell, data: Floats) -> list[dict[str, float]]:
     """For each vector of weights, on a seed's training and then test points.
 
     They are NaN where an output is, or the task lacks one.
     """
     first_test, standardised = cell.data.train_size, cell.task.frame()._replace(mean=0.0, spread=1.0)
-    models = [fold(each, cell.model, standardised).computation for each in weights]
+    models = computations(weights, cell.model, standardised)
     outputs = _outputs(cell, models, data[:, :-1])
     formulas = cell.objective.metrics
 
@@ -41,7 +40,7 @@ def metrics_of(weights: Sequence[NDArray[np.float32]], cell: Cell, data: Floats)
     return found
 
 
-def _outputs(cell: Cell, models: list[Computation], points: Floats) -> Floats:
+def _outputs(cell: Cell, models: Sequence[Computation], points: Floats) -> Floats:
     """What the task's formulas take, as (models, points, outputs)."""
     graph = None if cell.model.traced_part(cell.data.dim) else models[0].graph
     if graph is None:

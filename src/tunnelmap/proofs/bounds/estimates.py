@@ -6,6 +6,7 @@ function errs by about 10⁻¹⁶ even where it is far smaller, and a maximum by
 
 import functools
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,7 +15,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.graph import operations
 from tunnelmap.graph.graph import Graph
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, Code, Memory, vector
-from tunnelmap.jit.lanes import Lanes, aligned_zeros, where
+from tunnelmap.jit.lanes import Lanes, address_of, aligned_zeros, where
 from tunnelmap.jit.targets import HostKernel
 from tunnelmap.proofs.bounds.affine import ENCLOSURES, KINDS, ROW, Source, Step
 from tunnelmap.proofs.bounds.program import program_of
@@ -22,6 +23,7 @@ from tunnelmap.proofs.bounds.program import program_of
 _LANES = vector(FLOAT64, ROW)
 # A value without a form has this many slots, and each holds a row of points here.
 _ROWS = 4
+_ALL_ROWS = vector(FLOAT64, ROW * _ROWS)
 # An enclosure stands for its middle if it is no wider than this, as a share of 1 plus its size.
 _SHARP = 2.0**-36
 # These need no remainder to tell where they are defined, and it is most of the work of an enclosure.
@@ -41,7 +43,7 @@ def estimates(graph: Graph, weights: Floats, points: Floats) -> Floats:
     factors = np.ascontiguousarray(np.where(radii <= _SHARP * (1 + abs(middles)), middles, np.nan))
     scratch = aligned_zeros((program.slots, ROW), float)
     results = np.empty((len(weights), program.outputs, padded))
-    words, *arrays = (each.ctypes.data for each in (program.words, scratch, factors, columns, results))
+    words, *arrays = map(address_of, (program.words, scratch, factors, columns, results))
     pitches = factors.strides[0], columns.strides[0] * (points.ndim > 2), results.strides[0]
     for index in range(len(weights)):
         own = (start + index * pitch for start, pitch in zip(arrays[1:], pitches, strict=True))
@@ -79,6 +81,9 @@ def _code() -> Code:
                 elif kind == "product":
                     second = slots + sources[len(Source._fields) + 1]
                     _store(target, [first[k] * second[k] for k in range(_ROWS)])
+                elif kind in _DEFINED_EVERYWHERE:
+                    # All rows at once, since each step of a function has to wait for the last.
+                    replace(target, kind=_ALL_ROWS)[0] = _function(kind, replace(first, kind=_ALL_ROWS)[0])
                 elif kind in ENCLOSURES:
                     with code.loop(0, _ROWS) as k:
                         target[k] = _function(kind, first[k])

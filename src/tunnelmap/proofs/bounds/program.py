@@ -11,7 +11,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.operations import FUNCTIONS
 from tunnelmap.graph.scalar import ONE, Scalar, dependent, ordered
-from tunnelmap.jit.lanes import aligned_zeros
+from tunnelmap.jit.lanes import address_of, aligned_zeros
 from tunnelmap.proofs.bounds.affine import FORM, KINDS, ROW, Source, Step, kernel
 from tunnelmap.proofs.bounds.symbols import Value, last_uses, numbered, shared_remainders, with_merges
 
@@ -191,7 +191,7 @@ class Runner:
             program.coefficients(weights[None], radii),
             aligned_zeros((program.slots, ROW), float),
         )
-        words, *others = (each.ctypes.data for each in self._arrays)
+        words, *others = (address_of(each) for each in self._arrays)
         self._fixed = words, len(program.words), *others
         # For another kernel, which adds the places, the dimension, the count and the results.
         self.call = (ctypes.c_int64 * 5)(self._kernel.address, *self._fixed)
@@ -202,7 +202,7 @@ class Runner:
         padded = count + -count % ROW
         # In one array, since asking for an address takes as long as bounding several boxes.
         memory = np.empty(2 * (centres.size + self._outputs * padded))
-        boxes, address = memory[: 2 * centres.size].reshape(2, count, dim), memory.ctypes.data
+        boxes, address = memory[: 2 * centres.size].reshape(2, count, dim), address_of(memory)
         boxes[0], boxes[1] = centres, radii
         self._kernel(*self._fixed, address, dim, count, address + boxes.nbytes)
         results = memory[boxes.size :].reshape(self._outputs, 2, padded)
@@ -220,8 +220,8 @@ def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Fl
     results = np.empty((networks, program.outputs, 2, count + -count % ROW))
     arrays = program.coefficients(weights), boxes, results
     scratch = aligned_zeros((program.slots, ROW), float)
-    words, slots, run = program.words.ctypes.data, scratch.ctypes.data, kernel()
-    addresses = ((each.ctypes.data + each.strides[0] * np.arange(networks)).tolist() for each in arrays)
+    words, slots, run = address_of(program.words), address_of(scratch), kernel()
+    addresses = ((address_of(each) + each.strides[0] * np.arange(networks)).tolist() for each in arrays)
     for coefficients, own_boxes, own_results in zip(*addresses, strict=True):
         run(words, len(program.words), coefficients, slots, own_boxes, dim, count, own_results)
     return Bounds(results[:, :, 0, :count], results[:, :, 1, :count])

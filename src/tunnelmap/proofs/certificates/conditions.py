@@ -40,9 +40,10 @@ def inapplicable(reason: str) -> Certificates:
 def evaluated(networks: Sequence[Network], least: Floats, greatest: Floats) -> list[Certificates]:
     """For finite, narrow networks of one shape, given bounds (networks, 1 + depth, units) on their slopes."""
     blocks, shape = blocks_of(networks, least, greatest), networks[0]
-    may_vanish = ((least <= 0) & (greatest >= 0))[:, 0, : shape.width]
+    may_vanish = np.asarray(((least <= 0) & (greatest >= 0))[:, 0, : shape.width].any(axis=1))
     may_vanish &= shape.input_layer and not blocks.activation.slope_never_zero
-    full_rank = corners.has_full_row_rank(np.stack([network.w_in for network in networks]))
+    full_rank = corners.has_full_row_rank(np.array([network.w_in for network in networks]))
+    has_output = np.count_nonzero([network.w_out for network in networks], axis=1)
     results: list[Certificates] = [{} for _ in networks]
     for name, margins_of in _MARGINS.items():
         obstacle = _obstacle(name, blocks)
@@ -55,18 +56,20 @@ def evaluated(networks: Sequence[Network], least: Floats, greatest: Floats) -> l
         if network.eps == 0 and blocks.w.shape[-2] < network.width:
             reason = "ε is 0, and the inner width is smaller than the width"
             results[index]["theorem_4_17"] = Certificate(status=NOT_APPLICABLE, reason=reason)
-        if not network.w_out.any():
+        if not has_output[index]:
             results[index] = inapplicable("the output weights are all zero")
         elif not full_rank[index]:
             results[index] = inapplicable("the input layer does not have full rank")
-        elif may_vanish[index].any():
+        elif may_vanish[index]:
             results[index] = inapplicable("the input layer's slope may vanish")
     return results
 
 
 def blocks_of(networks: Sequence[Network], least: Floats, greatest: Floats) -> Blocks:
+    """The networks' axis is the innermost in memory, as NumPy is slow along the short axes of a matrix."""
+
     def stacked(name: str) -> Floats:
-        return np.array([getattr(network, name) for network in networks])
+        return np.asfortranarray([getattr(network, name) for network in networks])
 
     w = stacked("w")
     units, is_outer = w.shape[-2], networks[0].w_tilde is None
@@ -76,8 +79,8 @@ def blocks_of(networks: Sequence[Network], least: Floats, greatest: Floats) -> B
         delta=stacked("delta")[:, None],
         w=w,
         w_tilde=np.broadcast_to(np.eye(units), w.shape) if is_outer else stacked("w_tilde"),
-        least=least[:, 1:, :units],
-        greatest=greatest[:, 1:, :units],
+        least=np.asfortranarray(least[:, 1:, :units]),
+        greatest=np.asfortranarray(greatest[:, 1:, :units]),
     )
 
 

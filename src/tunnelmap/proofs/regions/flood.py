@@ -25,27 +25,43 @@ ELDEST, MARK, NEIGHBOURS = range(3)
 _SOURCES = (Path(__file__), Path(affine.__file__))
 
 
+# Floods stop at this radius of a box, and then nothing is decided.
+_LEAST_RADIUS = 2.0**-43
+
+
 class Ending(IntEnum):
+    """Of one flood."""
+
     BLOCKED, THROUGH, FULL = range(3)
+
+
+class Answer(IntEnum):
+    """Of a question. One that is `UNREADY` goes on where it was, when the kernel is called again."""
+
+    OPEN, UNREADY, CLOSED, TUNNEL, UNDECIDED = range(5)
 
 
 _WHOLE = (
     # Addresses. `frame` has the domain's centre, half-widths and overlap, and `bounds` a kernel's call.
     *("floats", "integers", "frame", "bounds", "places", "results", "stack", "waiting"),
-    # The boxes that exist, those that have their own bounds, their limit, and that of a stack's entries.
-    *("count", "bounded", "limit", "room"),
-    *("mark", "from_anchor", "is_hopeful", "ending"),
+    # The boxes that exist, and those that have their own bounds. Then the most that this flood may make,
+    # that the question may, and that the memory holds, and the most entries that a stack holds.
+    *("count", "bounded", "limit", "budget", "capacity", "room"),
+    # `from_anchor` has a bit for a wary flood, and then one for a hopeful one.
+    *("first_turn", "turns", "mark", "from_anchor", "is_hopeful", "ending", "answer"),
 )
-_REAL = ("inner_below", "outer_from", "least_radius", "height")
+_REAL = ("inner_below", "outer_from", "least_radius", "ready_radius", "height")
 
 
 class Flood(ctypes.Structure):
-    """What a flood reads and leaves.
+    """What the floods of a question read and leave.
 
-    It runs from the anchor to the boundary, or the other way. A box is settled if it is below `inner_below`
-    or at least `outer_from`, and others are split down to `least_radius`. A flood that `is_hopeful` passes
-    whatever is not outer, and its `height` is the least lower bound of the boxes that stopped it. Any other
-    passes only inner boxes, and its `height` is their greatest upper bound.
+    A flood runs from the anchor to the boundary, or the other way. A box is settled if it is below
+    `inner_below` or at least `outer_from`, and others are split down to `least_radius`. A flood that
+    `is_hopeful` passes whatever is not outer, and its `height` is the least lower bound of the boxes that
+    stopped it. A wary one passes only inner boxes, and its `height` is their greatest upper bound.
+
+    No flood starts if its `limit` is over the `capacity`, or `least_radius` is under `ready_radius`.
     """
 
     _fields_ = [*((name, ctypes.c_int64) for name in _WHOLE), *((name, ctypes.c_double) for name in _REAL)]
@@ -54,7 +70,7 @@ class Flood(ctypes.Structure):
 @functools.cache
 def flooding(dim: int) -> HostKernel:
     """Takes the address of a `Flood`."""
-    return HostKernel(f"flood-{dim}", lambda: _code(dim, "flood", 1), _SOURCES)
+    return HostKernel(f"flood-{dim}", lambda: _code(dim, "ask", 1), _SOURCES)
 
 
 @functools.cache
@@ -128,11 +144,45 @@ class _Writer:
                 own[faces + side] = where(has_cousins, cousins + mirrored, across)
                 own[faces + 1 - side] = eldest + mirrored
 
-    def flood(self) -> None:
+    def ask(self) -> None:
+        """A hopeful flood that is blocked proves a closed region, and a wary one that gets through a tunnel.
+
+        If neither does, both try again with boxes half as wide. Both ends give the same answer, but one may
+        need far fewer boxes for it. So they take turns, which grow twice as long once each has had one.
+        """
+        code, at = self.code, self.at
+        at["answer"].set(Answer.OPEN.value)
+        with code.repeat(lambda: at["answer"].equals(Answer.OPEN.value)):
+            at["limit"].set(at_most(at["count"] + (at["first_turn"] << (at["turns"] >> 1)), at["budget"]))
+            is_unready = (at["limit"] > at["capacity"]) | (at["least_radius"] < at["ready_radius"])
+            self._answer(Answer.UNREADY, is_unready)
+            with code.when(is_unready ^ 1):
+                self._flood()
+                self._conclude()
+
+    def _conclude(self) -> None:
+        at, is_wary = self.at, self.is_hopeful ^ 1
+        is_blocked, is_through, is_full = (at["ending"].equals(each.value) for each in Ending)
+        self._answer(Answer.CLOSED, self.is_hopeful & is_blocked)
+        self._answer(Answer.TUNNEL, is_wary & is_through)
+        self._answer(Answer.UNDECIDED, is_full & at["limit"].equals(at["budget"]))
+        self._answer(Answer.UNDECIDED, is_wary & is_blocked & (at["least_radius"] <= _LEAST_RADIUS))
+        with self.code.when(at["answer"].equals(Answer.OPEN.value)):
+            at["from_anchor"].set(at["from_anchor"] ^ where(is_full, at["is_hopeful"] + 1, 0))
+            at["turns"].set(where(is_full, at["turns"] + 1, 0))
+            at["is_hopeful"].set(where(is_full, at["is_hopeful"], 1 - at["is_hopeful"]))
+            at["least_radius"].set(where(is_wary & is_blocked, at["least_radius"] * 0.5, at["least_radius"]))
+
+    def _answer(self, answer: Answer, condition: Lanes) -> None:
+        self.at["answer"].set(where(condition, answer.value, self.at["answer"]))
+
+    def _flood(self) -> None:
         """Depth first. Boxes that have no bounds yet wait, until there are enough to fill the lanes."""
         code, at = self.code, self.at
         self.stack, waiting = (_Stack(code.memory(at[name], INT32)) for name in ("stack", "waiting"))
-        self.is_hopeful, self.from_anchor = at["is_hopeful"] > 0, at["from_anchor"] > 0
+        self.is_hopeful = at["is_hopeful"] > 0
+        self.from_anchor = ((at["from_anchor"] >> at["is_hopeful"]) & 1) > 0
+        at["mark"] += 1
         at["ending"].set(Ending.BLOCKED.value)
         at["height"].set(where(self.is_hopeful, at["height"].like(float("inf")), -float("inf")))
         with code.when(self.from_anchor):

@@ -4,7 +4,7 @@ import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.networks.domain import Domain, cube_grid
-from tunnelmap.proofs.regions.flood import HIGH, LOW, RADIUS, Ending
+from tunnelmap.proofs.regions.flood import HIGH, LOW, RADIUS
 from tunnelmap.proofs.regions.subdivision import FloodedSubdivision
 from tunnelmap.proofs.sampling import Function, finite
 
@@ -45,17 +45,18 @@ class SampledSubdivision(FloodedSubdivision):
         super().__init__(None, domain, anchor)
         self._raster, self._domain, self._state.bounded = raster, domain, 1
 
-    def _from_either_end(self, is_hopeful: bool, limit: int) -> int:
+    def _get_ready(self) -> bool:
         state = self._state
+        state.ready_radius = state.least_radius
         while True:
             boxes = self._own()
             is_unknown = (boxes[:, HIGH] >= state.inner_below) & (boxes[:, LOW] < state.outer_from)
             radii = boxes[:, RADIUS] * (is_unknown & self._are_leaves())
             if (radius := radii.max()) <= state.least_radius:
-                return super()._from_either_end(is_hopeful, limit)
+                return True
             widest = np.flatnonzero(radii == radius)
-            if len(self) + (len(widest) << self.dim) > limit:
-                return Ending.FULL
+            if len(self) + (len(widest) << self.dim) > state.budget:
+                return False
             places = self._domain.points(self.split(widest))
             new, state.bounded = self._own()[state.bounded :], len(self)
             new[:, LOW], new[:, HIGH] = self._raster.logits(places, self._domain.radii(radius / 2))

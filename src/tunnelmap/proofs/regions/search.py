@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,8 +22,16 @@ _PATH_BOXES = 100_000
 _PRECEDENCE = (Outcome.UNFITTED, Outcome.TUNNEL, Outcome.UNDECIDED, Outcome.CLOSED)
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Regions:
+class _Finding(NamedTuple):
+    """What the fields of a verdict are for one anchor."""
+
+    outcome: Outcome
+    method: str
+    boxes: int = 0
+    barrier: tuple[float, float] | None = None
+
+
+class Regions(NamedTuple):
     """The parts of {logit < level} that hold the anchors. The budgets are boxes for each anchor."""
 
     bounds: LogitBounds | Raster
@@ -42,9 +50,10 @@ class Regions:
             decisive = next((each for each in verdicts if each.outcome is Outcome.CLOSED), decisive)
         barriers = [each.barrier for each in verdicts if each.barrier]
         lows, highs = zip(*barriers or [(0.0, 0.0)], strict=True)
-        explained = self.anchors[[each.outcome is decisive.outcome for each in verdicts]]
-        return replace(
-            decisive,
+        explained = [each.outcome is decisive.outcome for each in verdicts]
+        return Verdict(
+            outcome=decisive.outcome,
+            method=decisive.method,
             boxes=sum(each.boxes for each in verdicts),
             barrier=(min(lows), min(highs)) if len(barriers) == len(verdicts) else None,
             explain=partial(self._evidence, decisive.outcome, explained, certificate),
@@ -58,9 +67,9 @@ class Regions:
         with _shown(tree, budget):
             return tree, *tree.ask(self.level, self.level, budget)
 
-    def _one(self, anchor: Floats, inner: bool | None, certificate: Certificate | None) -> Verdict:
+    def _one(self, anchor: Floats, inner: bool | None, certificate: Certificate | None) -> _Finding:
         if not inner:
-            return Verdict(outcome=Outcome.UNDECIDED if inner is None else Outcome.UNFITTED, method="anchor")
+            return _Finding(Outcome.UNDECIDED if inner is None else Outcome.UNFITTED, "anchor")
         tree, outcome, height = self._searched(anchor, CROSS_CHECK_BOXES if certificate else self.budget)
         boxes, low, high = len(tree), height, np.inf
         if outcome is not Outcome.CLOSED:
@@ -68,13 +77,14 @@ class Regions:
             if certificate:
                 # Without a minimum, every level above the anchor's own has a tunnel.
                 bounds = (low, min(at_anchor, self.level))
-                return Verdict(outcome=Outcome.TUNNEL, method="certificate", boxes=boxes, barrier=bounds)
+                return _Finding(Outcome.TUNNEL, "certificate", boxes, bounds)
             high = max(low, height) if outcome is Outcome.TUNNEL else np.inf
         with _shown(tree, boxes + self.barrier_budget):
             bounds = barrier.narrowed(tree, low, high, self.tolerance, boxes + self.barrier_budget)
-        return Verdict(outcome=outcome, method="quadtree", boxes=boxes, barrier=bounds)
+        return _Finding(outcome, "quadtree", boxes, bounds)
 
-    def _evidence(self, outcome: Outcome, anchors: Floats, certificate: Certificate | None) -> Evidence:
+    def _evidence(self, outcome: Outcome, explained: list[bool], certificate: Certificate | None) -> Evidence:
+        anchors = self.anchors[explained]
         if outcome is Outcome.TUNNEL:
             budget = min(self.budget, _PATH_BOXES) if certificate else self.budget
             tree, found, _ = self._searched(anchors[0], budget)

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tunnelmap.arrays import Flags, Floats, Ids
+from tunnelmap.jit.lanes import address_of
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.affine import ROW
 from tunnelmap.proofs.bounds.flow import LogitBounds
@@ -24,24 +25,20 @@ from tunnelmap.proofs.regions.flood import (
     LOW,
     NEIGHBOURS,
     RADIUS,
-    Ending,
+    Answer,
     Flood,
     flooding,
     splitting,
 )
 
-_FIRST_RADIUS, _LEAST_RADIUS = 2.0**-2, 2.0**-43
-# A flood from one end may add this many boxes before the other end has a turn. Then both get twice as many.
+_FIRST_RADIUS = 2.0**-2
+# A flood from one end may add this many boxes before the other end has a turn.
 _FIRST_TURN = 4096
-# What a hopeful flood proves if it is blocked, and what a wary one proves if it gets through.
-_PROOFS = {True: (Ending.BLOCKED, Outcome.CLOSED), False: (Ending.THROUGH, Outcome.TUNNEL)}
-
-
-class Answer(NamedTuple):
-    """The barrier is at least `height` if the outcome is closed, and at most that if it is a tunnel."""
-
-    outcome: Outcome
-    height: float = np.nan
+_OUTCOMES = {
+    Answer.CLOSED: Outcome.CLOSED,
+    Answer.TUNNEL: Outcome.TUNNEL,
+    Answer.UNDECIDED: Outcome.UNDECIDED,
+}
 
 
 class Boxes(NamedTuple):
@@ -86,9 +83,9 @@ class Subdivision:
     def split(self, boxes: Ids) -> Floats:
         """Halves these leaves along every axis, and returns the centres of the new boxes."""
         first, boxes = len(self), np.ascontiguousarray(boxes, np.int64)
-        if (needed := first + (len(boxes) << self.dim)) > self._capacity:
+        if (needed := first + (len(boxes) << self.dim)) > self._state.capacity:
             self._reserve(2 * needed)
-        splitting(self.dim)(self._address, boxes.ctypes.data, len(boxes))
+        splitting(self.dim)(self._address, address_of(boxes), len(boxes))
         return self._own()[first:, CENTRE:]
 
     def boxes(self) -> Boxes:
@@ -112,13 +109,13 @@ class Subdivision:
         return np.asarray(self._integers[self._before :][: len(self), ELDEST] == 0)
 
     def _reserve(self, capacity: int) -> None:
-        self._capacity, used = capacity, self._before + len(self)
+        self._state.capacity, used = capacity, self._before + len(self)
         for name in ("floats", "integers"):
             old = getattr(self, f"_{name}")
             new = np.empty((self._before + capacity, old.shape[1]), old.dtype)
             new[:used] = old[:used]
             setattr(self, f"_{name}", new)
-            setattr(self._state, name, new.ctypes.data + self._before * new.strides[0])
+            setattr(self._state, name, address_of(new) + self._before * new.strides[0])
 
 
 class FloodedSubdivision(Subdivision):
@@ -126,50 +123,46 @@ class FloodedSubdivision(Subdivision):
 
     def __init__(self, bounds: LogitBounds | None, domain: Domain, anchor: Floats) -> None:
         super().__init__(domain.in_cube(anchor))
-        self._bounds, self._flood, self._state.least_radius = bounds, flooding(self.dim), _FIRST_RADIUS
-        # The wall around the anchor is mostly found sooner from outside, where the logit is flatter.
-        self._starts_at_anchor = [False, False]
         most, state = 2 * ROW + 2**self.dim, self._state
+        self._bounds, self._flood = bounds, flooding(self.dim)
+        # Floods start at the boundary, since the wall is mostly found sooner where the logit is flatter.
+        state.least_radius, state.first_turn = _FIRST_RADIUS, _FIRST_TURN
         self._memory = np.empty(3 * self.dim + 2 * (self.dim + 1) * most)
-        self._memory[: 3 * self.dim].reshape(3, -1)[:] = domain.centre, domain.half, domain.radii(0)
-        state.frame = self._memory.ctypes.data
+        self._memory[: 3 * self.dim] = (
+            *domain.centre.tolist(),
+            *domain.half.tolist(),
+            *domain.overlap.tolist(),
+        )
+        state.frame = address_of(self._memory)
         state.bounds = ctypes.addressof(bounds.runner.call) if bounds else 0
         state.results = state.frame + 8 * 3 * self.dim
         state.places = state.results + 8 * 2 * most
 
-    def ask(self, inner_below: float, outer_from: float, limit: int) -> Answer:
-        """Whether there is a tunnel below the first level, or a closed region at the second."""
-        self._state.inner_below, self._state.outer_from = inner_below, outer_from
-        while True:
-            for is_hopeful, (proof, outcome) in _PROOFS.items():
-                if (ending := self._from_either_end(is_hopeful, limit)) == proof:
-                    return Answer(outcome, self._state.height)
-                if ending == Ending.FULL:
-                    return Answer(Outcome.UNDECIDED)
-            if self._state.least_radius <= _LEAST_RADIUS:
-                return Answer(Outcome.UNDECIDED)
-            self._state.least_radius /= 2
+    def ask(self, inner_below: float, outer_from: float, limit: int) -> tuple[Outcome, float]:
+        """Whether there is a tunnel below the first level, or a closed region at the second.
+
+        The barrier is at least the number that follows if the outcome is closed, and at most that if it is
+        a tunnel.
+        """
+        state = self._state
+        state.inner_below, state.outer_from, state.budget = inner_below, outer_from, limit
+        state.is_hopeful, state.turns = 1, 0
+        while self._get_ready():
+            self._flood(self._address)
+            if outcome := _OUTCOMES.get(state.answer):
+                return outcome, state.height
+            if state.limit > state.capacity:
+                self._reserve(min(2 * state.limit, limit))
+        return Outcome.UNDECIDED, np.nan
 
     def outline(self, level: float, limit: int) -> None:
         """Finds the wall around a closed region again from within, so that it lies close to the region."""
-        self._starts_at_anchor, self._state.least_radius = [True, True], _FIRST_RADIUS
+        self._state.from_anchor, self._state.least_radius = 0b11, _FIRST_RADIUS
         self.ask(level, level, limit)
 
-    def _from_either_end(self, is_hopeful: bool, limit: int) -> int:
-        """Both ends give the same answer, but one may need far fewer boxes for it."""
-        state, turn = self._state, _FIRST_TURN
-        state.is_hopeful = is_hopeful
-        while True:
-            for _ in range(2):
-                state.limit = min(state.count + turn, limit)
-                if state.limit > self._capacity:
-                    self._reserve(min(2 * state.limit, limit))
-                state.mark, state.from_anchor = state.mark + 1, self._starts_at_anchor[is_hopeful]
-                self._flood(self._address)
-                if state.ending != Ending.FULL or state.limit == limit:
-                    return int(state.ending)
-                self._starts_at_anchor[is_hopeful] ^= True
-            turn *= 2
+    def _get_ready(self) -> bool:
+        """Does what must come before floods of the present `least_radius`. False if the budget is spent."""
+        return True
 
     def _reserve(self, capacity: int) -> None:
         super()._reserve(capacity)
@@ -177,5 +170,5 @@ class FloodedSubdivision(Subdivision):
         state.room = 2 * self.dim * capacity
         # One step of a flood adds no more than these before it looks at the room.
         self._stacks = np.empty((2, state.room + 2**self.dim + 2 * self.dim, 2), np.int32)
-        state.stack = self._stacks.ctypes.data
+        state.stack = address_of(self._stacks)
         state.waiting = state.stack + self._stacks.strides[0]

@@ -1,5 +1,7 @@
 """Adds the metrics, certificates and verdicts to trained rows. Only a user's class needs PyTorch."""
 
+import math
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 
 from tunnelmap.errors import InputError
 from tunnelmap.machine import collector_paused
-from tunnelmap.models.folding import fold
+from tunnelmap.models.folding import fold_all
 from tunnelmap.models.resolving import completed
 from tunnelmap.networks.network import Network
 from tunnelmap.proofs.certificates.certificate import CERTIFIED
@@ -67,19 +69,25 @@ def _points(task: Task, seed: int) -> NDArray[np.float32]:
 
 
 def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
-    with_code = {cell: _has_its_code(cell) for cell in set(cells)}
-    pairs = list(zip(rows, cells, strict=True))
-    initial = [fold(_start(row, cell), cell.model, cell.task.frame(box)) for row, cell in pairs]
-    for row, network, certificates in zip(rows, initial, certify(initial), strict=True):
-        row.update(_condition_columns(network, certificates, INITIAL), box=network.box)
-    states = [(state, cell, bool(row["history"])) for row, cell in pairs for state in _states(row)]
-    networks = [shards.network_of(state, cell, box, with_code[cell]) for state, cell, _ in states]
+    by_cell = defaultdict(list)
+    for row, cell in zip(rows, cells, strict=True):
+        by_cell[cell].append(row)
+    # Each network with its row or step, the cell, and the prefix of its columns.
+    states: list[tuple[Row, Cell, str]] = []
+    networks: list[Network] = []
+    for cell, own in by_cell.items():
+        steps = [state for row in own for state in _states(row)]
+        states += [*((row, cell, INITIAL) for row in own), *((state, cell, "") for state in steps)]
+        networks += fold_all([_start(row, cell) for row in own], cell.model, cell.task.frame(box))
+        networks += shards.networks_of(steps, cell, box, _has_its_code(cell))
     tracked = []
-    for (state, cell, is_tracked), network, certificates in zip(
-        states, networks, certify(networks), strict=True
-    ):
+    for (state, cell, stage), network, certificates in zip(states, networks, certify(networks), strict=True):
+        state.update(_condition_columns(network, certificates, stage))
+        if stage == INITIAL:
+            state["box"] = network.box
+            continue
         _judge(cell, state, network, certificates)
-        if is_tracked:
+        if state.get("history") or "epoch" in state:
             tracked.append((state, network, certificates))
     _track(tracked)
     for row in (row for row in rows if row["history"]):
@@ -129,9 +137,10 @@ def _condition_columns(
 
 def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates) -> None:
     # A user's own loss may have no value for a sound network, as when it needs a Trainer.
-    is_finite = cell.train.recipe or np.isfinite([state["train_loss"], state["test_loss"]]).all()
+    is_finite = cell.train.recipe or (
+        math.isfinite(state["train_loss"]) and math.isfinite(state["test_loss"])
+    )
     result = judge(network, certificates) if is_finite else DIVERGED
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
-    state.update(_condition_columns(network, certificates, ""))
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)
     state.update({name: column(result) for name, column in goal_named(network.goal).columns.items()})

@@ -120,7 +120,7 @@ class Pack:
         _, count, columns = rows.shape
         firsts = sources * count * columns
         return Data(
-            rows=np.pad(rows.ravel(), (0, gather.SLACK)),
+            rows=np.append(rows, np.zeros(gather.SLACK, np.float32)),
             lanes=np.column_stack([firsts, self._ensemble.order_keys[chosen]]),
         )
 
