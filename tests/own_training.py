@@ -139,7 +139,23 @@ def _meddling(act):
     return _scheduled(lambda m, x: ([x], [lr_scheduler.LambdaLR(x, partial(factor, m, x))]))
 
 
+def _resumed(module):
+    optimiser = optim.SGD(module.parameters(), lr=0.1, momentum=0.9)
+    for each in module.parameters():
+        optimiser.state[each]["momentum_buffer"] = torch.ones_like(each)
+    return optimiser
+
+
+def _stepping_twice(module):
+    optimiser = optim.SGD(module.parameters(), lr=0.1)
+    once = optimiser.step
+    optimiser.step = lambda closure: [once(closure), once()][0]
+    return optimiser
+
+
 OPTIMISERS = {
+    "resumed": _resumed,
+    "twice": _stepping_twice,
     "ramping": _meddling(lambda m, _, epoch: epoch and setattr(m, "share", 0.5 * (epoch == 1))),
     "restarting": _meddling(lambda _, x, epoch: epoch and x.state.clear()),
     "replacing": _meddling(lambda _, x, epoch: epoch and setattr(x, "state", defaultdict(dict))),
@@ -195,6 +211,8 @@ class Bare(pl.LightningModule):
             loss = loss + 0.3 * sum(each.pow(2).mean() for each in self.states(points))
         if step == "weights":
             loss = loss + 0.1 * self.layers[1].weight.norm() + 0.02 * self.layers[0].weight.abs().sum()
+        if step == "leaf":
+            loss = loss + nn.Parameter(self.layers[1].weight).square().sum()
         if step == "fisher" and (weight := self.layers[1].weight).grad is not None:
             loss = loss + (weight.grad.clone() * weight).sum()
         if step == "private" and (weight := self.layers[1].weight)._grad is not None:

@@ -80,6 +80,18 @@ def test_a_head_is_found_behind_an_operation_that_does_not_trace(head):
     assert result.reason == "it uses aten.atan, which has no rule"
 
 
+@pytest.mark.parametrize(
+    ("head", "reason"),
+    [
+        (lambda z, x: functional.rrelu(z), "aten.rrelu_with_noise, which has no rule"),
+        (lambda z, x: z + functional.instance_norm(x[:, None])[:, :, 0] / 99, "it uses instance_norm"),
+        (lambda z, x: torch.where(z > 0, z.log(), -1), "a part of the model is undefined there"),
+    ],
+)
+def test_what_is_not_proved_names_its_cause(head, reason):
+    assert reason in tm.verdict(Well(head)).reason
+
+
 def test_a_level_is_in_the_units_of_the_models_own_output():
     module = Well(HEADS["sigmoid"])
     for model in (module, tm.Network.from_torch(module)):

@@ -170,3 +170,15 @@ def test_a_damaged_file_of_values_is_named_and_mended(out):
 def test_a_bad_measure_is_refused_before_any_work(given, message, refused, tmp_path):
     assert message in refused("sweep", f"measures={given}")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.usefixtures("undrawn")
+def test_a_measure_follows_a_file_that_it_reads_though_few_values_show_it(out, tmp_path):
+    def is_deep(net):
+        return net.depth > int((tmp_path / "least.txt").read_text())
+
+    def share_above(least):
+        (tmp_path / "least.txt").write_text(str(least))
+        return swept(*GRID, measures=[is_deep], out=out).networks["is_deep"].mean()
+
+    assert [share_above(least) for least in (1, 2, 3)] == [1, 0.5, 0]

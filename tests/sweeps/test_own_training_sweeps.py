@@ -3,6 +3,7 @@
 import importlib
 import io
 import sys
+import warnings
 
 import numpy as np
 import pytest
@@ -23,7 +24,8 @@ from tunnelmap.training.own.source_digests import digests_of_code
 
 SMALL = "train.epochs=2 data.train_size=64 seeds=2 wandb.mode=disabled"
 SOURCE = """
-import io, numpy as np, pandas, pytorch_lightning as pl, scipy.interpolate, torch
+import argparse, functools, io, pathlib
+import numpy as np, pandas, pytorch_lightning as pl, scipy.interpolate, torch
 
 COSTS = torch.tensor([1.0, 1.0])
 
@@ -88,6 +90,19 @@ LOG = io.StringIO("1")
 class Hidden(Lit):
     def training_step(self, batch):
         return super().training_step(batch) * (1 + self.current_epoch * int(LOG.getvalue()))
+
+@functools.cache
+def options():
+    parser = argparse.ArgumentParser()
+    parser.add_argument("share", type=float)
+    return parser.parse_args()
+
+SHARES = pathlib.Path(__file__).with_name("a.txt")
+
+class Late(Lit):
+    def on_train_epoch_end(self):
+        if self.current_epoch == 35:
+            self.layer.bias.data.mul_(options().share * float(SHARES.read_text()))
 
 class Fresh(Stopped):
     def configure_callbacks(self):
@@ -202,6 +217,23 @@ def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit)
         sources.warn_of_edits(Folder(tmp_path), [cell_of(arguments)])
 
 
+def test_the_command_line_and_the_choice_of_a_file_are_watched_though_they_are_read_late(
+    tmp_path, edit, monkeypatch
+):
+    def cell_with(share, file):
+        edit("", "")
+        monkeypatch.setattr(sys, "argv", ["run.py", share])
+        importlib.import_module("edited").SHARES = tmp_path / file
+        (tmp_path / file).write_text(share)
+        return cell_of(f"model._target_=edited.Late {SMALL}")
+
+    sources.record(Folder(tmp_path), [cell_with("0.1", "a.txt")])
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        sources.warn_of_edits(Folder(tmp_path), [cell_with("0.1", "a.txt")])
+    with pytest.warns(InputWarning, match=r"changed in the command line, the file \S+a\.txt\. No"):
+        sources.warn_of_edits(Folder(tmp_path), [cell_with("0.9", "b.txt")])
+
+
 def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_no_log(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
@@ -212,7 +244,9 @@ def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_n
         return cell_of(f"model._target_=own_training.Reading {SMALL}")
 
     sources.record(Folder(tmp_path), [cell_with(1, "0.9")])
-    with pytest.warns(InputWarning, match=r"changed in its optimiser, the file costs\.npz\. No"):
+    with pytest.warns(
+        InputWarning, match=r"changed in its optimiser, the environment, the file costs\.npz\. No"
+    ):
         sources.warn_of_edits(Folder(tmp_path), [cell_with(2, "0.5")])
 
 
@@ -236,7 +270,10 @@ def test_a_trainers_networks_are_stored_resumed_proved_and_announced(tmp_path, u
     assert "a Lightning Trainer fits 2 networks one at a time, in roughly" in out
     assert "its scheduler depends on the results" in out
     assert "does not run test_step, validation_step of own_training.Lit" in out
-    assert "4 stored, 0 to train" in command_here(*arguments.split())[0]
+    assert "are kept" not in out
+    again, _ = command_here(*arguments.split())
+    assert "4 stored, 0 to train" in again
+    assert "the stored networks of own_training.Lit are kept. It does not trace" in again
     assert "4 confirmed" in command_here("check", tmp_path)[0]
     study = tm.load(tmp_path)
     described = study.cells.set_index("optimiser")[

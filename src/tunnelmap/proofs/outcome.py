@@ -120,7 +120,7 @@ class Verdict:
         boxes: The number of boxes that were bounded for the outcome.
         barrier: A lower and an upper bound on the level at which the region opens, or None where there is
             no region. For a separation they bound the margin.
-        reason: Why a sampled verdict could not be proved. It is empty for a proved one.
+        reason: Why a verdict is sampled, or is undecided at an anchor. It is empty for a proved one.
         box: The half-width of the domain that was judged, or the sides of a rectangle that was given.
         level: The region is where the model is below this.
         units: What the level and the barrier measure: the "logit", or the model's own "output".

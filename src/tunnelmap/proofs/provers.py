@@ -21,6 +21,10 @@ from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Question
 from tunnelmap.proofs.outcome import DIVERGED, SAMPLED, Evidence, Outcome, Verdict
 
+_UNKNOWN_ANCHOR = (
+    "no bound tells an anchor's class: it lies at the level, or a part of the model is undefined there, "
+    "as the unused branch of a torch.where may be"
+)
 _FLOWS_NEVER_FOLD = Certificate(status=CERTIFIED, reason="Theorem 3.9")
 
 
@@ -56,6 +60,8 @@ def _by_bounds(network: Network, certificates: Certificates, level: float, toler
         and np.isnan(network.logit(network.anchors)).any()
     ):
         return DIVERGED
+    if result.outcome is Outcome.UNDECIDED and result.method == "anchor":
+        return replace(result, reason=_UNKNOWN_ANCHOR)
     certified = [name for name, each in certificates.items() if each.status == CERTIFIED]
     if result.outcome is Outcome.CLOSED and certified:
         described = network.to_dict() if network.blocks and not network.patches else repr(network)

@@ -11,6 +11,7 @@ from contextlib import suppress
 from tunnelmap.errors import InputWarning
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key
+from tunnelmap.training.own.source_digests import FILE
 from tunnelmap.training.own.untraced import untraced_sources
 from tunnelmap.training.settings import Cell
 
@@ -63,8 +64,11 @@ def _add(folder: Folder, new: Sources) -> None:
 
 
 def _differing(stored: Sources, new: Sources) -> str:
-    """What both have for one cell, and with other digests."""
+    """What both have for one cell, and with other digests, and any file that the cell no longer names."""
     names = {
-        name for key, own in new.items() for name, x in own.items() if stored.get(key, {}).get(name, x) != x
+        name
+        for key, own in new.items()
+        for name, digest in stored.get(key, {}).items()
+        if own.get(name, "" if name.startswith(FILE) else digest) != digest
     }
     return ", ".join(sorted(names)[:_MOST_NAMED]) + " and more" * (len(names) > _MOST_NAMED)

@@ -22,6 +22,7 @@ from tunnelmap.store.keys import is_taken
 from tunnelmap.store.measures import IN_USE, PENDING, Measure
 from tunnelmap.store.study import NETWORK_COLUMNS, Study, networks_of
 from tunnelmap.sweeps.executors.execution import Call
+from tunnelmap.training.own.source_digests import files_read
 from tunnelmap.user_code import GIVEN, as_import_path, function_at, pickled
 
 MAX_NUMBERS = 100
@@ -119,8 +120,14 @@ class Measuring:
             return False
         for _, shard, path in files[:: 1 + len(files) // _SPOT_CHECKS]:
             if (self._folder.shards / shard).exists() and (stored := measures.first_in(path)):
-                (found,) = self._work(measure, shard, [stored[0]])()
+                work = self._work(measure, shard, [stored[0]])
+                with files_read() as read:
+                    (found,) = work()
                 if isinstance(found, str) or not _agree(found, stored[1]):
+                    return False
+                # As with `make`, values are out of date if a file that they come from is newer.
+                oldest = min(file.stat().st_mtime for _, _, file in files)
+                if any(each.is_file() and each.stat().st_mtime > oldest for each in map(Path, read)):
                     return False
         return True
 

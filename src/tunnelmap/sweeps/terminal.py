@@ -41,6 +41,12 @@ def print_plan(settings: SweepSettings, plan: Plan) -> None:
     print(line, flush=True)
     for note in islice(dict.fromkeys(_notes_on_training(settings, plan)), 2 * _MAX_NOTES):
         print(f"note: {note}", flush=True)
+    for name in plan.kept_on_trust[:_MAX_NOTES]:
+        print(
+            f"note: the stored networks of {name} are kept. It does not trace, so only its code and what "
+            "that names were compared; if anything else that it reads has changed, choose another out=",
+            flush=True,
+        )
     reasons = {
         x.model.traced_part(x.data.dim): x.model.blueprint.reason for x in settings.cells if x.model.blueprint
     }

@@ -94,6 +94,11 @@ class Reach:
         return {x for x in (*self.values.values(), *self._constants) if type(x) is str}
 
     @property
+    def names(self) -> set[str]:
+        """Those of the variables and attributes in the code."""
+        return set(self._names)
+
+    @property
     def of_libraries(self) -> list[tuple[str, object]]:
         """Those `objects` of a library's classes of which little or nothing was read."""
         kinds = (type, ModuleType, FunctionType, MethodType, nn.Module, torch.Tensor, np.ndarray)

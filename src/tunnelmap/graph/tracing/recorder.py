@@ -141,6 +141,7 @@ class Recorder(TorchDispatchMode):
     def _run(self, call: Call, args: Any, kwargs: dict[str, Any]) -> Any:
         func = call.func
         is_random = torch.Tag.nondeterministic_seeded in func.tags and "attention" not in call.name
+        is_random &= call.arguments.get("training") is not False
         self.is_random |= is_random
         is_followed = is_random or any(map(self.follows, (*call.operands, *call.written)))
         if call.name in torch_rules.IGNORED or not is_followed:
@@ -226,6 +227,9 @@ class Recorder(TorchDispatchMode):
         x, gain, bias, mean, variance = arrays
         *_, momentum, eps = call.arguments.values()
         self.takes_statistics = True
+        if len(x) == 1:
+            # PyTorch takes each point's channels for those of one large point.
+            raise UntraceableError("it uses instance_norm, which has no rule")
         if not self.mode.training or len(x) != self.mode.points:
             return OTHER_POINT
         self.check_gradients(tensors_in(tensors[1:3]))

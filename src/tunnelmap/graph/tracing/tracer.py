@@ -204,7 +204,9 @@ def _idle(recorder: Recorder, output: Tensor, tensors: dict[str, Tensor]) -> tup
             waiting += [each for each, _ in node.next_functions]
     if any(isinstance(node, torch.autograd.function.BackwardCFunction) for node in nodes):
         recorder.stop("it has an autograd.Function of its own")
-    reached = {id(node.variable) for node in nodes if hasattr(node, "variable")}
+    reached = {id(node.variable): node.variable for node in nodes if hasattr(node, "variable")}
+    # A new leaf, such as nn.Parameter(weight), keeps the gradient that the graph would pass on.
+    recorder.check_gradients(reached[key].detach() for key in reached.keys() - map(id, tensors.values()))
     return tuple(name for name, each in tensors.items() if each.requires_grad and id(each) not in reached)
 
 

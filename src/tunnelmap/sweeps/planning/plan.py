@@ -28,6 +28,7 @@ from tunnelmap.training.engines.choice import (
     bytes_per_network,
     judging_seconds,
 )
+from tunnelmap.training.own.untraced import untraced_name
 from tunnelmap.training.settings import Cell, tracked_epochs
 
 ATTEMPTS = 3
@@ -50,6 +51,7 @@ class Plan:
 
     The command is for `wanted` networks. `kept` marks the stored records that stay as they are.
     `draws` has the wanted and the stored seeds of each data set that the user's function draws.
+    `kept_on_trust` names the user's code that does not trace and has stored networks.
     """
 
     jobs: list[Job]
@@ -58,6 +60,7 @@ class Plan:
     stale: Counter[str]
     kept: NDArray[np.bool_]
     draws: list[tuple[DataSettings, Seeds]]
+    kept_on_trust: list[str]
 
     @property
     def seconds(self) -> float:
@@ -97,7 +100,10 @@ def plan(
         folder.check_draws(data, seeds.tolist())
         draws[data] = np.union1d(draws[data], seeds)
     kept = usable & records["current"].to_numpy()
-    return Plan(jobs, total, missing, Counter(stale["cell"]), kept, list(draws.items()))
+    untraced = {untraced_name(cell) for cell in settings.cells if cell_key(cell) in stored}
+    return Plan(
+        jobs, total, missing, Counter(stale["cell"]), kept, list(draws.items()), sorted(untraced - {""})
+    )
 
 
 def _drawn_before(drawn: Collection[DataSettings], records: pd.DataFrame) -> dict[DataSettings, Seeds]:

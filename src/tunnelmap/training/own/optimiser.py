@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 import torch
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 from torch.overrides import TorchFunctionMode
 
 from tunnelmap.arguments import canonical
@@ -112,8 +113,10 @@ def _groups(cell: Cell, built: Built, optimisers: list[Any], schedules: list[Any
     optimiser, *others = optimisers
     if others or type(optimiser) not in _IN_A_KERNEL:
         raise _ObstacleError(f"its optimiser is {' and '.join(type(each).__name__ for each in optimisers)}")
-    if optimiser._optimizer_step_pre_hooks or optimiser._optimizer_step_post_hooks:
-        raise _ObstacleError("its optimiser has a hook")
+    if _hooks_of(optimiser):
+        raise _ObstacleError("its optimiser has a hook, or a method of its own")
+    if any(optimiser.state.values()):
+        raise _ObstacleError("its optimiser starts with a state, as from a checkpoint")
     for name in _LACKING_OPTIONS:
         if any(group.get(name) for group in optimiser.param_groups):
             raise _ObstacleError(f"its optimiser has {name}")
@@ -123,6 +126,21 @@ def _groups(cell: Cell, built: Built, optimisers: list[Any], schedules: list[Any
     if len(forms) > 1 or (has_momentum != has_momentum[0]).any():
         raise _ObstacleError("its optimiser changes its rule from group to group, or from step to step")
     return Groups(*forms.pop(), _group_of_each_weight(built, optimiser), numbers)
+
+
+def _hooks_of(optimiser: Any) -> list[object]:
+    """With those for all optimisers, and the methods that were replaced. A scheduler wraps `step` itself."""
+    tables = (
+        optimiser._optimizer_step_pre_hooks,
+        optimiser._optimizer_step_post_hooks,
+        _global_optimizer_pre_hooks,
+        _global_optimizer_post_hooks,
+    )
+    methods = {name: each for name, each in vars(optimiser).items() if callable(each)}
+    step = methods.get("step")
+    if hasattr(step, "_wrapped_by_lr_sched") and getattr(step, "__wrapped__", None) is type(optimiser).step:
+        del methods["step"]
+    return [*(hook for table in tables for hook in table.values()), *methods.values()]
 
 
 def _form(optimiser: Any, group: dict[str, Any]) -> tuple[str, bool]:
@@ -189,8 +207,7 @@ def _make_up(optimiser: Any) -> list[object]:
     """All of the optimiser that a kernel holds fixed."""
     options = (*_LACKING_OPTIONS, "nesterov", "decoupled_weight_decay")
     groups = [([*map(id, each["params"])], [*map(each.get, options)]) for each in optimiser.param_groups]
-    hooks = [*optimiser._optimizer_step_pre_hooks, *optimiser._optimizer_step_post_hooks]
-    return [id(optimiser.state), groups, hooks]
+    return [id(optimiser.state), groups, _hooks_of(optimiser)]
 
 
 def _scheduled(cell: Cell, built: Built, optimiser: Any, schedules: list[Any]) -> Any:

@@ -7,13 +7,17 @@ import linecache
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from itertools import accumulate, product
 from pathlib import Path
+from typing import Any
 
 from tunnelmap.edits import imported_files, is_installed
+from tunnelmap.jit.cache import cache_root
 
+FILE = "the file "
+_CODE = (".py", ".pyc")
 # A longer one is no name of a file, and asking for it raises an error.
 _LONGEST_NAME = 60
 
@@ -36,12 +40,26 @@ def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> di
         code["the script"] = _training_in(script, is_script=True)
     if others := files - {script, *map(str, modules.values())}:
         code[f"the code of {name}"] = repr(sorted(map(_training_in, others)))
-    return {key: hashlib.sha256(each.encode()).hexdigest()[:16] for key, each in code.items()}
+    return {key: _digest(each) for key, each in code.items()}
+
+
+def digests_of_the_process(names: Set[str], texts: Set[str]) -> dict[str, str]:
+    """For code with these `names` and `texts`: of the command line and the environment, if it reads them."""
+    found: dict[str, object] = {}
+    if any(name == "argv" or re.fullmatch(r"parse_\w*args\w*", name) for name in names):
+        found["the command line"] = sys.argv[1:]
+    if names & {"environ", "getenv"}:
+        found["the environment"] = sorted((text, os.environ[text]) for text in texts & os.environ.keys())
+    return {key: _digest(repr(each)) for key, each in found.items()}
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 @contextmanager
-def files_opened() -> Iterator[set[str]]:
-    """Collects the files that are opened within it, but for those of libraries and the system."""
+def files_read() -> Iterator[set[str]]:
+    """Collects the files that are opened for reading within it, but for code and the files of the system."""
     watches = _watches()
     watches.append(opened := set[str]())
     try:
@@ -54,12 +72,14 @@ def files_opened() -> Iterator[set[str]]:
 def _watches() -> list[set[str]]:
     """An audit hook cannot be removed, so there is one, which serves whoever is in this list."""
     watches: list[set[str]] = []
+    of_the_system = ("/proc/", "/sys/", "/dev/", str(cache_root()))
 
-    def notice(event: str, arguments: tuple[object, ...]) -> None:
+    def notice(event: str, arguments: tuple[Any, ...]) -> None:
         if watches and event == "open" and isinstance(arguments[0], str | os.PathLike):
-            path = Path(arguments[0]).absolute()
-            if not (is_installed(str(path)) or str(path).startswith(("/proc/", "/sys/", "/dev/"))):
-                watches[-1].add(str(path))
+            path, flags = str(Path(arguments[0]).absolute()), arguments[2]
+            is_data = not (is_installed(path) or path.startswith(of_the_system) or path.endswith(_CODE))
+            if is_data and not flags & (os.O_WRONLY | os.O_CREAT):
+                watches[-1].add(path)
 
     sys.addaudithook(notice)
     return watches
@@ -71,11 +91,10 @@ def digests_of_files(files: Iterable[str], texts: Iterable[str]) -> dict[str, st
     for folder, text in product(sorted({Path.cwd(), *(Path(file).parent for file in files)}), texts):
         # A text may be too long for the name of a file, or hold a character that none can have.
         with suppress(OSError, ValueError):
-            if (path := folder / text).is_file() and path.suffix not in (".py", ".pyc"):
+            if (path := folder / text).is_file() and path.suffix not in _CODE:
                 with path.open("rb") as file:
-                    found[f"the file {_shortened(path)}"] = hashlib.file_digest(file, "sha256").hexdigest()[
-                        :16
-                    ]
+                    digest = hashlib.file_digest(file, "sha256")
+                found[FILE + _shortened(path)] = digest.hexdigest()[:16]
     return found
 
 

@@ -8,7 +8,12 @@ from typing import Any
 
 from tunnelmap.errors import InputWarning
 from tunnelmap.training.own.recipe import recipe_of
-from tunnelmap.training.own.source_digests import digests_of_code, digests_of_files, files_opened
+from tunnelmap.training.own.source_digests import (
+    digests_of_code,
+    digests_of_files,
+    digests_of_the_process,
+    files_read,
+)
 from tunnelmap.training.settings import Cell
 from tunnelmap.user_code import cached_by_path, package_of
 
@@ -34,7 +39,7 @@ def _digests(cell: Cell, name: str) -> dict[str, str]:
 
     reach = Reach(_new_module(cell), package_of(name), every_method=True)
     texts = [*reach.texts, *(x for x in json.loads(cell.model.args or "{}").values() if isinstance(x, str))]
-    with files_opened() as opened:
+    with files_read() as opened:
         try_out(cell)
     # A file that is read only once, or only later, may at least be named.
     files = {*opened, *texts, *(str(each) for _, each in reach.objects if isinstance(each, PurePath))}
@@ -45,6 +50,7 @@ def _digests(cell: Cell, name: str) -> dict[str, str]:
     found |= dict(before.items() & digests_of_files(reach.files, files).items())
     found["its optimiser"] = recipe_of(cell).optimisers if cell.train.recipe else ""
     found |= digests_of_code(name, reach.files, [*texts, cell.model.args])
+    found |= digests_of_the_process(reach.names, set(texts))
     return {key: digest for key, digest in found.items() if digest}
 
 
