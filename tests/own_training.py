@@ -1,13 +1,8 @@
 """Losses and Lightning modules as users write them."""
 
-import itertools
-import os
-import random
-from collections import defaultdict, deque
+from collections import defaultdict
 from functools import partial
-from pathlib import Path
 
-import numpy as np
 import pytorch_lightning as pl
 import torch
 from torch import nn, optim
@@ -349,138 +344,6 @@ class Moody(Lit):
 
 def in_both_modes(model, points, labels):
     return sum(bce(model.train(mode)(points), labels) for mode in (True, False)) + 0 * model.train().training
-
-
-def _has_waited(holder, way, loss):
-    """Whether this is the sixth step or a later one, by some way of remembering that holds no plain count."""
-    if way == "lazy":
-        holder.count = getattr(holder, "count", 0) + 1
-        return holder.count > 5
-    if way in ("list", "deque"):
-        (kept := holder.kept[way]).append(loss.detach())
-        return len(kept) > 5
-    if way == "hparams":
-        holder.hparams.lr += 1
-        return holder.hparams.lr > 6
-    if way == "previous":
-        was, holder.previous = holder.previous, loss.detach()
-        return was is not None
-    return next(holder.kept["iterator"]) > 4
-
-
-class Remembering(Lit):
-    """Its `step` argument says how. With "hidden" it only keeps the last state for its loss to read."""
-
-    def __init__(self, step, optimiser="some"):
-        super().__init__(optimiser, step)
-        self.kept, self.previous = {"list": [], "deque": deque(maxlen=9), "iterator": None}, None
-        if step == "iterator":
-            self.kept["iterator"] = iter(range(10_000))
-
-    def states(self, points):
-        self.hidden = super().states(points)
-        return self.hidden
-
-    def training_step(self, batch):
-        loss = self.fit_of(*batch)
-        is_due = self.hparams.step == "hidden" or _has_waited(self, self.hparams.step, loss)
-        return loss + self.hidden[0].square().mean() if is_due else loss
-
-
-class Validated(Lit):
-    def __init__(self):
-        super().__init__("some")
-        self.results = []
-
-    def training_step(self, batch):
-        return self.fit_of(*batch) * (1 + (len(self.results) > 2))
-
-    def validation_step(self, batch):
-        self.results.append(self.fit_of(*batch))
-
-
-def remembering(model, points, labels):
-    loss = bce(model(points), labels)
-    return 3 * loss if _has_waited(model, "lazy", loss) else loss
-
-
-class Impatient(nn.Linear):
-    def __init__(self, in_evaluation=False):
-        super().__init__(2, 1)
-        self.in_evaluation = in_evaluation
-
-    def forward(self, points):
-        is_late = (
-            _has_waited(self, "lazy", None) if self.training else self.in_evaluation and "count" in vars(self)
-        )
-        return super().forward(3 * points if is_late else points)
-
-
-class Sharing(Remembering):
-    def __init__(self):
-        super().__init__("iterator")
-        self.kept["iterator"] = _COUNT
-
-
-_COUNT = itertools.count()
-
-
-class Caching(nn.Linear):
-    """It predicts from what its last step of training left behind."""
-
-    def __init__(self, start):
-        super().__init__(2, 1)
-        self.doubled = torch.zeros(1, 2) if start == "zeros" else None
-
-    def forward(self, points):
-        if self.training or self.doubled is None:
-            self.doubled = 2 * self.weight
-        return functional.linear(points, self.doubled, self.bias)
-
-
-class Flipping(Lit):
-    def training_step(self, batch):
-        return self.fit_of(*batch) * (-1 if np.random.default_rng().random() < 1e-9 else 1)
-
-
-class Skipping(nn.Linear):
-    def __init__(self, width):
-        super().__init__(width, width)
-
-    def forward(self, h):
-        return h if self.training and random.Random().random() < 0.3 else h + super().forward(h).tanh()
-
-
-class Reading(Lit):
-    """Its optimiser comes from the environment and its loss from a file, and it writes a log."""
-
-    def training_step(self, batch):
-        with Path("log.txt").open("a") as log:
-            log.write("a step\n")
-        return self.fit_of(*batch) * (
-            1 + self.current_epoch * np.load(Path.cwd() / f"{'cost'}s.npz")["cost"].item()
-        )
-
-    def configure_optimizers(self):
-        return optim.RMSprop(self.parameters(), alpha=float(os.environ["SMOOTHING"]))
-
-
-BACKBONE, START = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3)), torch.ones(3, 2)
-
-
-class Borrowing(Lit):
-    """Its `step` argument says what it takes from outside."""
-
-    def __init__(self, step):
-        super().__init__("some", step)
-        if step == "start":
-            self.layers[0].weight = nn.Parameter(START)
-        else:
-            self.layers[0] = BACKBONE[0] if step == "layer" else BACKBONE
-            BACKBONE.requires_grad_(step == "trained")
-
-    def configure_optimizers(self):
-        return optim.SGD([each for each in self.parameters() if each.requires_grad], lr=0.3)
 
 
 class Constraining(Lit):

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 import torch
 from commands import SWEEP, command_here, finish, start, sweep_here, without_ray
+from plain_lightning import by_plain_lightning, cell_of
 from problems import ROOT
-from training.test_own_training import by_plain_lightning, cell_of
 
 import tunnelmap as tm
 from tunnelmap.analysis.report.methods import methods
@@ -241,7 +241,7 @@ def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_n
         np.savez("costs.npz", cost=cost)
         monkeypatch.setenv("SMOOTHING", smoothing)
         tm.user_code.forget()
-        return cell_of(f"model._target_=own_training.Reading {SMALL}")
+        return cell_of(f"model._target_=own_state.Reading {SMALL}")
 
     sources.record(Folder(tmp_path), [cell_with(1, "0.9")])
     with pytest.warns(

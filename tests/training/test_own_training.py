@@ -1,19 +1,18 @@
 """Every way to train is held to plain Lightning in float64."""
 
-import copy
-import pkgutil
 import re
-import warnings
 
 import numpy as np
-import own_training
 import pytest
-import pytorch_lightning as pl
 import torch
-from torch.nn import functional
+from plain_lightning import (
+    BY_SGD,
+    assert_trains_as_lightning_does,
+    cell_of,
+    module_of,
+    path_of,
+)
 
-from tunnelmap.config.cells import cells_of
-from tunnelmap.config.compose import composed
 from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.models.building import build
 from tunnelmap.models.weights import initial_weights
@@ -21,94 +20,9 @@ from tunnelmap.training.engines.choice import ENGINES, choose_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.metrics import metrics_of
-from tunnelmap.training.order import batch_orders, order_key
-from tunnelmap.training.own.untraced import warn_of_shared_state
 from tunnelmap.training.settings import Member
-from tunnelmap.user_code import forget
 
 pytestmark = pytest.mark.filterwarnings("ignore:::pytorch_lightning", "ignore:::lightning_fabric")
-
-SMALL = "data.train_size=75 train.batch_size=32 train.epochs=3"
-# Adam's steps would hide the scale of a gradient.
-BY_SGD = "model.depth=2 train.optimizer=sgd train.lr=0.1"
-
-
-def signs(scores, labels):
-    return 2 * (functional.one_hot(labels, scores.shape[1]) if scores.ndim > 1 else labels) - 1
-
-
-BUILT_IN = {
-    "": lambda scores, labels: functional.cross_entropy(scores, labels),
-    "mse": lambda scores, labels: (scores - signs(scores, labels)).square().mean(),
-    "hinge": lambda scores, labels: (1 - scores * signs(scores, labels)).relu().mean(),
-}
-
-
-def cell_of(text):
-    (cell,) = cells_of(composed(list({x.partition("=")[0]: x for x in f"{SMALL} {text}".split()}.values())))
-    return cell
-
-
-class Plain(pl.LightningModule):
-    def __init__(self, model, loss):
-        super().__init__()
-        self.model, self.loss = model, loss
-
-    def forward(self, points):
-        return self.model(points).squeeze(1)
-
-    def training_step(self, batch):
-        if self.loss in BUILT_IN:
-            return BUILT_IN[self.loss](self(batch[0]), batch[1])
-        return pkgutil.resolve_name(self.loss)(self, *batch)
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), lr=0.1)
-
-
-class Batches:
-    def __init__(self, cell, seed, module):
-        self.cell, self.seed, self.module = cell, seed, module
-        self.rows = torch.tensor(cell.task.draw(seed).train).double()
-        self.is_whole = copy.deepcopy(module)(self.rows[:2, :-1]).ndim > 1
-
-    def split(self, rows):
-        return rows[:, :-1].clone(), rows[:, -1].long() if self.is_whole else rows[:, -1]
-
-    def __len__(self):
-        return self.cell.steps_per_epoch
-
-    def __iter__(self):
-        (order,) = batch_orders(np.array([order_key(self.seed)]), self.module.current_epoch, len(self.rows))
-        return map(self.split, self.rows[order.astype(int)].split(self.cell.batch_size))
-
-
-def by_plain_lightning(cell, seed, **options):
-    built = build(cell.model, 2, seed)
-    built.load(torch.tensor([*initial_weights(cell.model, 2, seed), cell.model.eps, cell.model.delta]))
-    module = built.module if cell.train.loss == "training_step" else Plain(built.module, cell.train.loss)
-    if type(module).__name__ == "Bare":
-        module.configure_optimizers = lambda: torch.optim.SGD(module.parameters(), lr=cell.train.lr)
-    batches = Batches(cell, seed, module.double())
-    test = [batches.split(torch.tensor(cell.task.draw(seed).test).double())]
-    quiet = dict.fromkeys(
-        ("logger", "enable_checkpointing", "enable_progress_bar", "enable_model_summary"), False
-    )
-    trainer = pl.Trainer(
-        accelerator="cpu", precision="64-true", max_epochs=cell.train.epochs, **quiet, **options
-    )
-    trainer.fit(module, batches, torch.utils.data.DataLoader(test, batch_size=None))
-    return built.vector()
-
-
-def assert_trains_as_lightning_does(cell, engine, **options):
-    ensemble = Ensemble([Member(cell, seed) for seed in range(2)])
-    start = ensemble.weights.copy()
-    fit(ensemble, engine)
-    for seed in range(2):
-        expected = by_plain_lightning(cell, seed, **options)
-        assert abs(expected - start[:, seed]).max() > 0.01
-        np.testing.assert_allclose(ensemble.weights[:, seed], expected, rtol=0, atol=2e-4)
 
 
 @pytest.mark.slow
@@ -142,7 +56,7 @@ def test_losses_train_as_in_lightning(text, engine):
     ],
 )
 def test_a_loss_that_does_not_trace_says_why_and_trains_on_torch(name, reason):
-    cell = cell_of(f"{BY_SGD} train.loss=own_training.{name}")
+    cell = cell_of(f"{BY_SGD} train.loss={path_of(name)}")
     assert reason in ENGINES["simd"].lack(cell)
     assert_trains_as_lightning_does(cell, choose_engine(cell, "auto", False))
 
@@ -166,69 +80,6 @@ def test_a_loss_that_needs_more_points_than_a_trace_has_trains_on_torch():
     cell = cell_of(f"{BY_SGD} train.loss=own_training.hardest train.batch_size=25")
     assert "does not run on the 11 points" in ENGINES["simd"].lack(cell)
     assert_trains_as_lightning_does(cell, choose_engine(cell, "auto", False))
-
-
-def test_a_plain_model_that_remembers_its_steps_trains_on_torch_unless_it_predicts_from_them():
-    text = "model._target_=own_training.Impatient train.loss=hinge train.optimizer=sgd train.lr=0.1"
-    assert "it changes its attribute count" in ENGINES["simd"].lack(cell_of(text))
-    assert_trains_as_lightning_does(cell_of(text), "torch")
-    with pytest.raises(InputError, match="cannot store, such as its attribute count"):
-        cell_of(f"{text} model.args.in_evaluation=true")
-
-
-@pytest.mark.parametrize("start", ["nothing", "zeros"])
-def test_a_model_that_predicts_from_a_cache_of_its_weights_is_refused(start):
-    with pytest.raises(InputError, match=r"a study cannot store.*register_buffer"):
-        module_of(f"Caching start={start}")
-
-
-def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one_digest():
-    found = set()
-    for _ in range(4):
-        forget()
-        found.add(cell := cell_of("model.block=own_training.Skipping model.depth=2"))
-        assert "a generator that it makes" in ENGINES["simd"].lack(cell)
-    assert len(found) == 1
-
-
-@pytest.mark.parametrize(
-    ("step", "shared"),
-    [("trained", "0.weight"), ("statistics", "1.running_mean"), ("layer", ""), ("start", "")],
-)
-def test_tensors_from_outside_the_constructor_are_left_alone_and_refused_if_they_would_be_shared(
-    step, shared
-):
-    before = copy.deepcopy([own_training.BACKBONE.state_dict(), own_training.START])
-    if shared:
-        with pytest.raises(InputError, match=f"trains layers.0.{shared}, which is made outside"):
-            module_of(f"Borrowing step={step}")
-    else:
-        cell = module_of(f"Borrowing step={step}")
-        for engine in ("simd", "lightning"):
-            fit(Ensemble([Member(cell, 0)]), engine)
-    torch.testing.assert_close([own_training.BACKBONE.state_dict(), own_training.START], before)
-
-
-def test_state_that_networks_share_is_warned_of_and_their_own_is_not():
-    with warnings.catch_warnings(action="error", category=InputWarning):
-        warn_of_shared_state([module_of(f"Remembering step={x}") for x in ("iterator", "list")])
-    with pytest.warns(InputWarning, match="the variable _COUNT, which the networks of a worker share"):
-        warn_of_shared_state([module_of("Sharing")])
-
-
-def module_of(text):
-    name, *arguments = text.split()
-    return cell_of(
-        " ".join(
-            [
-                f"model._target_=own_training.{name}",
-                *(
-                    x if "." in x.split("=")[0] or x.startswith("data") else f"model.args.{x}"
-                    for x in arguments
-                ),
-            ]
-        )
-    )
 
 
 @pytest.mark.slow

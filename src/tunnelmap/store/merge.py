@@ -16,8 +16,9 @@ import pandas as pd
 from tunnelmap.errors import InputError
 from tunnelmap.graph.activations.own import is_same
 from tunnelmap.store import blueprints, draws, measures, shards
-from tunnelmap.store.folder import LABELS, Folder, read_table, seeds_by_cell, table_name
+from tunnelmap.store.folder import LABELS, Folder, read_table, table_name
 from tunnelmap.store.keys import cell_of
+from tunnelmap.store.records import seeds_by_cell
 from tunnelmap.store.request import Request, Seeds
 
 _NONE = np.zeros(0, np.int64)

@@ -13,8 +13,8 @@ from tunnelmap.proofs.certificates.certificate import CERTIFIED, CONDITIONS, THE
 from tunnelmap.proofs.goals import goal_named
 from tunnelmap.proofs.goals.goal import Goal, Words
 from tunnelmap.proofs.outcome import SAMPLED, Outcome
-from tunnelmap.store.folder import emptied
 from tunnelmap.store.keys import DIGESTS, EPOCH, UNSET, formula_columns, setting_columns, settings_frame
+from tunnelmap.store.records import emptied
 from tunnelmap.store.shards import FIRST_TIMES, FOLDS, NEVER, SCHEMA
 from tunnelmap.tasks.sets import data_sets
 from tunnelmap.tasks.sets.data_set import DataSet

@@ -12,8 +12,9 @@ from tunnelmap.analysis.stats.refinement import Crossover, refine
 from tunnelmap.arrays import Flags
 from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import channel_weights
-from tunnelmap.store.folder import Folder, seeds_by_cell
+from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, settings_frame
+from tunnelmap.store.records import seeds_by_cell
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.store.tables import varying
 from tunnelmap.sweeps.planning.settings import SweepSettings

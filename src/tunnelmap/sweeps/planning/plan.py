@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.judge import check_anchors
 from tunnelmap.store.edited_code import check_unedited
-from tunnelmap.store.folder import Folder, seeds_by_cell
+from tunnelmap.store.folder import Folder
 from tunnelmap.store.keys import cell_key, cell_of
 from tunnelmap.store.origins import Starts, starting_weights
 from tunnelmap.store.recognition import runnable
+from tunnelmap.store.records import seeds_by_cell
 from tunnelmap.store.request import Seeds, united
 from tunnelmap.sweeps.planning.jobs import Job, Rejudging, Training, networks_in
 from tunnelmap.sweeps.planning.settings import SweepSettings
