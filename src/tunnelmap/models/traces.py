@@ -27,7 +27,7 @@ from tunnelmap.graph.tracing.state import (
     weights_of,
 )
 from tunnelmap.graph.tracing.tracer import TOO_LARGE, TRACED_POINTS, Trace, trace, trial_batch
-from tunnelmap.models.building import Built, as_written, build, seeded
+from tunnelmap.models.building import Built, as_written, build, named_by, own_class, seeded
 from tunnelmap.models.rehearsal import rehearsal
 from tunnelmap.models.settings import (
     OWN_BLOCK,
@@ -62,7 +62,8 @@ class Traces(NamedTuple):
 
 
 def traces_of(model: ModelSettings, dim: int) -> Traces:
-    return _traces(model.shape, model.path, dim)
+    # Without its digest, which is made of these same traces.
+    return _traces(replace(model.shape, graph=""), model.path, dim)
 
 
 @cached_by_path
@@ -124,11 +125,13 @@ def obstacle_at(model: ModelSettings, _path: str, dim: int, batch_sizes: tuple[i
     return batch_obstacle(build(model, dim).module, dim, batch_sizes)
 
 
-def _trace(model: ModelSettings, module: Any, dim: int, training: bool, numbering: dict[str, Any]) -> Trace:
+def _trace(
+    model: ModelSettings, module: Any, dim: int, training: bool, numbering: dict[str, Any], once: bool = False
+) -> Trace:
     try:
         # Seeded, or a layer that is skipped at random would give another graph each time.
         with seeded(0):
-            traced = trace(module, module, dim, training, numbering, model.has_scores)
+            traced = trace(module, module, dim, training, numbering, model.has_scores, once=once)
     except InputError as error:
         raise InputError(f"{model.name}: {error}") from None
     if model.has_scores and traced.head.scores != model.classes:
@@ -222,8 +225,9 @@ def digest(model: ModelSettings, dim: int) -> str:
 
 
 def typical(model: ModelSettings) -> ModelSettings:
-    """The shape at which a user's code is identified."""
-    return replace(model.shape, **_TYPICAL if model.block == OWN_BLOCK else {})  # type: ignore[arg-type]
+    """The shape at which a user's code is identified. A block that is not given ε or δ needs no other."""
+    named = named_by(own_class(model.path)) if model.block == OWN_BLOCK else set()
+    return replace(model.shape, **{name: x for name, x in _TYPICAL.items() if name in named})  # type: ignore[arg-type]
 
 
 @cached_by_path
@@ -231,7 +235,7 @@ def _digest(model: ModelSettings, _path: str, dim: int) -> str:
     traces, first, second = traces_of(model, dim), build(model, dim), build(model, dim, seed=1)
     if second.size == first.size:
         second.load(torch.tensor([*first.start, model.eps, model.delta]))
-    if _trace(model, second.module, dim, False, second.numbering).graph != traces.evaluation.graph:
+    if _trace(model, second.module, dim, False, second.numbering, once=True).graph != traces.evaluation.graph:
         raise InputError(
             f"{model.name} draws numbers when it is built that are not among its float parameters or "
             "buffers, so they could not be stored; keep them with register_buffer"
