@@ -143,3 +143,34 @@ class Borrowing(Lit):
 
     def configure_optimizers(self):
         return optim.SGD([each for each in self.parameters() if each.requires_grad], lr=0.3)
+
+
+class Viewing(Lit):
+    """Its `step` argument says what it does with views of its weights that it keeps in a list."""
+
+    def __init__(self, step):
+        super().__init__("some", step)
+        weight = self.layers[1].weight.data
+        self.views = [weight[0].numpy() if step == "array" else weight]
+
+    def training_step(self, batch):
+        return self.fit_of(*batch) * (1 + abs(self.views[0]).sum())
+
+
+class Clipping(Viewing):
+    def on_train_batch_end(self, *_):
+        self.views[0].clamp_(-0.1, 0.1)
+
+
+class Anchored(Lit):
+    """It is held near its start, or with `step` "moving" near its weights of the step before."""
+
+    def __init__(self, step):
+        super().__init__("some", step)
+        self.anchors = [self.layers[1].weight.detach().clone()]
+
+    def training_step(self, batch):
+        loss = self.fit_of(*batch) + (self.layers[1].weight - self.anchors[0]).square().sum()
+        if self.training and self.hparams.step == "moving":
+            self.anchors[0] = self.layers[1].weight.detach().clone()
+        return loss

@@ -42,4 +42,4 @@ def test_the_accuracy_of_tiny_logits_is_that_of_their_signs():
     test = data[cell.data.train_size :]
     expected = np.mean((test[:, 0] > 0) == test[:, 2])
     assert expected != np.mean(test[:, 2])
-    assert metrics_of([weights], cell, data)[0]["test_accuracy"] == expected
+    assert metrics_of([weights], cell, 0, data)[0]["test_accuracy"] == expected

@@ -3,19 +3,26 @@
 import copy
 import warnings
 
+import numpy as np
 import own_state
 import pytest
+import pytorch_lightning as pl
 import torch
+from commands import sweep_here
 from plain_lightning import (
+    SMALL,
     assert_trains_as_lightning_does,
     cell_of,
     module_of,
 )
 
 from tunnelmap.errors import InputError, InputWarning
-from tunnelmap.training.engines.choice import ENGINES
+from tunnelmap.graph.tracing.state import flattened, weights_of
+from tunnelmap.models.building import as_written
+from tunnelmap.training.engines.choice import ENGINES, choose_engine
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
+from tunnelmap.training.own.trainer import loaders, trainer_of
 from tunnelmap.training.own.untraced import warn_of_shared_state
 from tunnelmap.training.settings import Member
 from tunnelmap.user_code import forget
@@ -69,3 +76,24 @@ def test_state_that_networks_share_is_warned_of_and_their_own_is_not():
         warn_of_shared_state([module_of(f"Remembering step={x}") for x in ("iterator", "list")])
     with pytest.warns(InputWarning, match="the variable _COUNT, which the networks of a worker share"):
         warn_of_shared_state([module_of("Sharing")])
+
+
+@pytest.mark.parametrize("text", ["Viewing step=tensor", "Viewing step=array", "Clipping step=tensor"])
+def test_views_of_the_weights_follow_them(text):
+    cell = module_of(f"{text} train.batch_size=75")
+    module = as_written(cell.model, 2)
+    trainer_of(pl, max_epochs=3, barebones=True).fit(module, loaders(cell, 0)[0])
+    fit(ensemble := Ensemble([Member(cell, 0)]), choose_engine(cell, "auto", False))
+    np.testing.assert_allclose(ensemble.weights[:, 0], flattened(weights_of(module)), atol=1e-5)
+
+
+def test_a_loss_has_its_own_seeds_draws_and_is_empty_if_it_uses_what_is_not_stored(tmp_path):
+    arguments = f"model._target_=own_state.Anchored model.args.step=[fixed,moving] {SMALL} seeds=2"
+    networks = sweep_here(tmp_path, arguments)[1].networks.set_index(["step", "seed"])
+    cell = module_of("Anchored step=fixed")
+    module = as_written(cell.model, 2, seed=1)
+    batches, test = loaders(cell, 1)
+    trainer_of(pl, max_epochs=3, barebones=True).fit(module, batches)
+    expected = module.training_step(next(iter(test))).item()
+    assert networks.loc[("fixed", 1), "test_loss"] == pytest.approx(expected, rel=1e-5)
+    assert networks.loc["moving", ["train_loss", "test_loss"]].isna().all(axis=None)

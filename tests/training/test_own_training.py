@@ -177,7 +177,7 @@ def test_the_tables_have_the_users_own_loss_or_none_if_it_needs_a_trainer():
         cell = module_of(text)
         rows = np.concatenate(cell.task.draw(0)).astype(float)
         return (
-            metrics_of([initial_weights(cell.model, 2, 0)], cell, rows)[0],
+            metrics_of([initial_weights(cell.model, 2, 0)], cell, 0, rows)[0],
             build(cell.model, 2).module,
             rows,
         )

@@ -63,7 +63,7 @@ def _scores(row: Row, cell: Cell) -> dict[str, float]:
     """Without the losses, if those would take the user's code."""
     plain = replace(cell, train=replace(cell.train, recipe=""))
     points = np.concatenate(cell.task.draw(row["seed"])).astype(float)
-    (scores,) = metrics_of([np.asarray(row["weights"], np.float32)], plain, points)
+    (scores,) = metrics_of([np.asarray(row["weights"], np.float32)], plain, row["seed"], points)
     return {name: x for name, x in scores.items() if not (cell.train.recipe and name.endswith("loss"))}
 
 

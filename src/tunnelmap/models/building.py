@@ -6,6 +6,7 @@ import json
 import random
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ from tunnelmap.models.seeding import Stream, generator
 from tunnelmap.models.settings import OFFERED, OWN_BLOCK, WHOLE, ModelSettings
 from tunnelmap.networks.solver import fixed_steps
 from tunnelmap.plugins import plugins
-from tunnelmap.user_code import function_at
+from tunnelmap.user_code import cached_by_path, function_at
 
 
 class Built(NamedTuple):
@@ -38,10 +39,10 @@ class Built(NamedTuple):
     trainable: int
 
     def load(self, weights: Tensor) -> None:
-        """`weights` is the vector, followed by ε and δ."""
+        """`weights` is the vector, followed by ε and δ. They go in place, where any views of them look."""
         tensors = weights_of(self.module)
         for name, numbers in self.numbering.items():
-            tensors[name].data = weights[torch.as_tensor(numbers)].to(tensors[name])
+            tensors[name].data.copy_(weights[torch.as_tensor(numbers)])
 
     def move(self, device: torch.device) -> None:
         """`Module.to` alone would give each holder of a shared buffer, such as ε, a copy of its own."""
@@ -143,9 +144,9 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
     weights = weights_of(module)
     if any(each.dtype != torch.float32 for each in weights.values()):
         weights = weights_of(module.float())
-    for each in weights.values() if model.path else ():
-        # As `nn.Parameter(start)` has it, training would write into the user's own `start`.
-        each.data = each.data.clone()
+    borrowed = _not_its_own(replace(model.shape, graph=""), model.path, dim) if model.path else ()
+    for name in weights.keys() & borrowed:
+        weights[name].data = weights[name].data.clone()
     channels = [] if model.path else ["blocks.0.eps", "blocks.0.delta"]
     stored = {name: each for name, each in weights.items() if name not in channels}
     size = sum(each.numel() for each in stored.values())
@@ -156,6 +157,14 @@ def build(model: ModelSettings, dim: int, seed: int = 0) -> Built:
     return Built(
         module, numbering, _vector(weights, numbering, size), size, sum(each.numel() for each in trained)
     )
+
+
+@cached_by_path
+def _not_its_own(model: ModelSettings, _path: str, dim: int) -> set[str]:
+    """The tensors that cannot be written in place. With `nn.Parameter(start)`, that would change `start`."""
+    first, second = (weights_of(as_written(model, dim)) for _ in range(2))
+    memory = {each.data_ptr() for each in second.values()}
+    return {name for name, each in first.items() if each.data_ptr() in memory or 0 in each.stride()}
 
 
 def own_class(path: str) -> Callable[..., nn.Module]:

@@ -66,7 +66,7 @@ def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.Data
             # Its loss is code of the user's, which may be gone.
             continue
         points = np.concatenate(cell.task.draw(row["seed"])).astype(float)
-        loss = metrics_of([np.array(row["weights"], np.float32)], cell, points)[0]["train_loss"]
+        loss = metrics_of([np.array(row["weights"], np.float32)], cell, row["seed"], points)[0]["train_loss"]
         if row["train_loss"] is not None and not np.isclose(loss, row["train_loss"], 1e-5, equal_nan=True):
             raise InputError(folder.change_of_activation(str(name)))
 

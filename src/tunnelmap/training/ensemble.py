@@ -45,6 +45,8 @@ class Ensemble:
         self.members = tuple(members)
         # The torch engine's, for a model that needs one for each network.
         self.own_modules: list[Any] = []
+        # The networks whose own loss uses something that training changed, and that is not stored.
+        self.without_a_loss: set[int] = set()
         self.order_keys = np.array([order_key(seed) for seed in seeds.tolist()], np.int64)[self.sources]
         self.weights = _columns(list(map(starting_weights_of, members)))
         self.limit = _columns([[limit_of(member.cell)] for member in members])

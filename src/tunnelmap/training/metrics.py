@@ -10,14 +10,15 @@ from tunnelmap.networks.computation import Computation
 from tunnelmap.networks.traced import COLUMNS, Traced
 from tunnelmap.proofs.bounds.estimates import estimates
 from tunnelmap.tasks.objective import of_arrays
+from tunnelmap.training.own.recipe import recipe_of
 from tunnelmap.training.settings import Cell
 
 _TINY = 1e-9
 
 
 @np.errstate(all="ignore")
-def metrics_of(weights: Vectors, cell: Cell, data: Floats) -> list[dict[str, float]]:
-    """For each vector of weights, on a seed's training and then test points.
+def metrics_of(weights: Vectors, cell: Cell, seed: int, data: Floats) -> list[dict[str, float]]:
+    """For each vector of weights, on the seed's training and then test points.
 
     They are NaN where an output is, or the task lacks one.
     """
@@ -36,7 +37,9 @@ def metrics_of(weights: Vectors, cell: Cell, data: Floats) -> list[dict[str, flo
         if cell.train.recipe and np.isfinite(own_outputs).all():
             from tunnelmap.training.own.step import own_losses
 
-            own["train_loss"], own["test_loss"] = own_losses(cell, vector, np.split(data, [first_test]))
+            built_under = seed if recipe_of(cell).obstacle else None
+            parts = np.split(data, [first_test])
+            own["train_loss"], own["test_loss"] = own_losses(cell, built_under, vector, parts)
     return found
 
 

@@ -112,6 +112,9 @@ def _obstacle(module: nn.Module, package: str, dim: int) -> str:
     """Why a graph of the module's first step of training cannot stand for the later ones, if it cannot."""
     batch, tensors = trial_batch(module, TRACED_POINTS, dim), tensors_of(module)
 
+    if place := _view_in(Reach(module, package), tensors.values()):
+        return f"{spoken(place)} is a view of one of its tensors"
+
     def step(points: Tensor) -> str:
         torch.default_generator.manual_seed(0)
         with Calls() as calls:
@@ -133,3 +136,17 @@ def _obstacle(module: nn.Module, package: str, dim: int) -> str:
     if changed := snapshots[0].changes(snapshots[1]) or list(snapshots[0].iterators.values()):
         return f"it changes {spoken(changed[0])} as it runs"
     return "it computes otherwise after other steps than in its first" * (len(set(steps)) > 1)
+
+
+def _view_in(reach: Reach, tensors: Collection[Tensor]) -> str:
+    """Where the code holds another tensor, or an array, in the memory of one of these."""
+    own = set(map(id, tensors))
+    memory = {each.untyped_storage().data_ptr() for each in tensors if each.numel()}
+    for place, each in reach.objects:
+        source: Any = each
+        while isinstance(source, np.ndarray):
+            source = source.base
+        is_another = isinstance(source, Tensor) and id(each) not in own and source.layout == torch.strided
+        if is_another and source.untyped_storage().data_ptr() in memory:
+            return place
+    return ""

@@ -42,12 +42,12 @@ def add_metrics(work: Unjudged) -> None:
         seed = row["seed"]
         if states := [state for state in _states(row) if "train_loss" not in state]:
             points = (work.points[seed] if seed in work.points else _points(cell.task, seed)).astype(float)
+            unknown = dict.fromkeys(("train_loss", "test_loss") * row.get("lacks_its_loss", False), np.nan)
             for start in range(0, len(states), _STATES_AT_ONCE):
                 group = states[start : start + _STATES_AT_ONCE]
-                for state, metrics in zip(
-                    group, metrics_of([x["weights"] for x in group], cell, points), strict=True
-                ):
-                    state.update(metrics)
+                found = metrics_of([state["weights"] for state in group], cell, seed, points)
+                for state, metrics in zip(group, found, strict=True):
+                    state.update(metrics | unknown)
 
 
 def _states(row: Row) -> list[Row]:

@@ -83,6 +83,7 @@ def train(prepared: Prepared, fit: Fitter) -> Unjudged:
             shards.DIGEST: shards.weights_digest(weights[index]),
             "weights": weights[index],
             "start": starts[index],
+            "lacks_its_loss": index in ensemble.without_a_loss,
             "initial_weights": starts[index] if cell.stores_its_start else None,
             "history": [{"epoch": epoch, "weights": each[index]} for epoch, each in snapshots.items()]
             or None,

@@ -23,7 +23,7 @@ from tunnelmap.training.losses import for_the_loss, loss_of
 from tunnelmap.training.optimisers import ADAM_BETAS, Rates, Rule, Step, Update, clipping, steps_in
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.own.recipe import is_pure
-from tunnelmap.training.own.step import OwnStep, within
+from tunnelmap.training.own.step import OwnStep, loss_is_storable, within
 from tunnelmap.training.settings import Cell
 
 _MATHS = SimpleNamespace(sqrt=torch.sqrt, at_most=torch.clamp_max)
@@ -122,9 +122,13 @@ class _Models:
         return gradient, has_none
 
     def check_storable(self) -> None:
-        cell = self._ensemble.cell
-        for built in self._ensemble.own_modules if cell.model.path and not self._is_pure else ():
-            check_storable(cell.model, cell.data.dim, built)
+        ensemble, cell = self._ensemble, self._ensemble.cell
+        for index, built in enumerate(() if self._is_pure else ensemble.own_modules):
+            if cell.model.path:
+                check_storable(cell.model, cell.data.dim, built)
+            own, seed, _ = ensemble.members[index]
+            if cell.train.recipe and not loss_is_storable(own, seed, built):
+                ensemble.without_a_loss.add(index)
 
     def outputs(self, points: Tensor) -> Tensor:
         return torch.cat([outputs for _, outputs, _ in self._run(points, False, 0)])

@@ -9,6 +9,7 @@ from tunnelmap.models.storable import check_storable
 from tunnelmap.tasks.objective import of_tensors
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.losses import for_the_loss
+from tunnelmap.training.own.step import loss_is_storable
 from tunnelmap.training.own.trainer import fit_module
 
 
@@ -37,6 +38,8 @@ class _Network:
         self._after(self._done + 1)
         check_storable(cell.model, cell.data.dim, built)
         self._ensemble.weights[:, self._index] = built.vector()
+        if not loss_is_storable(cell, self._seed, built):
+            self._ensemble.without_a_loss.add(self._index)
 
     def _after(self, epochs: int) -> None:
         """A network that is stopped early keeps these weights in all later snapshots."""

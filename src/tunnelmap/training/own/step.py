@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from tunnelmap.arrays import Floats
 from tunnelmap.errors import InputError, shown
 from tunnelmap.graph.tracing.state import undisturbed
+from tunnelmap.graph.tracing.tracer import batch_for
 from tunnelmap.models.building import Built, Stack, build, seeded
 from tunnelmap.training.own.parts import own_methods, run_step, without_a_trainer
 from tunnelmap.training.settings import TRAINING_STEP, Cell
@@ -75,14 +76,33 @@ def new_step(cell: Cell, seed: int = 0) -> tuple[OwnStep, Built]:
     return OwnStep(cell, built.module), built
 
 
-def own_losses(cell: Cell, weights: NDArray[np.float32], parts: Sequence[Floats]) -> list[float]:
-    """In evaluation mode, on each of these sets of rows. They are NaN where that loss does not run so."""
-    step, built = _kept_step(cell.shape, cell.model.path)
-    if not getattr(built.module, "automatic_optimization", True):
-        return [np.nan] * len(parts)
+def own_losses(
+    cell: Cell, seed: int | None, weights: NDArray[np.floating], parts: Sequence[Floats]
+) -> list[float]:
+    """In evaluation mode, on each of these sets of rows. They are NaN where that loss does not run so.
+
+    The module is built under the `seed`. A loss that traces needs none, as it uses nothing that is drawn.
+    """
+    step, built = _kept_step(cell.shape, cell.model.path) if seed is None else new_step(cell, seed)
     built.load(torch.tensor([*weights.tolist(), cell.model.eps, cell.model.delta]))
+    return _losses(step, parts)
+
+
+def loss_is_storable(cell: Cell, seed: int, trained: Built) -> bool:
+    """Whether `own_losses` gives what the trained module does, whose loss may use more than its tensors."""
+    parts = [cell.task.draw(seed).train[: cell.batch_size].astype(float)]
+    theirs, ours = (
+        _losses(OwnStep(cell, trained.module), parts),
+        own_losses(cell, seed, trained.vector(), parts),
+    )
+    return bool(np.allclose(theirs, ours, rtol=1e-4, atol=1e-7))
+
+
+def _losses(step: OwnStep, parts: Sequence[Floats]) -> list[float]:
+    if not getattr(step.model, "automatic_optimization", True):
+        return [np.nan] * len(parts)
     with undisturbed(step), seeded(0), torch.enable_grad():
-        return [_mean_loss(step, torch.tensor(rows, dtype=torch.float32)) for rows in parts]
+        return [_mean_loss(step, batch_for(step, rows)) for rows in parts]
 
 
 def _mean_loss(step: OwnStep, rows: Tensor) -> float:
