@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,28 +73,33 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
     by_cell = defaultdict(list)
     for row, cell in zip(rows, cells, strict=True):
         by_cell[cell].append(row)
-    # Each network with its row or step, the cell, and the prefix of its columns.
-    states: list[tuple[Row, Cell, str]] = []
+    states: list[tuple[Row, Cell]] = []
     networks: list[Network] = []
     for cell, own in by_cell.items():
         steps = [state for row in own for state in _states(row)]
-        states += [*((row, cell, INITIAL) for row in own), *((state, cell, "") for state in steps)]
-        networks += fold_all([_start(row, cell) for row in own], cell.model, cell.task.frame(box))
+        states += [(state, cell) for state in steps]
         networks += shards.networks_of(steps, cell, box, _has_its_code(cell))
     tracked = []
-    for (state, cell, stage), network, certificates in zip(states, networks, certify(networks), strict=True):
-        state.update(_condition_columns(network, certificates, stage))
-        if stage == INITIAL:
-            state["box"] = network.box
-            continue
+    for (state, cell), network, certificates in zip(states, networks, certify(networks), strict=True):
         _judge(cell, state, network, certificates)
         if state.get("history") or "epoch" in state:
             tracked.append((state, network, certificates))
     _track(tracked)
+    _add_initial_conditions(by_cell, box)
     for row in (row for row in rows if row["history"]):
         last = row["history"][-1]
         last.update({name: x for name, x in row.items() if name != "history"})
         row.update(first_times(row["history"]))
+
+
+def _add_initial_conditions(by_cell: dict[Cell, list[Row]], box: float | None) -> None:
+    networks = [
+        network
+        for cell, own in by_cell.items()
+        for network in fold_all([_start(row, cell) for row in own], cell.model, cell.task.frame(box))
+    ]
+    for row, network, certificates in zip(chain(*by_cell.values()), networks, certify(networks), strict=True):
+        row.update(_condition_columns(network, certificates, INITIAL), box=network.box)
 
 
 def _track(steps: list[tuple[Row, Network, Certificates]]) -> None:
@@ -142,5 +148,6 @@ def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates)
     )
     result = judge(network, certificates) if is_finite else DIVERGED
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
+    state.update(_condition_columns(network, certificates, ""))
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)
     state.update({name: column(result) for name, column in goal_named(network.goal).columns.items()})
