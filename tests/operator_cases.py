@@ -10,9 +10,11 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
+from tunnelmap.graph.derivatives import gradient
 from tunnelmap.graph.graph import Graph
-from tunnelmap.graph.scalar import VARIES, Scalar
+from tunnelmap.graph.scalar import VARIES, Scalar, dot
 from tunnelmap.graph.tracing.escapes import Escapes
+from tunnelmap.graph.tracing.loss_recorder import LossRecorder
 from tunnelmap.graph.tracing.onnx_tracer import Walk
 from tunnelmap.graph.tracing.recorder import Mode, Recorder
 from tunnelmap.graph.tracing.torch_calls import tensors_in
@@ -31,6 +33,10 @@ class Inputs:
         scalars = [Scalar("input", (), len(self.point) + k, VARIES) for k in range(values.size)]
         self.point += values.astype(float).ravel().tolist()
         return np.array(scalars, object).reshape(values.shape)
+
+    def recorded(self, recorder, tensor):
+        recorder.write(tensor, scalars := self.of(tensor.detach().numpy()))
+        return scalars
 
     def ending(self, arrays, expected, tolerance):
         graph = Graph.of(len(self.point), [x for each in arrays for x in np.ravel(each)])
@@ -71,7 +77,7 @@ def torch_ending(name, sample, tests_rules=True):
     given = tree_map_only(torch.Tensor, torch.clone, (sample.input, sample.args, sample.kwargs))
     recorder, inputs = Recorder(Mode(10**6, 0, tests_rules=tests_rules)), Inputs()
     for each in filter(torch.is_floating_point, tensors_in(given)):
-        recorder.write(each, inputs.of(each.numpy()))
+        inputs.recorded(recorder, each)
     with warnings.catch_warnings(action="ignore"), Escapes(recorder, False), recorder:
         results = tensors_in(torch_operations()[name].op(given[0], *given[1], **given[2]))
     # The places of extremes, which come second, are no numbers to compute on with.
@@ -81,6 +87,42 @@ def torch_ending(name, sample, tests_rules=True):
     return inputs.ending(
         map(recorder.read, results), [each.detach().double().numpy() for each in results], 1e-6
     )
+
+
+# Where training starts, or comes to rest, and where operations have their kinks and ties.
+SPECIAL_VALUES = {
+    "zeros": torch.zeros_like,
+    "ones": torch.ones_like,
+    "halves": lambda x: torch.randint_like(x, -2, 3) / 2,
+    "whole": lambda x: torch.randint_like(x, -2, 3) * 3,
+}
+
+
+@np.errstate(all="ignore")
+def gradient_ending(name, sample, values):
+    """Whether a graph for training has autograd's gradient, with these in place of the sample's floats."""
+    torch.manual_seed(0)
+    given = tree_map_only(
+        torch.Tensor,
+        lambda x: values(x).requires_grad_() if x.is_floating_point() else x,
+        (sample.input, sample.args, sample.kwargs),
+    )
+    floats = list(filter(torch.is_floating_point, tensors_in(given)))
+    recorder, inputs = LossRecorder(Mode(10**6, 0, training=True, tests_rules=False)), Inputs()
+    sources = [x for each in floats for x in inputs.recorded(recorder, each).flat]
+    try:
+        with warnings.catch_warnings(action="ignore"), recorder:
+            result = tensors_in(torch_operations()[name].op(given[0], *given[1], **given[2]))[0]
+        factors = torch.rand_like(result) + 1
+        theirs = torch.autograd.grad(result, floats, factors, materialize_grads=True)
+    except RuntimeError:
+        return "it has no gradient"
+    total = dot(zip(factors.flatten().tolist(), recorder.read(result).flat, strict=True))
+    if obstacle := recorder.obstacle or Graph.of(len(sources), [total]).obstacle:
+        return obstacle
+    if not result.isfinite().all():
+        return "it is undefined"
+    return inputs.ending([gradient(total, sources, with_masks=True)], theirs, 1e-6)
 
 
 @functools.cache

@@ -1,10 +1,21 @@
 """PyTorch's and ONNX's own operator tests go through the tracers. `make soak` runs all of them."""
 
 import collections
+import math
 import random
 
 import pytest
-from operator_cases import onnx_cases, onnx_ending, torch_ending, torch_operations, torch_samples
+from operator_cases import (
+    SPECIAL_VALUES,
+    gradient_ending,
+    onnx_cases,
+    onnx_ending,
+    torch_ending,
+    torch_operations,
+    torch_samples,
+)
+
+from tunnelmap.graph.tracing.torch_calls import tensors_in
 
 FUNCTIONAL = """
     linear bilinear conv1d conv2d relu relu6 leaky_relu prelu elu selu celu gelu silu mish softplus softsign
@@ -56,6 +67,34 @@ def test_every_listed_operation_of_pytorch_is_traced_rightly(count):
     endings = torch_endings(LISTED_BY_TORCH, count)
     assert endings.keys() == set(LISTED_BY_TORCH)
     assert {name: each for name, each in endings.items() if each.keys() != {"right"}} == {}
+
+
+# docs/own-model.md names the ties. A trained exponent of a negative base makes PyTorch's weights NaN too.
+UNEVEN = ("amax", "amin", "max.reduction_no_dim", "min.reduction_no_dim")
+LOSSES = "mse_loss l1_loss smooth_l1_loss huber_loss soft_margin_loss binary_cross_entropy_with_logits"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("count", [2, pytest.param(None, marks=pytest.mark.soak)])
+def test_gradients_are_pytorchs_at_zeros_kinks_and_ties(count):
+    endings = collections.defaultdict(set)
+    for name in {*LISTED_BY_TORCH, *(f"nn.functional.{x}" for x in LOSSES.split())} - {*UNEVEN}:
+        samples = [x for x in torch_samples(name) if is_compared(name, x)]
+        for sample in some(samples, count):
+            for kind in ("zeros", "ones") if "pow" in name else SPECIAL_VALUES:
+                endings[gradient_ending(name, sample, SPECIAL_VALUES[kind])].add(name)
+    assert endings["wrong"] | endings["undefined"] == set()
+    assert {"std", "std_mean", "pow", "norm", "nn.functional.relu"} < endings["right"]
+    assert len(endings["right"]) > 0.9 * len(LISTED_BY_TORCH)
+
+
+def is_compared(name, sample):
+    """Not a large sample, nor a norm that is a maximum or has a pole at 0."""
+    orders = [
+        x for x in (*sample.args[:2], *map(sample.kwargs.get, ("p", "ord"))) if isinstance(x, int | float)
+    ]
+    is_odd = ("norm" in name or "dist" in name) and any(not 0 <= x < math.inf for x in orders)
+    return not is_odd and sum(x.numel() for x in tensors_in([sample.input, sample.args])) < 300
 
 
 @pytest.mark.slow

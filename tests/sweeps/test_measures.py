@@ -1,5 +1,6 @@
 import importlib
 import json
+import os
 import pkgutil
 import shutil
 import sys
@@ -182,3 +183,15 @@ def test_a_measure_follows_a_file_that_it_reads_though_few_values_show_it(out, t
         return swept(*GRID, measures=[is_deep], out=out).networks["is_deep"].mean()
 
     assert [share_above(least) for least in (1, 2, 3)] == [1, 0.5, 0]
+
+
+def test_a_variable_of_the_environment_changes_only_a_measure_that_names_it(monkeypatch):
+    def is_deep(net):
+        return net.depth > int(os.environ["LEAST"])
+
+    def measure_with(least, other):
+        monkeypatch.setenv("LEAST", least)
+        monkeypatch.setenv("OTHER", other)
+        return checked_measures(tm.user_code.path_of(is_deep))[0].digest
+
+    assert measure_with("1", "a") == measure_with("1", "b") != measure_with("2", "a")

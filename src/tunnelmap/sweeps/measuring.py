@@ -2,6 +2,7 @@
 
 import hashlib
 import inspect
+import re
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -22,7 +23,7 @@ from tunnelmap.store.keys import is_taken
 from tunnelmap.store.measures import IN_USE, PENDING, Measure
 from tunnelmap.store.study import NETWORK_COLUMNS, Study, networks_of
 from tunnelmap.sweeps.executors.execution import Call
-from tunnelmap.training.own.source_digests import files_read
+from tunnelmap.training.own.source_digests import environment_read, files_read
 from tunnelmap.user_code import GIVEN, as_import_path, function_at, pickled
 
 MAX_NUMBERS = 100
@@ -56,17 +57,19 @@ def _digest(path: str, function: Any) -> str:
     """Of its module's file and its code as it was imported, and of the user's files that it may import.
 
     For a function of a script or a notebook, all that travels with it to a worker stands for the first two.
+    The variables of the environment that this code names count too.
     """
-    digest, own = hashlib.sha256(pickled(function) if path in GIVEN else path.encode()), None
+    content, own = pickled(function) if path in GIVEN else path.encode(), None
     if path not in GIVEN:
         with suppress(TypeError, OSError):
             own = Path(inspect.getfile(inspect.unwrap(function)))
-            digest.update(own.read_bytes())
+            content += own.read_bytes()
         if code := getattr(function, "__code__", None):
-            digest.update(code.co_code + repr([x for x in code.co_consts if not inspect.iscode(x)]).encode())
+            content += code.co_code + repr([x for x in code.co_consts if not inspect.iscode(x)]).encode()
     sources = sources_of(_modules_beside(function) if path in GIVEN else [path])
-    digest.update(b"".join(sorted(source for file, source in sources if file != own)))
-    return digest.hexdigest()[:12]
+    content += b"".join(sorted(source for file, source in sources if file != own))
+    words = set(re.findall(r"[A-Za-z]\w*", content.decode("latin-1"), re.ASCII))
+    return hashlib.sha256(content + environment_read(words, words).encode()).hexdigest()[:12]
 
 
 def _modules_beside(function: Any) -> list[str]:

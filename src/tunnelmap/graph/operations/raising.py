@@ -20,9 +20,10 @@ def value(x: Floats, p: Floats) -> Floats:
 
 
 def slopes(result: Scalar) -> list[Scalar]:
-    """As in PyTorch, the slope along p is 0 where x is 0."""
+    """As in PyTorch, the slope along p is 0 where x is 0, and that along x is 0 where p is."""
     x, p = result.args
-    return [p * Scalar("power", (x, p - 1)), result * select(x.apply("step"), x, 1.0).apply("log")]
+    lowered = p - 1 if p.op == "constant" else p - p.apply("abs").apply("step")
+    return [p * Scalar("power", (x, lowered)), result * select(x.apply("step"), x, 1.0).apply("log")]
 
 
 def fast(x: Lanes, p: Lanes) -> Lanes:

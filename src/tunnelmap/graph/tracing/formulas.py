@@ -255,8 +255,12 @@ def norm(x: Array, order: float = 2, axes: Axes = None, keep: bool = False) -> A
     if order == 0:
         return total(apply("step", apply("abs", x)), axes, keep)
     powers = total(power(x if order == 2 else apply("abs", x), order), axes, keep)
-    # The maximum changes no value, and gives the norm PyTorch's slope of 0 at 0.
-    return power(maximum(powers, 0.0, tie=0.0), 1 / order)
+    return root(powers, order)
+
+
+def root(x: Array, order: float = 2) -> Array:
+    """The maximum changes no value. It gives the slope of 0 at 0 that PyTorch's norms and deviations have."""
+    return power(maximum(x, 0.0, tie=0.0), 1 / order)
 
 
 def softmax(x: Array, axis: int, logarithm: bool = False, in_float32: bool = False) -> Array:

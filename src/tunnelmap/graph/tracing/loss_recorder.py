@@ -166,14 +166,13 @@ def _norm(over: _Over, given: dict[str, Any]) -> Array:
         return over.total(f.apply("abs", over.array))
     if given["ord"] != 2:
         raise UntraceableError
-    # The maximum changes no value, and gives the norm PyTorch's slope of 0 at 0.
-    return f.apply("sqrt", f.maximum(over.total(f.apply("square", over.array)), 0.0, tie=0.0))
+    return f.root(over.total(f.apply("square", over.array)))
 
 
 _REDUCTIONS: dict[str, Callable[[_Over, dict[str, Any]], Array]] = {
     "sum": lambda over, _: over.total(over.array),
     "mean": lambda over, _: over.mean(over.array),
     "var": _variance,
-    "std": lambda over, given: f.apply("sqrt", _variance(over, given)),
+    "std": lambda over, given: f.root(_variance(over, given)),
     "linalg_vector_norm": _norm,
 }

@@ -122,6 +122,8 @@ class Walk:
             return
         is_fixed = not (is_open or self._varies(sources))
         try:
+            if self._is_dropping(node):
+                raise UntraceableError("it uses the operator Dropout in training mode")
             if is_open or self.obstacle or (is_fixed and _kind(results[0]) in "bi"):
                 raise UntraceableError(self.obstacle)
             found, reason = list(self._followed(node, results[0])), ""

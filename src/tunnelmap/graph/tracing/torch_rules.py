@@ -39,7 +39,7 @@ BATCH_NORMS = ("native_batch_norm", "cudnn_batch_norm", "miopen_batch_norm", "_n
 # These keep whole numbers whole, as in 2 * (x > 0).
 ON_WHOLE_NUMBERS = ("add", "sub", "rsub", "mul", "neg", "abs", "sum", "cumsum", "where", "masked_fill")
 # These have another form for training, and take `in_float32`.
-BY_PRECISION = ("softplus", "logaddexp", "logsumexp", "_softmax", "_log_softmax")
+BY_PRECISION = ("softplus", "logaddexp", "logsumexp", "_softmax", "_log_softmax", "std", "std_mean")
 # Past this threshold, softplus differs from z by less than float32 resolves.
 _UNSEEN_THRESHOLD = 17
 
@@ -72,8 +72,9 @@ def _variance(x: Array, axes: f.Axes = None, correction: float | None = None, ke
     return f.variance(x, axes, keepdim, 1 if correction is None else correction)
 
 
-def _deviation(x: Array, axes: f.Axes = None, **options: Any) -> Array:
-    return apply("sqrt", _variance(x, axes, **options))
+def _deviation(x: Array, axes: f.Axes = None, in_float32: bool = False, **options: Any) -> Array:
+    variance = _variance(x, axes, **options)
+    return f.root(variance) if in_float32 else apply("sqrt", variance)
 
 
 def _with_mean(spread: Callable[..., Array]) -> Callable[..., tuple[Array, Array]]:

@@ -17,6 +17,7 @@ from tunnelmap.edits import imported_files, is_installed
 from tunnelmap.jit.cache import cache_root
 
 FILE = "the file "
+_OF_THE_ENVIRONMENT = frozenset({"environ", "getenv"})
 _CODE = (".py", ".pyc")
 # A longer one is no name of a file, and asking for it raises an error.
 _LONGEST_NAME = 60
@@ -45,12 +46,16 @@ def digests_of_code(name: str, files: Iterable[str], texts: Iterable[str]) -> di
 
 def digests_of_the_process(names: Set[str], texts: Set[str]) -> dict[str, str]:
     """For code with these `names` and `texts`: of the command line and the environment, if it reads them."""
-    found: dict[str, object] = {}
+    found = {"the environment": environment_read(names, texts)} if names & _OF_THE_ENVIRONMENT else {}
     if any(name == "argv" or re.fullmatch(r"parse_\w*args\w*", name) for name in names):
-        found["the command line"] = sys.argv[1:]
-    if names & {"environ", "getenv"}:
-        found["the environment"] = sorted((text, os.environ[text]) for text in texts & os.environ.keys())
-    return {key: _digest(repr(each)) for key, each in found.items()}
+        found["the command line"] = repr(sys.argv[1:])
+    return {key: _digest(each) for key, each in found.items()}
+
+
+def environment_read(names: Set[str], texts: Set[str]) -> str:
+    """The variables that are set and that the `texts` name, if code with these `names` can read any."""
+    named = sorted(texts & os.environ.keys()) if names & _OF_THE_ENVIRONMENT else []
+    return "".join(f"{name}={os.environ[name]!r}" for name in named)
 
 
 def _digest(text: str) -> str:
