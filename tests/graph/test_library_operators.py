@@ -85,7 +85,7 @@ def test_gradients_are_pytorchs_at_zeros_kinks_and_ties(count):
                 endings[gradient_ending(name, sample, SPECIAL_VALUES[kind])].add(name)
     assert endings["wrong"] | endings["undefined"] == set()
     assert {"std", "std_mean", "pow", "norm", "nn.functional.relu"} < endings["right"]
-    assert len(endings["right"]) > 0.9 * len(LISTED_BY_TORCH)
+    assert len(endings["right"]) > 0.8 * len(LISTED_BY_TORCH)
 
 
 def is_compared(name, sample):

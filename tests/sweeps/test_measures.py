@@ -191,7 +191,7 @@ def test_a_variable_of_the_environment_changes_only_a_measure_that_names_it(monk
 
     def measure_with(least, other):
         monkeypatch.setenv("LEAST", least)
-        monkeypatch.setenv("OTHER", other)
+        monkeypatch.setenv("unnamed".upper(), other)
         return checked_measures(tm.user_code.path_of(is_deep))[0].digest
 
     assert measure_with("1", "a") == measure_with("1", "b") != measure_with("2", "a")

@@ -1,6 +1,5 @@
 """The box in which a network is judged."""
 
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,6 +26,11 @@ class Domain(NamedTuple):
         """What is added to the radii of every box."""
         return _OVERLAP * (abs(self.centre) + self.half)
 
+    @property
+    def key(self) -> bytes:
+        """Equal for equal domains."""
+        return self.centre.tobytes() + self.half.tobytes()
+
     def points(self, in_cube: Floats) -> Floats:
         return self.centre + self.half * in_cube
 
@@ -39,12 +43,6 @@ class Domain(NamedTuple):
     def probes(self, count: int) -> Floats:
         """Points that are spread over the domain at random, and are the same every time."""
         return self.points(np.random.default_rng(0).uniform(-1, 1, (count, len(self.centre))))
-
-
-def stacked(domains: Sequence[Domain]) -> Domain:
-    """One whose `points` and `radii` give those of them all, along a new first axis."""
-    centres, halves = np.array(domains).swapaxes(0, 1)
-    return Domain(centres[:, None], halves[:, None])
 
 
 class Frame(NamedTuple):

@@ -18,7 +18,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.waists import Stretch, layer_stretches, minors_of
-from tunnelmap.networks.domain import Domain, stacked
+from tunnelmap.networks.domain import Domain
 from tunnelmap.networks.network import Network, confirmed
 from tunnelmap.networks.place import Box
 from tunnelmap.proofs.bounds.estimates import estimates
@@ -106,13 +106,12 @@ def folded_blocks(networks: Sequence[Network]) -> list[dict[int, Floats]]:
     vectors = [network.weights for network in networks]
     for index, network in enumerate(networks):
         if determinants := _determinants(network):
-            alike[determinants, len(vectors[index])].append(index)
-    for (graph, _), indices in alike.items():
+            alike[determinants, len(vectors[index]), network.domain.key].append(index)
+    for (graph, *_), indices in alike.items():
         size = 1 + _VALUES_AT_ONCE // (len(graph.outputs) * max(_PROBES, _PROBES_NEARBY * len(graph.outputs)))
         for chosen in (indices[start : start + size] for start in range(0, len(indices), size)):
             weights = np.array([vectors[index] for index in chosen])
-            domains = stacked([networks[index].domain for index in chosen])
-            witnesses = _most_extreme(graph, weights, _inside(domains))
+            witnesses = _most_extreme(graph, weights, _inside(networks[chosen[0]].domain))
             for rank, block in np.argwhere(_have_both_signs(graph, weights, witnesses)).tolist():
                 first = int(bool(networks[chosen[rank]].blocks))
                 found[chosen[rank]][first + block] = witnesses[rank, block]
@@ -130,14 +129,17 @@ def _determinants(network: Network) -> Graph | None:
 
 
 @np.errstate(all="ignore")
-def _most_extreme(determinants: Graph, weights: Floats, domains: Domain) -> Floats:
+def _most_extreme(determinants: Graph, weights: Floats, domain: Domain) -> Floats:
     """The points with the greatest and the least determinant found, as (networks, blocks, 2, dim).
 
     The search starts all over the domain, and then looks around each block's least |determinant|.
     """
     places, offsets = _probes(determinants.dim)
-    points = domains.points(places)
-    values = _values(determinants, weights, points)
+    probes = domain.points(places)
+    points, values = (
+        np.broadcast_to(probes, (len(weights), *probes.shape)),
+        _values(determinants, weights, probes),
+    )
     greatest, least = values.max(axis=2), values.min(axis=2)
     is_positive = least > 0
     nearest, farthest = np.where(is_positive, (least, greatest), (-greatest, -least))
@@ -150,7 +152,7 @@ def _most_extreme(determinants: Graph, weights: Floats, domains: Domain) -> Floa
         )
         nearby = (places[starts][:, :, None] + offsets).clip(-1, 1)
         nearby[~np.take_along_axis(is_open, ranks, 1)] = places[0]
-        more = domains.points(nearby.reshape(len(weights), -1, determinants.dim))
+        more = domain.points(nearby.reshape(len(weights), -1, determinants.dim))
         points = np.concatenate([points, more], axis=1)
         values = np.concatenate([values, _values(determinants, weights, more)], axis=2)
     best = np.stack([values.argmax(axis=2), values.argmin(axis=2)], axis=2)

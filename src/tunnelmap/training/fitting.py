@@ -20,17 +20,16 @@ Fitter = Callable[[Ensemble, str, bool, int], Snapshots]
 
 class Fit:
     def __init__(self, ensemble: Ensemble, engine: str, track_every: int) -> None:
-        self._ensemble, self._engine, self._is_whole = ensemble, load_engine(engine), engine == TRAINER
+        self._ensemble, self._engine, self._name = ensemble, load_engine(engine), engine
         tracked = sorted(tracked_epochs(ensemble.cell.train.epochs, track_every))
         self.snapshots = ensemble.snapshots = {epoch: ensemble.weights.T.copy() for epoch in tracked}
 
     def runs(self) -> Iterator[range]:
-        """A `Trainer` takes all epochs in one run, and fills in the snapshots itself."""
+        """A `Trainer` takes all epochs in one run. It and `simd` fill in snapshots within a run."""
         cell, groups = self._ensemble.cell, own_groups(self._ensemble.cell)
         steps = cell.steps_per_epoch * (groups.numbers.shape[1] if groups else 1)
-        longest = max(1, min(_EPOCHS_A_RUN, _STEPS_A_RUN // steps))
-        tracked = pairwise(sorted({0, *self.snapshots, cell.train.epochs}))
-        stops = () if self._is_whole else (x for start, stop in tracked for x in range(start, stop, longest))
+        ends = range(0, cell.train.epochs, max(1, min(_EPOCHS_A_RUN, _STEPS_A_RUN // steps)))
+        stops = {TRAINER: (), "simd": ends}.get(self._name, (*ends, *self.snapshots))
         return starmap(range, pairwise(sorted({0, *stops, cell.train.epochs})))
 
     def advance(self, epochs: range, device: str) -> None:

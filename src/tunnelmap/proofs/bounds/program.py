@@ -212,9 +212,9 @@ class Runner:
 def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Floats | float) -> Bounds:
     """What a `Runner` gives, as (networks, outputs, boxes), for many networks at the price of one's setup.
 
-    The weights are (networks, size), and the centres (networks, boxes, dim).
+    The weights are (networks, size), and the centres ([networks,] boxes, dim).
     """
-    networks, count, dim = centres.shape
+    networks, (count, dim) = len(weights), centres.shape[-2:]
     boxes = np.empty((networks, 2, count, dim))
     boxes[:, 0], boxes[:, 1] = centres, radii
     results = np.empty((networks, program.outputs, 2, count + -count % ROW))

@@ -10,7 +10,7 @@ from tunnelmap.arrays import Floats
 from tunnelmap.graph.activations import activation_named
 from tunnelmap.graph.subnormals import exact_subnormals
 from tunnelmap.graph.waists import layer_stretches
-from tunnelmap.networks.domain import Domain, cube_grid, stacked
+from tunnelmap.networks.domain import Domain, cube_grid
 from tunnelmap.networks.network import Network, resnet
 from tunnelmap.proofs.bounds.program import Bounds, bounds_of_each, program_of
 from tunnelmap.proofs.certificates import waists
@@ -44,7 +44,8 @@ def certify(networks: Sequence[Network]) -> list[Certificates]:
             results[index] = inapplicable(reason)
         else:
             activation = activation_named(network.activation)
-            alike[network.w.shape, network.dim, network.block, activation, network.input_layer].append(index)
+            shape = network.w.shape, network.block, activation, network.input_layer
+            alike[*shape, network.domain.key].append(index)
     for ((depth, units, width), *_), indices in alike.items():
         at_corners = max(units, width) << min(units, MAX_UNITS)
         size = 1 + _ENTRIES_AT_ONCE // (1 + depth * units * max(at_corners, 2 << _GRID_BOXES_LOG2))
@@ -79,13 +80,13 @@ def block_margins(network: Network) -> dict[int, float]:
 
 
 def slope_bounds(networks: Sequence[Network]) -> Bounds:
-    """Each unit's least and greatest slope on the domain, for networks of one shape.
+    """Each unit's least and greatest slope on the domain, for networks of one shape and domain.
 
     Both are (networks, 1 + depth, units), the input layer first. Entries beyond a layer's units mean nothing.
     """
     shape, weights = networks[0], np.array([each.weights for each in networks])
     program = program_of(resnet(shape, "slope_bounds").traced(with_slopes=True), with_forms=1)
-    low, high = bounds_of_each(program, weights, *_grid(stacked([each.domain for each in networks])))
+    low, high = bounds_of_each(program, weights, *_grid(shape.domain))
     width, (depth, inner, _) = shape.width, shape.w.shape
     found = np.zeros((2, len(networks), 1 + depth, max(width, inner)))
     for layers, side in zip(found, (low.min(axis=2), high.max(axis=2)), strict=True):

@@ -1,37 +1,32 @@
 """The barrier: the least, over paths from the anchor to the boundary, of the greatest logit on the path.
 
-It is bisected. Each question leaves a gap between its two levels, so only boxes whose bounds span that gap
-are split, and the answer comes even if the barrier lies in it.
+It is bisected, in the kernel that floods. Each question leaves a gap between its two levels, so only boxes
+whose bounds span that gap are split, and the answer comes even if the barrier lies in it.
 """
 
 import math
+from typing import NamedTuple
 
-from tunnelmap.proofs.outcome import Outcome
-from tunnelmap.proofs.regions.subdivision import FloodedSubdivision
+from tunnelmap.jit.lanes import Lanes, at_least, at_most, where
 
 _WIDEST = 1e150
 
 
-def narrowed(
-    tree: FloodedSubdivision, low: float, high: float, tolerance: float, limit: int
-) -> tuple[float, float]:
-    """Bounds within `low` and `high`, as far as `limit` boxes go.
+class Question(NamedTuple):
+    """Whether there is a tunnel below the first level, or a closed region at the second."""
 
-    They end up `tolerance` apart, or that share of the barrier where it is beyond ±1.
-    """
-    while high - low > (allowed := tolerance * max(1.0, low, -high)):
-        reach = 32 * max(1.0, min(abs(low), abs(high)))
-        if reach > _WIDEST:
-            break
-        floor = low if math.isfinite(low) else high - reach
-        span = (high if math.isfinite(high) else low + reach) - floor
-        # Either answer to the last question ends the search.
-        gap = max(span / 3, min(1.99 * allowed - span, 0.99 * span))
-        outer_from = floor + (span - gap) / 2
-        outcome, height = tree.ask(outer_from + gap, outer_from, limit)
-        if outcome is Outcome.UNDECIDED:
-            break
-        # Sampled heights may contradict each other.
-        height = min(max(height, low), high)
-        low, high = (height, high) if outcome is Outcome.CLOSED else (low, height)
-    return low, high
+    inner_below: Lanes
+    outer_from: Lanes
+    is_needed: Lanes
+
+
+def next_question(low: Lanes, high: Lanes, tolerance: Lanes) -> Question:
+    """None is needed once the bounds are `tolerance` apart, or that share of a barrier beyond ±1."""
+    allowed = tolerance * at_least(at_least(low, -high), 1.0)
+    reach = 32.0 * at_least(at_most(abs(low), abs(high)), 1.0)
+    floor = where(low > -math.inf, low, high - reach)
+    span = where(high < math.inf, high, low + reach) - floor
+    # Either answer to the last question ends the search.
+    gap = at_least(span / 3.0, at_most(1.99 * allowed - span, 0.99 * span))
+    outer_from = floor + (span - gap) / 2.0
+    return Question(outer_from + gap, outer_from, (high - low > allowed) & (reach <= _WIDEST))

@@ -7,6 +7,7 @@ sides of the boundary, and the last of them for the anchor.
 
 import ctypes
 import functools
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -14,15 +15,16 @@ from pathlib import Path
 from typing import Any
 
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, INT64, Code, Memory
-from tunnelmap.jit.lanes import Lanes, at_least, at_most, where
+from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, where
 from tunnelmap.jit.targets import HostKernel
 from tunnelmap.proofs.bounds import affine
 from tunnelmap.proofs.bounds.affine import ROW
+from tunnelmap.proofs.regions import barrier
 
 # A box's floats, after which comes its centre, and its integers, after which come its neighbours.
 RADIUS, LOW, HIGH, CENTRE = range(4)
 ELDEST, MARK, NEIGHBOURS = range(3)
-_SOURCES = (Path(__file__), Path(affine.__file__))
+_SOURCES = (Path(__file__), Path(barrier.__file__), Path(affine.__file__))
 
 
 # Floods stop at this radius of a box, and then nothing is decided.
@@ -36,9 +38,12 @@ class Ending(IntEnum):
 
 
 class Answer(IntEnum):
-    """Of a question. One that is `UNREADY` goes on where it was, when the kernel is called again."""
+    """Of a question. One that is `UNREADY` goes on where it was, when the kernel is called again.
 
-    OPEN, UNREADY, CLOSED, TUNNEL, UNDECIDED = range(5)
+    While the barrier is narrowed, each answer leaves a next question `TO_ASK`, until it is `NARROW`.
+    """
+
+    OPEN, UNREADY, CLOSED, TUNNEL, UNDECIDED, TO_ASK, NARROW = range(7)
 
 
 _WHOLE = (
@@ -48,9 +53,9 @@ _WHOLE = (
     # that the question may, and that the memory holds, and the most entries that a stack holds.
     *("count", "bounded", "limit", "budget", "capacity", "room"),
     # `from_anchor` has a bit for a wary flood, and then one for a hopeful one.
-    *("first_turn", "turns", "mark", "from_anchor", "is_hopeful", "ending", "answer"),
+    *("first_turn", "turns", "mark", "from_anchor", "is_hopeful", "ending", "answer", "is_narrowing"),
 )
-_REAL = ("inner_below", "outer_from", "least_radius", "ready_radius", "height")
+_REAL = ("inner_below", "outer_from", "least_radius", "ready_radius", "height", "low", "high", "tolerance")
 
 
 class Flood(ctypes.Structure):
@@ -62,6 +67,7 @@ class Flood(ctypes.Structure):
     stopped it. A wary one passes only inner boxes, and its `height` is their greatest upper bound.
 
     No flood starts if its `limit` is over the `capacity`, or `least_radius` is under `ready_radius`.
+    The barrier lies between `low` and `high`.
     """
 
     _fields_ = [*((name, ctypes.c_int64) for name in _WHOLE), *((name, ctypes.c_double) for name in _REAL)]
@@ -151,14 +157,37 @@ class _Writer:
         need far fewer boxes for it. So they take turns, which grow twice as long once each has had one.
         """
         code, at = self.code, self.at
-        at["answer"].set(Answer.OPEN.value)
-        with code.repeat(lambda: at["answer"].equals(Answer.OPEN.value)):
+        with code.repeat(
+            lambda: at["answer"].equals(Answer.OPEN.value) | at["answer"].equals(Answer.TO_ASK.value)
+        ):
+            with code.when(at["answer"].equals(Answer.TO_ASK.value)):
+                self._pose(barrier.next_question(at["low"], at["high"], at["tolerance"]))
             at["limit"].set(at_most(at["count"] + (at["first_turn"] << (at["turns"] >> 1)), at["budget"]))
             is_unready = (at["limit"] > at["capacity"]) | (at["least_radius"] < at["ready_radius"])
-            self._answer(Answer.UNREADY, is_unready)
-            with code.when(is_unready ^ 1):
+            self._answer(Answer.UNREADY, is_unready & at["answer"].equals(Answer.OPEN.value))
+            with code.when(at["answer"].equals(Answer.OPEN.value)):
                 self._flood()
                 self._conclude()
+                self._narrow()
+
+    def _pose(self, question: barrier.Question) -> None:
+        at = self.at
+        at["inner_below"].set(question.inner_below)
+        at["outer_from"].set(question.outer_from)
+        at["is_hopeful"].set(1)
+        at["turns"].set(0)
+        # Whoever gets the boxes ready for one question must do so again for the next.
+        at["ready_radius"].set(where(at["ready_radius"] > 0.0, math.inf, at["ready_radius"]))
+        at["answer"].set(Answer.NARROW.value)
+        self._answer(Answer.OPEN, question.is_needed)
+
+    def _narrow(self) -> None:
+        """Sampled heights may contradict each other, so they are kept within the bounds."""
+        at = self.at
+        for end, answer in (("low", Answer.CLOSED), ("high", Answer.TUNNEL)):
+            with self.code.when(at["answer"].equals(answer.value) & (at["is_narrowing"] > 0)):
+                at[end].set(clipped(at["height"], at["low"], at["high"]))
+                at["answer"].set(Answer.TO_ASK.value)
 
     def _conclude(self) -> None:
         at, is_wary = self.at, self.is_hopeful ^ 1

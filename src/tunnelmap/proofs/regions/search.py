@@ -14,7 +14,7 @@ from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.budgets import CROSS_CHECK_BOXES
 from tunnelmap.proofs.certificates.certificate import Certificate
 from tunnelmap.proofs.outcome import Evidence, Outcome, Verdict
-from tunnelmap.proofs.regions import barrier, evidence
+from tunnelmap.proofs.regions import evidence
 from tunnelmap.proofs.regions.raster import Raster, SampledSubdivision
 from tunnelmap.proofs.regions.subdivision import FloodedSubdivision
 
@@ -80,7 +80,7 @@ class Regions(NamedTuple):
                 return _Finding(Outcome.TUNNEL, "certificate", boxes, bounds)
             high = max(low, height) if outcome is Outcome.TUNNEL else np.inf
         with _shown(tree, boxes + self.barrier_budget):
-            bounds = barrier.narrowed(tree, low, high, self.tolerance, boxes + self.barrier_budget)
+            bounds = tree.narrowed(low, high, self.tolerance, boxes + self.barrier_budget)
         return _Finding(outcome, "quadtree", boxes, bounds)
 
     def _evidence(self, outcome: Outcome, explained: list[bool], certificate: Certificate | None) -> Evidence:

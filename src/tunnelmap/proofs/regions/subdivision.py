@@ -34,7 +34,7 @@ from tunnelmap.proofs.regions.flood import (
 _FIRST_RADIUS = 2.0**-2
 # A flood from one end may add this many boxes before the other end has a turn.
 _FIRST_TURN = 4096
-_OUTCOMES = {
+_OUTCOMES: dict[int, Outcome] = {
     Answer.CLOSED: Outcome.CLOSED,
     Answer.TUNNEL: Outcome.TUNNEL,
     Answer.UNDECIDED: Outcome.UNDECIDED,
@@ -146,14 +146,30 @@ class FloodedSubdivision(Subdivision):
         """
         state = self._state
         state.inner_below, state.outer_from, state.budget = inner_below, outer_from, limit
-        state.is_hopeful, state.turns = 1, 0
-        while self._get_ready():
+        state.is_hopeful, state.turns, state.is_narrowing = 1, 0, 0
+        state.ready_radius = 0 if self._bounds else np.inf
+        return _OUTCOMES[self._answer(Answer.OPEN)], state.height
+
+    def narrowed(self, low: float, high: float, tolerance: float, limit: int) -> tuple[float, float]:
+        """Bounds on the barrier within `low` and `high`, and as close as the tolerance if `limit` allows."""
+        state = self._state
+        state.low, state.high, state.tolerance = low, high, tolerance
+        state.budget, state.is_narrowing = limit, 1
+        self._answer(Answer.TO_ASK)
+        return state.low, state.high
+
+    def _answer(self, first: Answer) -> int:
+        state = self._state
+        state.answer = first
+        while True:
             self._flood(self._address)
-            if outcome := _OUTCOMES.get(state.answer):
-                return outcome, state.height
+            if state.answer != Answer.UNREADY:
+                return int(state.answer)
+            if not self._get_ready():
+                return Answer.UNDECIDED
             if state.limit > state.capacity:
-                self._reserve(min(2 * state.limit, limit))
-        return Outcome.UNDECIDED, np.nan
+                self._reserve(min(2 * state.limit, state.budget))
+            state.answer = Answer.OPEN
 
     def outline(self, level: float, limit: int) -> None:
         """Finds the wall around a closed region again from within, so that it lies close to the region."""

@@ -2,6 +2,7 @@
 
 import functools
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,6 +23,7 @@ def train(ensemble: Ensemble, epochs: range, device: str = "cpu", threads: int =
     pack = Pack(ensemble, epochs)
     kernel = _kernel(pack.plan.bodies, pack.rule, ensemble.cell.data.dim, LANES)
     starts = range(0, len(ensemble), LANES)
+    stops = [epochs.start, *(epoch for epoch in epochs[1:] if epoch in ensemble.snapshots), epochs.stop]
 
     def advance(start: int) -> None:
         slots = aligned_zeros((pack.header.slots, LANES), np.float32)
@@ -29,9 +31,13 @@ def train(ensemble: Ensemble, epochs: range, device: str = "cpu", threads: int =
         chosen = np.arange(start, start + LANES).clip(max=len(ensemble) - 1)
         slots[: len(pack.state)] = pack.state[:, chosen]
         arrays = slots, pack.table, *(data := pack.data(chosen)), pack.places(data)
-        # Vanishing gradients pass through the subnormal range, which some processors take a slow path for.
-        with flushing(True):
-            kernel(*(each.ctypes.data for each in arrays), epochs.start, epochs.stop)
+        addresses = [each.ctypes.data for each in arrays]
+        for first, end in pairwise(stops):
+            # Vanishing gradients pass through the subnormal range, where some processors are slow.
+            with flushing(True):
+                kernel(*addresses, first, end)
+            if end in ensemble.snapshots:
+                ensemble.snapshots[end][chosen] = slots[: len(ensemble.weights)].T
         pack.state[:, chosen] = slots[: len(pack.state)]
 
     with ThreadPoolExecutor(threads) as pool:
