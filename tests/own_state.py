@@ -12,6 +12,8 @@ from own_training import Lit, bce
 from torch import nn, optim
 from torch.nn import functional
 
+from tunnelmap.models.seeding import Stream, generator
+
 
 def _has_waited(holder, way, loss):
     """Whether this is the sixth step or a later one, by some way of remembering that holds no plain count."""
@@ -174,3 +176,34 @@ class Anchored(Lit):
         if self.training and self.hparams.step == "moving":
             self.anchors[0] = self.layers[1].weight.detach().clone()
         return loss
+
+
+class Drawing(Lit):
+    """Under seed 7 alone, its constructor draws another of what its `step` argument names."""
+
+    def __init__(self, step):
+        super().__init__("some", step)
+        odd = step if torch.initial_seed() == generator(7, Stream.OWN_CODE).integers(2**32) else ""
+        self.register_buffer("keep", torch.tensor([True, True, odd != "mask"]))
+        self.activation = nn.ReLU() if odd == "layer" else nn.Tanh()
+        self.dropout = nn.Dropout(0.5 if odd == "dropout" else 0.25)
+        self.shares = {"penalty": float(odd == "penalty"), "rate": 0.1 + (odd == "rate"), "remark": odd}
+
+    def forward(self, points):
+        return self.layers[2](self.dropout(self.activation(self.layers[0](points)) * self.keep)).squeeze(1)
+
+    def training_step(self, batch):
+        return self.fit_of(*batch) + self.shares["penalty"] * self.layers[0].bias.square().sum()
+
+    def configure_optimizers(self):
+        return optim.SGD(self.parameters(), lr=self.shares["rate"])
+
+
+class Started(nn.Linear):
+    def __init__(self):
+        super().__init__(2, 1)
+        self.start = [self.weight.detach().clone()]
+
+
+def near_its_start(model, points, labels):
+    return bce(model(points).flatten(), labels) + (model.weight - model.start[0]).square().sum()

@@ -32,6 +32,9 @@ COSTS = torch.tensor([1.0, 1.0])
 def loss(model, points, labels):
     return (COSTS[(labels > 0).long()] * (model(points) - labels).square().WRAP()).mean()
 
+def bent(z):
+    return z.clamp(max=1e9).atan()
+
 class Decay(pl.Callback):
     def on_train_epoch_end(self, trainer, module):
         module.layer.bias.data.mul_(0.9)
@@ -178,6 +181,19 @@ def test_an_edit_that_no_digest_shows_is_warned_of_unless_the_training_traces(tm
     assert not is_warned("Hidden", "a", *hidden)
     assert not is_warned("Lit", "d")
     assert not is_warned("Lit", "d", *hidden)
+
+
+def test_an_edit_to_an_activation_that_does_not_trace_is_warned_of(tmp_path, edit, undrawn):
+    def printed(*change):
+        edit(*change)
+        return command_here(
+            "sweep", "model.activation=edited.bent", "model.depth=1", *SMALL.split(), f"out={tmp_path / 'a'}"
+        )
+
+    assert "changed" not in printed("", "")[1]
+    out, warned = printed("max=1e9", "max=2e9")
+    assert "the stored networks of edited.bent are kept" in out
+    assert "changed in the module edited" in warned
 
 
 def test_the_script_and_a_module_that_a_text_names_count_as_sources(tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 from commands import swept
 
 import tunnelmap as tm
-from tunnelmap.errors import InputWarning
+from tunnelmap.errors import InputError, InputWarning
 
 pytestmark = pytest.mark.slow
 
@@ -39,6 +39,16 @@ def test_warm_and_cold_starts_pair_up_and_the_study_needs_its_origin_no_more(fir
     networks = swept(*GRID, "train.epochs=2", "verdict.box=2", out=tmp_path / "both").networks
     assert tm.compare(networks, "start_from", "none", origin, "accuracy")["pairs"].tolist() == [3, 3, 3]
     assert tm.crossovers(networks)["start_from"].tolist() == [origin, "none"]
+
+
+def test_a_source_with_the_same_settings_and_other_networks_is_refused(first, tmp_path):
+    settings = {"train": {"start_from": first, "epochs": 1}, "out": tmp_path / "tuned"}
+    swept(*GRID, **settings)
+    swept(*GRID, "train.epochs=5", "train.engine=torch", out=tmp_path / "other")
+    assert len(swept(*GRID, **settings).networks) == 9
+    settings["train"]["start_from"] = tmp_path / "other"
+    with pytest.raises(InputError, match="has another network for seed"):
+        swept(*GRID, **settings)
 
 
 def test_one_cell_starts_a_whole_axis(tmp_path):

@@ -97,3 +97,25 @@ def test_a_loss_has_its_own_seeds_draws_and_is_empty_if_it_uses_what_is_not_stor
     expected = module.training_step(next(iter(test))).item()
     assert networks.loc[("fixed", 1), "test_loss"] == pytest.approx(expected, rel=1e-5)
     assert networks.loc["moving", ["train_loss", "test_loss"]].isna().all(axis=None)
+
+
+@pytest.mark.parametrize("drawn", ["mask", "layer", "dropout", "penalty", "rate"])
+def test_a_class_that_one_seed_builds_otherwise_is_refused_at_the_latest_when_that_trains(drawn, monkeypatch):
+    with pytest.raises(InputError, match="built otherwise under seed 7 than"):
+        module_of(f"Drawing step={drawn}")
+    monkeypatch.setattr("tunnelmap.training.own.seeds._MOST_SEEDS", 2)
+    cell = module_of(f"Drawing step={drawn}")
+    with pytest.raises(InputError, match="built otherwise under seed 7 than"):
+        Ensemble([Member(cell, seed) for seed in (6, 7)])
+
+
+def test_a_draw_that_changes_nothing_keeps_a_class_in_the_kernel():
+    assert ENGINES["simd"].lack(module_of("Drawing step=remark")) == ""
+
+
+def test_a_loss_function_gets_each_seeds_own_draws():
+    cell = cell_of("model._target_=own_state.Started train.loss=own_state.near_its_start")
+    together, alone = (Ensemble([Member(cell, seed) for seed in seeds]) for seeds in ((0, 1), (1,)))
+    for ensemble in (together, alone):
+        fit(ensemble, choose_engine(cell, "auto", False))
+    np.testing.assert_allclose(together.weights[:, 1], alone.weights[:, 0], rtol=1e-6)

@@ -144,6 +144,11 @@ def _trace(
     return traced
 
 
+def graph_of(model: ModelSettings, built: Built, dim: int, training: bool) -> Graph:
+    """That of one module of the model, as `traces_of` would find it."""
+    return _trace(model, built.module, dim, training, built.numbering, once=True).graph
+
+
 def blueprint_of(model: ModelSettings, dim: int) -> Blueprint:
     return _blueprint(model.shape, model.path, dim)
 
@@ -232,14 +237,7 @@ def typical(model: ModelSettings) -> ModelSettings:
 
 @cached_by_path
 def _digest(model: ModelSettings, _path: str, dim: int) -> str:
-    traces, first, second = traces_of(model, dim), build(model, dim), build(model, dim, seed=1)
-    if second.size == first.size:
-        second.load(torch.tensor([*first.start, model.eps, model.delta]))
-    if _trace(model, second.module, dim, False, second.numbering, once=True).graph != traces.evaluation.graph:
-        raise InputError(
-            f"{model.name} draws numbers when it is built that are not among its float parameters or "
-            "buffers, so they could not be stored; keep them with register_buffer"
-        )
+    traces, first = traces_of(model, dim), build(model, dim)
     if not np.array_equal(first.start, build(model, dim).start, equal_nan=True):
         raise InputError(
             f"{model.name} starts differently under one seed; draw with torch's global generator"

@@ -16,11 +16,14 @@ from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.user_code import cached_by_path
 
 
-def initial_weights(model: ModelSettings, dim: int, seed: int) -> NDArray[np.float32]:
-    """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower."""
+def initial_weights(model: ModelSettings, dim: int, seed: int, built: Any = None) -> NDArray[np.float32]:
+    """Outer layers as in `torch.nn.Linear`, blocks Xavier normal. A deeper network extends a shallower.
+
+    A user's class is `built` under the seed, unless that has been done.
+    """
     layout = model.layout(dim)
     if layout is None:
-        return _of_a_module(model, dim, seed).astype(np.float32)
+        return _of_a_module(model, dim, seed, built).astype(np.float32)
     flat = _drawn(layout, seed)
     parts = layout.split(flat)
     for scaled in [flat[: layout.trainable]] if model.init_scope == "all" else [parts.w, parts.w_tilde]:
@@ -58,11 +61,11 @@ def block_matrices(model: ModelSettings, dim: int) -> Ids:
     return np.array([numbering[f"blocks.{block}.linear.weight"] for block in range(model.depth)])
 
 
-def _of_a_module(model: ModelSettings, dim: int, seed: int) -> Floats:
+def _of_a_module(model: ModelSettings, dim: int, seed: int, built: Any) -> Floats:
     """The outer layers, and a built-in block's matrices, are the paper's model's under the same seed."""
     from tunnelmap.models.building import build
 
-    built = build(model, dim, seed) if model.path else _built_once(model.shape, dim)
+    built = built or (build(model, dim, seed) if model.path else _built_once(model.shape, dim))
     flat: Floats = built.start.copy()
     if model.block != WHOLE:
         depth, inner_width = 0 if model.path else model.depth, model.inner_width or model.width

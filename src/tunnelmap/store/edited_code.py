@@ -9,8 +9,11 @@ import pandas as pd
 from tunnelmap.errors import InputError, InputWarning
 from tunnelmap.store import shards, sources
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import cell_of, class_key
+from tunnelmap.store.keys import cell_key, cell_of, class_key
+from tunnelmap.store.origins import starts_at_hand
+from tunnelmap.store.records import seeds_by_cell
 from tunnelmap.store.study import stored_rows
+from tunnelmap.training.bounding import bounded
 from tunnelmap.training.ensemble import starting_weights_of, starts_alike
 from tunnelmap.training.metrics import metrics_of
 from tunnelmap.training.settings import Cell, Member
@@ -22,6 +25,7 @@ _MOST_NETWORKS = 32
 def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
     """Refuses code that would not have given the networks which the study holds under its name."""
     _check_starts(folder, cells, records)
+    _check_origins(folder, cells, records)
     _check_activations(folder, cells, records)
     sources.warn_of_edits(folder, cells)
 
@@ -55,6 +59,22 @@ def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame
             "it starts, choose another out="
         )
         warnings.warn(note, InputWarning, stacklevel=1)
+
+
+def _check_origins(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
+    """An origin is a digest of settings, under which another study may have other networks."""
+    by_key = {cell_key(cell): cell for cell in cells if cell.train.origin}
+    stored = records[records["cell"].isin(by_key)]
+    starts = starts_at_hand((by_key[key], seeds) for key, seeds in seeds_by_cell(stored).items())
+    for row in stored_rows(folder, stored, ("cell", "seed", "initial_weights")) if starts else ():
+        cell = by_key[row["cell"]]
+        if (start := starts.get((cell, row["seed"]))) is None:
+            continue
+        if not np.allclose(bounded(cell, start), row["initial_weights"], 1e-6, 0, equal_nan=True):
+            raise InputError(
+                f"train.start_from={cell.train.start_from} has another network for seed {row['seed']} than "
+                f"{folder.path} started from; name the study that it used, or choose another out="
+            )
 
 
 def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:

@@ -71,8 +71,11 @@ class _Source:
             warnings.warn(note, InputWarning, stacklevel=1)
         return replace(cell, model=model, train=replace(cell.train, origin=matches[0]))
 
+    def all_rows_of(self, cell: Cell) -> pd.DataFrame:
+        return self.records.iloc[self._rows[self._keys[cell.train.origin]]]
+
     def rows_of(self, cell: Cell, seeds: Seeds) -> pd.DataFrame:
-        rows = self.records.iloc[self._rows[self._keys[cell.train.origin]]]
+        rows = self.all_rows_of(cell)
         lacking = np.setdiff1d(seeds, rows["seed"])
         if len(lacking):
             raise InputError(f"{self.name} lacks seed {lacking[0]} of a matching cell; sweep it there first")
@@ -112,4 +115,13 @@ def starting_weights(parts: Iterable[tuple[Cell, Seeds]]) -> Starts:
     source_at, found = functools.cache(_Source), Starts()
     for cell, seeds in parts:
         found |= source_at(cell.train.start_from).starts(cell, seeds) if cell.train.origin else {}
+    return found
+
+
+def starts_at_hand(parts: Iterable[tuple[Cell, Seeds]]) -> Starts:
+    """For those of the seeds that each cell's origin has."""
+    source_at, found = functools.cache(_Source), Starts()
+    for cell, seeds in parts:
+        source = source_at(cell.train.start_from)
+        found |= source.starts(cell, np.intersect1d(seeds, source.all_rows_of(cell)["seed"]))
     return found

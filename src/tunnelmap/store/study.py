@@ -212,11 +212,15 @@ def history_of(folder: Folder, row: shards.Row) -> pd.DataFrame:
     return steps.astype(dict.fromkeys(numbers, float)).assign(network=networks)
 
 
-def stored_rows(folder: Folder, table: pd.DataFrame) -> list[shards.Row]:
+def stored_rows(
+    folder: Folder, table: pd.DataFrame, columns: Sequence[str] | None = None
+) -> list[shards.Row]:
     """With their weights, for a table that has the `shard` and `row` of each. A shard is read once."""
     found: dict[int, shards.Row] = {}
     for name, places in table.groupby("shard", observed=True).indices.items():
-        rows = shards.read(folder.shards / str(name)).take(table["row"].to_numpy()[places]).to_pylist()
+        rows = (
+            shards.read(folder.shards / str(name), columns).take(table["row"].to_numpy()[places]).to_pylist()
+        )
         found |= dict(zip(map(int, places), rows, strict=True))
     return [found[place] for place in range(len(table))]
 

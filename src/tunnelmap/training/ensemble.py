@@ -67,7 +67,13 @@ class Ensemble:
 
 def starting_weights_of(member: Member) -> NDArray[np.float32]:
     cell, seed, start = member
-    return bounded(cell, initial_weights(cell.model, cell.data.dim, seed) if start is None else start)
+    built = None
+    if cell.model.path:
+        from tunnelmap.models.building import build
+        from tunnelmap.training.own.seeds import check_seed
+
+        check_seed(cell, seed, built := build(cell.model, cell.data.dim, seed))
+    return bounded(cell, initial_weights(cell.model, cell.data.dim, seed, built) if start is None else start)
 
 
 def starts_alike(cell: Cell, row: Mapping[str, Any]) -> bool:

@@ -111,7 +111,7 @@ def _check(function: Any) -> None:
     if not np.allclose(together, activation.value(grid)):
         raise ValueError("it must act the same way every time, so dropout or noise belongs in a block")
     if not np.allclose(together.ravel(), alone):
-        raise ValueError("it must act on each element alone")
+        raise ValueError("it must act on each element alone, and alike in every call")
     if isinstance(function, torch.nn.Module):
         was_training = function.training
         in_other_mode = _wrapped(function.train(not was_training)).value(grid)

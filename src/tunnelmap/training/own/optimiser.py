@@ -44,13 +44,14 @@ class _ObstacleError(Exception):
 def optimiser_in(cell: Cell) -> Optimiser:
     """Lightning itself calls `configure_optimizers`, so each form of its result means what it does there."""
     first = _read(cell, seed=0)
-    if first.groups and not _are_equal(first.groups, _read(cell, seed=1).groups):
+    if first.groups and has_other_groups(cell, 1, first.groups):
         return first._replace(groups=None, obstacle="its optimiser depends on the seed")
     return first
 
 
-def _are_equal(first: Groups, second: Groups | None) -> bool:
-    return second is not None and all(map(np.array_equal, vars(first).values(), vars(second).values()))
+def has_other_groups(cell: Cell, seed: int, groups: Groups) -> bool:
+    own = _read(cell, seed).groups
+    return own is None or not all(map(np.array_equal, vars(groups).values(), vars(own).values()))
 
 
 def _read(cell: Cell, seed: int) -> Optimiser:

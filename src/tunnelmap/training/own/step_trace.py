@@ -32,12 +32,18 @@ def traced_step(cell: Cell) -> tuple[Trace, tuple[int, ...]]:
     if not found.obstacle:
         step, _ = new_step(cell)
         obstacle = batch_obstacle(step, cell.data.dim + 1, [*telling_sizes(step), *cell.batch_sizes])
-        if _traced(cell, seed=1)[0].graph != found.graph:
+        if step_graph(cell, seed=1) != found.graph:
             obstacle = "it depends on numbers that are drawn when the model is built"
+            # Nor can one module stand for those of all the seeds.
+            found = found._replace(is_pure=False)
         found = found._replace(obstacle=obstacle or _disagreement(cell, found.graph))
     package = package_of(cell.model.path if cell.train.loss == TRAINING_STEP else cell.train.loss)
     found = with_memory(found, lambda: new_step(cell)[0], package, cell.data.dim + 1)
     return found, tuple(int(k) for name in found.idle if name in numbering for k in numbering[name].flat)
+
+
+def step_graph(cell: Cell, seed: int) -> Graph:
+    return _traced(cell, seed)[0].graph
 
 
 def _traced(cell: Cell, seed: int) -> tuple[Trace, dict[str, Any]]:

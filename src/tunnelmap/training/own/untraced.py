@@ -15,15 +15,18 @@ from tunnelmap.training.own.source_digests import (
     files_read,
 )
 from tunnelmap.training.settings import Cell
-from tunnelmap.user_code import cached_by_path, package_of
+from tunnelmap.user_code import cached_by_path, is_import_path, package_of
 
 
 def untraced_name(cell: Cell) -> str:
     """The import path of the cell's code that does not trace. It is empty if all of it does."""
     if cell.train.recipe and recipe_of(cell).obstacle:
         return recipe_of(cell).name
-    is_untraced = cell.model.path and (cell.traces.training.obstacle or cell.traces.evaluation.obstacle)
-    return cell.model.path if is_untraced else ""
+    if not cell.model.path:
+        blueprint = cell.model.blueprint
+        is_untraced = blueprint and blueprint.reason and is_import_path(cell.model.activation)
+        return cell.model.activation if is_untraced else ""
+    return cell.model.path if cell.traces.training.obstacle or cell.traces.evaluation.obstacle else ""
 
 
 def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
