@@ -27,6 +27,8 @@ from tunnelmap.schema import MAX_DIM
 
 _GRID_BOXES_LOG2 = 6
 _ENTRIES_AT_ONCE = 2**19
+# The bounds of so many networks on the whole grid stay in the processor's cache.
+_IN_THE_CACHE = 24
 _cube_grid = functools.cache(cube_grid)
 
 
@@ -86,10 +88,12 @@ def slope_bounds(networks: Sequence[Network]) -> Bounds:
     """
     shape, weights = networks[0], np.array([each.weights for each in networks])
     program = program_of(resnet(shape, "slope_bounds").traced(with_slopes=True), with_forms=1)
-    low, high = bounds_of_each(program, weights, *_grid(shape.domain))
+    grid, parts = _grid(shape.domain), np.array_split(weights, -(-len(weights) // _IN_THE_CACHE))
+    on_boxes = (bounds_of_each(program, part, *grid) for part in parts)
+    ranges = np.hstack([(low.min(axis=2), high.max(axis=2)) for low, high in on_boxes])
     width, (depth, inner, _) = shape.width, shape.w.shape
     found = np.zeros((2, len(networks), 1 + depth, max(width, inner)))
-    for layers, side in zip(found, (low.min(axis=2), high.max(axis=2)), strict=True):
+    for layers, side in zip(found, ranges, strict=True):
         layers[:, 0, :width] = side[:, 1 : 1 + width]
         layers[:, 1:, :inner] = side[:, 1 + width :].reshape(len(networks), depth, inner)
     return Bounds(*found.clip(*activation_named(shape.activation).slopes))
