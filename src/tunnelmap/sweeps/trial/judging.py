@@ -57,10 +57,19 @@ def _states(row: Row) -> list[Row]:
 
 
 def add_verdicts(work: Unjudged) -> None:
+    for group in work.pieces(_GROUP):
+        _add_initial_conditions(_by_cell(group), work.box)
     states = max((len(_states(row)) for row in work.rows), default=1)
     for group in work.pieces(max(1, _GROUP // states)):
         with collector_paused():
-            _judge_all(group.rows, group.cells, work.box)
+            _judge_all(_by_cell(group), work.box)
+
+
+def _by_cell(work: Unjudged) -> dict[Cell, list[Row]]:
+    found = defaultdict(list)
+    for row, cell in zip(work.rows, work.cells, strict=True):
+        found[cell].append(row)
+    return found
 
 
 @lru_cache(maxsize=1)
@@ -69,10 +78,7 @@ def _points(task: Task, seed: int) -> NDArray[np.float32]:
     return np.concatenate(task.draw(seed))
 
 
-def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
-    by_cell = defaultdict(list)
-    for row, cell in zip(rows, cells, strict=True):
-        by_cell[cell].append(row)
+def _judge_all(by_cell: dict[Cell, list[Row]], box: float | None) -> None:
     states: list[tuple[Row, Cell]] = []
     networks: list[Network] = []
     for cell, own in by_cell.items():
@@ -85,13 +91,13 @@ def _judge_all(rows: list[Row], cells: list[Cell], box: float | None) -> None:
         if state.get("history") or "epoch" in state:
             tracked.append((state, network, certificates))
     _track(tracked)
-    _add_initial_conditions(by_cell, box)
-    for row in (row for row in rows if row["history"]):
+    for row in (row for row in chain(*by_cell.values()) if row["history"]):
         last = row["history"][-1]
         last.update({name: x for name, x in row.items() if name != "history"})
         row.update(first_times(row["history"]))
 
 
+@collector_paused()
 def _add_initial_conditions(by_cell: dict[Cell, list[Row]], box: float | None) -> None:
     networks = [
         network
