@@ -11,6 +11,7 @@ import torch
 from own_training import Lit, bce
 from torch import nn, optim
 from torch.nn import functional
+from torch.utils.checkpoint import checkpoint
 
 from tunnelmap.models.seeding import Stream, generator
 
@@ -207,3 +208,22 @@ class Started(nn.Linear):
 
 def near_its_start(model, points, labels):
     return bce(model(points).flatten(), labels) + (model.weight - model.start[0]).square().sum()
+
+
+class Saving(nn.Module):
+    """Its `way` says how it meddles with what autograd keeps."""
+
+    def __init__(self, way):
+        super().__init__()
+        self.way, self.output = way, nn.Linear(3, 1)
+        self.block = nn.Sequential(nn.Linear(2, 3), nn.BatchNorm1d(3) if way == "norm" else nn.Tanh())
+
+    def forward(self, points):
+        if self.way == "rounded":
+            with torch.autograd.graph.saved_tensors_hooks(lambda x: x, torch.round):
+                return self.output(self.block(points))
+        if self.way == "version":
+            return self.output(
+                self.block(points) / (1 + (self.training and self.output.weight._version > 99))
+            )
+        return self.output(checkpoint(self.block, points, use_reentrant=False))

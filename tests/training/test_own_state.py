@@ -119,3 +119,19 @@ def test_a_loss_function_gets_each_seeds_own_draws():
     for ensemble in (together, alone):
         fit(ensemble, choose_engine(cell, "auto", False))
     np.testing.assert_allclose(together.weights[:, 1], alone.weights[:, 0], rtol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("way", "reason"),
+    [
+        ("plain", ""),
+        ("norm", "in a checkpoint"),
+        ("rounded", "autograd saves"),
+        ("version", "Tensor._version"),
+    ],
+)
+def test_what_autograd_keeps_is_followed(way, reason):
+    cell = module_of(f"Saving way={way} train.loss=hinge train.optimizer=sgd train.lr=0.1")
+    lack = ENGINES["simd"].lack(cell)
+    assert (reason in lack, bool(lack)) == (True, bool(reason))
+    assert_trains_as_lightning_does(cell, "torch")

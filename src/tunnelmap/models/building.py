@@ -42,7 +42,7 @@ class Built(NamedTuple):
         """`weights` is the vector, followed by ε and δ. They go in place, where any views of them look."""
         tensors = weights_of(self.module)
         for name, numbers in self.numbering.items():
-            tensors[name].data.copy_(weights[torch.as_tensor(numbers)])
+            tensors[name].detach().copy_(weights[torch.as_tensor(numbers)])
 
     def move(self, device: torch.device) -> None:
         """`Module.to` alone would give each holder of a shared buffer, such as ε, a copy of its own."""

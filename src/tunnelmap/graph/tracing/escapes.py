@@ -15,7 +15,7 @@ _LEAVING = ("numpy", "tolist", "item", "apply_", "map_", "map2_", "data_ptr", "u
 _CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepcopy__")
 _DECIDING = ("__bool__", "__int__", "__index__", "__contains__", "is_nonzero", "equal", "allclose")
 _COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
-_AROUND_AUTOGRAD = ("data", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
+_AROUND_AUTOGRAD = ("data", "_version", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
 _WRITING = re.compile(r".*[^_]_|__set(item)?__|__i(add|sub|mul|truediv|floordiv|mod|pow)__|register_.*")
 
 

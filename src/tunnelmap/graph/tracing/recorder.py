@@ -21,6 +21,8 @@ from tunnelmap.graph.tracing.formulas import Array, UntraceableError
 from tunnelmap.graph.tracing.torch_calls import Call, tensors_in
 
 _PRODUCTS = ("mm", "bmm", "mv", "addmm", "addmv", "baddbmm")
+# The modules of `checkpoint` and `save_on_cpu`, which give the backward pass the same numbers.
+_FAITHFUL_HOOKS = ("torch.utils.checkpoint", "torch.autograd.graph")
 _MOST_ENTRIES = 2 * MAX_PRODUCTS
 _AGREEMENT = Agreement()
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
@@ -66,7 +68,7 @@ class Recorder(TorchDispatchMode):
         # Holding each storage keeps its address from being used again.
         self._storages: dict[int, tuple[torch.dtype, Array, Any]] = {}
         self._made: dict[int, Any] = {}
-        self.met_an_unseen_batch = False
+        self.met_an_unseen_batch, self.can_be_batched = False, True
         self._draws, self._entries = itertools.count(), 0
 
     @classmethod
@@ -154,10 +156,22 @@ class Recorder(TorchDispatchMode):
         # Running statistics that are only updated pass nothing on.
         is_updating = call.name in torch_rules.BATCH_NORMS and call.arguments.get("training")
         self.check_gradients(call.operands[:1] if is_updating else call.operands)
+        self._check_saving(call, bool(is_updating))
         self._count(call)
         output = func(*args, **kwargs)
         self._record(call, operands, tensors_in(output), is_random)
         return output
+
+    def _check_saving(self, call: Call, is_updating: bool) -> None:
+        """Hooks on the tensors that autograd saves may alter them, or run a part of the model again."""
+        hooks = torch._C._autograd._top_saved_tensors_default_hooks(False)
+        if not (self.mode.training and hooks):
+            return
+        self.can_be_batched = False
+        if getattr(hooks[0], "__module__", "") not in _FAITHFUL_HOOKS:
+            self.stop("it has hooks on the tensors that autograd saves")
+        elif is_updating and call.arguments.get("running_mean") is not None:
+            self.stop("it has batch norm in a checkpoint, which updates the running statistics twice")
 
     def _count(self, call: Call) -> None:
         work = max((each.numel() for each in call.operands), default=0)

@@ -190,6 +190,7 @@ def _traced(
         idle = ()
     replaces_a_tensor = any(after.get(name) is not tensors[name] for name in numbering)
     is_pure = not (recorder.obstacle or recorder.is_random or (training and replaces_a_tensor))
+    is_pure &= recorder.can_be_batched
     with_second = None if training or several else heads.with_second(dim, judged, outputs[head.name])
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)
 

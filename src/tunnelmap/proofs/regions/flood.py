@@ -1,4 +1,4 @@
-"""The kernels of a subdivision: one floods it and splits the boxes in its way, and one only splits.
+"""Writes the code that floods a subdivision and splits the boxes in its way, and a kernel that only splits.
 
 Coordinates are those of the cube ±1, where they are exact. Faces are numbered 2 · axis, plus 1 on the upper
 side. Across each face a box has a neighbour that is no smaller. Boxes with negative numbers stand for the
@@ -7,7 +7,6 @@ sides of the boundary, and the last of them for the anchor.
 
 import ctypes
 import functools
-import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import IntEnum
@@ -15,35 +14,21 @@ from pathlib import Path
 from typing import Any
 
 from tunnelmap.jit.code import ENTRY, FLOAT64, INT32, INT64, Code, Memory
-from tunnelmap.jit.lanes import Lanes, at_least, at_most, clipped, where
+from tunnelmap.jit.lanes import Lanes, at_least, at_most, where
 from tunnelmap.jit.targets import HostKernel
 from tunnelmap.proofs.bounds import affine
 from tunnelmap.proofs.bounds.affine import ROW
-from tunnelmap.proofs.regions import barrier
 
 # A box's floats, after which comes its centre, and its integers, after which come its neighbours.
 RADIUS, LOW, HIGH, CENTRE = range(4)
 ELDEST, MARK, NEIGHBOURS = range(3)
-_SOURCES = (Path(__file__), Path(barrier.__file__), Path(affine.__file__))
-
-
-# Floods stop at this radius of a box, and then nothing is decided.
-_LEAST_RADIUS = 2.0**-43
+SOURCES = (Path(__file__).parent, Path(affine.__file__))
 
 
 class Ending(IntEnum):
     """Of one flood."""
 
     BLOCKED, THROUGH, FULL = range(3)
-
-
-class Answer(IntEnum):
-    """Of a question. One that is `UNREADY` goes on where it was, when the kernel is called again.
-
-    While the barrier is narrowed, each answer leaves a next question `TO_ASK`, until it is `NARROW`.
-    """
-
-    OPEN, UNREADY, CLOSED, TUNNEL, UNDECIDED, TO_ASK, NARROW = range(7)
 
 
 _WHOLE = (
@@ -74,24 +59,9 @@ class Flood(ctypes.Structure):
 
 
 @functools.cache
-def flooding(dim: int) -> HostKernel:
-    """Takes the address of a `Flood`."""
-    return HostKernel(f"flood-{dim}", lambda: _code(dim, "ask", 1), _SOURCES)
-
-
-@functools.cache
 def splitting(dim: int) -> HostKernel:
     """Takes the address of a `Flood`, and the address and the number of the boxes to split."""
-    return HostKernel(f"split-{dim}", lambda: _code(dim, "split_all", 3), _SOURCES)
-
-
-def _code(dim: int, method: str, words: int) -> Code:
-    code = Code()
-    with code.function(ENTRY, words) as (address, *others):
-        writer = _Writer(code, dim, address)
-        getattr(writer, method)(*others)
-        writer.save()
-    return code
+    return HostKernel(f"split-{dim}", lambda: FloodWriter.written(dim, "split_all", 3), SOURCES)
 
 
 class _Stack:
@@ -109,7 +79,7 @@ class _Stack:
         return self._memory[2 * self.size], self._memory[2 * self.size + 1]
 
 
-class _Writer:
+class FloodWriter:
     def __init__(self, code: Code, dim: int, address: Lanes) -> None:
         self.code, self.dim, self.anchor = code, dim, code.integer(-1 - 2 * dim)
         self._fields = {
@@ -118,9 +88,16 @@ class _Writer:
         }
         self.at: dict[str, Any] = {name: code.variable(field[0]) for name, field in self._fields.items()}
 
-    def save(self) -> None:
-        for name, field in self._fields.items():
-            field[0] = self.at[name]
+    @classmethod
+    def written(cls, dim: int, method: str, words: int) -> Code:
+        """A kernel that runs this method on a `Flood`, whose address is the first of its words."""
+        code = Code()
+        with code.function(ENTRY, words) as (address, *others):
+            writer = cls(code, dim, address)
+            getattr(writer, method)(*others)
+            for name, field in writer._fields.items():
+                field[0] = writer.at[name]
+        return code
 
     def floats(self, box: Lanes) -> Memory:
         return self.code.memory(self.at["floats"], FLOAT64) + box * (CENTRE + self.dim)
@@ -150,62 +127,7 @@ class _Writer:
                 own[faces + side] = where(has_cousins, cousins + mirrored, across)
                 own[faces + 1 - side] = eldest + mirrored
 
-    def ask(self) -> None:
-        """A hopeful flood that is blocked proves a closed region, and a wary one that gets through a tunnel.
-
-        If neither does, both try again with boxes half as wide. Both ends give the same answer, but one may
-        need far fewer boxes for it. So they take turns, which grow twice as long once each has had one.
-        """
-        code, at = self.code, self.at
-        with code.repeat(
-            lambda: at["answer"].equals(Answer.OPEN.value) | at["answer"].equals(Answer.TO_ASK.value)
-        ):
-            with code.when(at["answer"].equals(Answer.TO_ASK.value)):
-                self._pose(barrier.next_question(at["low"], at["high"], at["tolerance"]))
-            at["limit"].set(at_most(at["count"] + (at["first_turn"] << (at["turns"] >> 1)), at["budget"]))
-            is_unready = (at["limit"] > at["capacity"]) | (at["least_radius"] < at["ready_radius"])
-            self._answer(Answer.UNREADY, is_unready & at["answer"].equals(Answer.OPEN.value))
-            with code.when(at["answer"].equals(Answer.OPEN.value)):
-                self._flood()
-                self._conclude()
-                self._narrow()
-
-    def _pose(self, question: barrier.Question) -> None:
-        at = self.at
-        at["inner_below"].set(question.inner_below)
-        at["outer_from"].set(question.outer_from)
-        at["is_hopeful"].set(1)
-        at["turns"].set(0)
-        # Whoever gets the boxes ready for one question must do so again for the next.
-        at["ready_radius"].set(where(at["ready_radius"] > 0.0, math.inf, at["ready_radius"]))
-        at["answer"].set(Answer.NARROW.value)
-        self._answer(Answer.OPEN, question.is_needed)
-
-    def _narrow(self) -> None:
-        """Sampled heights may contradict each other, so they are kept within the bounds."""
-        at = self.at
-        for end, answer in (("low", Answer.CLOSED), ("high", Answer.TUNNEL)):
-            with self.code.when(at["answer"].equals(answer.value) & (at["is_narrowing"] > 0)):
-                at[end].set(clipped(at["height"], at["low"], at["high"]))
-                at["answer"].set(Answer.TO_ASK.value)
-
-    def _conclude(self) -> None:
-        at, is_wary = self.at, self.is_hopeful ^ 1
-        is_blocked, is_through, is_full = (at["ending"].equals(each.value) for each in Ending)
-        self._answer(Answer.CLOSED, self.is_hopeful & is_blocked)
-        self._answer(Answer.TUNNEL, is_wary & is_through)
-        self._answer(Answer.UNDECIDED, is_full & at["limit"].equals(at["budget"]))
-        self._answer(Answer.UNDECIDED, is_wary & is_blocked & (at["least_radius"] <= _LEAST_RADIUS))
-        with self.code.when(at["answer"].equals(Answer.OPEN.value)):
-            at["from_anchor"].set(at["from_anchor"] ^ where(is_full, at["is_hopeful"] + 1, 0))
-            at["turns"].set(where(is_full, at["turns"] + 1, 0))
-            at["is_hopeful"].set(where(is_full, at["is_hopeful"], 1 - at["is_hopeful"]))
-            at["least_radius"].set(where(is_wary & is_blocked, at["least_radius"] * 0.5, at["least_radius"]))
-
-    def _answer(self, answer: Answer, condition: Lanes) -> None:
-        self.at["answer"].set(where(condition, answer.value, self.at["answer"]))
-
-    def _flood(self) -> None:
+    def flood(self) -> None:
         """Depth first. Boxes that have no bounds yet wait, until there are enough to fill the lanes."""
         code, at = self.code, self.at
         self.stack, waiting = (_Stack(code.memory(at[name], INT32)) for name in ("stack", "waiting"))

@@ -18,6 +18,7 @@ from tunnelmap.networks.domain import Domain
 from tunnelmap.proofs.bounds.affine import ROW
 from tunnelmap.proofs.bounds.flow import LogitBounds
 from tunnelmap.proofs.outcome import Outcome
+from tunnelmap.proofs.regions.asking import Answer, asking
 from tunnelmap.proofs.regions.flood import (
     CENTRE,
     ELDEST,
@@ -25,9 +26,7 @@ from tunnelmap.proofs.regions.flood import (
     LOW,
     NEIGHBOURS,
     RADIUS,
-    Answer,
     Flood,
-    flooding,
     splitting,
 )
 
@@ -124,7 +123,7 @@ class FloodedSubdivision(Subdivision):
     def __init__(self, bounds: LogitBounds | None, domain: Domain, anchor: Floats) -> None:
         super().__init__(domain.in_cube(anchor))
         most, state = 2 * ROW + 2**self.dim, self._state
-        self._bounds, self._flood = bounds, flooding(self.dim)
+        self._bounds, self._kernel = bounds, asking(self.dim)
         # Floods start at the boundary, since the wall is mostly found sooner where the logit is flatter.
         state.least_radius, state.first_turn = _FIRST_RADIUS, _FIRST_TURN
         self._memory = np.empty(3 * self.dim + 2 * (self.dim + 1) * most)
@@ -162,7 +161,7 @@ class FloodedSubdivision(Subdivision):
         state = self._state
         state.answer = first
         while True:
-            self._flood(self._address)
+            self._kernel(self._address)
             if state.answer != Answer.UNREADY:
                 return int(state.answer)
             if not self._get_ready():
