@@ -1,5 +1,6 @@
 """Models and losses of users that keep something between steps, or take it from outside."""
 
+import io
 import itertools
 import os
 import random
@@ -27,6 +28,17 @@ def _has_waited(holder, way, loss):
     if way == "hparams":
         holder.hparams.lr += 1
         return holder.hparams.lr > 6
+    if way == "parameter":
+        weight = holder.layers[0].weight
+        weight.count = getattr(weight, "count", 0) + 1
+        return weight.count > 5
+    if way == "method":
+        return holder.kept["method"]() > 4
+    if way == "buffer":
+        holder.kept["buffer"].write(".")
+        return holder.kept["buffer"].tell() > 7
+    if way == "optimiser":
+        return hasattr(holder, "own") and holder.own.state[holder.layers[1].weight].get("step", 0) > 4
     if way == "previous":
         was, holder.previous = holder.previous, loss.detach()
         return was is not None
@@ -41,6 +53,8 @@ class Remembering(Lit):
         self.kept, self.previous = {"list": [], "deque": deque(maxlen=9), "iterator": None}, None
         if step == "iterator":
             self.kept["iterator"] = iter(range(10_000))
+        if step in ("method", "buffer"):
+            self.kept[step] = itertools.count().__next__ if step == "method" else io.StringIO()
 
     def states(self, points):
         self.hidden = super().states(points)
@@ -50,6 +64,12 @@ class Remembering(Lit):
         loss = self.fit_of(*batch)
         is_due = self.hparams.step == "hidden" or _has_waited(self, self.hparams.step, loss)
         return loss + self.hidden[0].square().mean() if is_due else loss
+
+
+class Peeking(Remembering):
+    def configure_optimizers(self):
+        self.own = optim.Adam(self.parameters(), lr=0.01)
+        return self.own
 
 
 class Validated(Lit):

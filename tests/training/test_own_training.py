@@ -129,6 +129,10 @@ def test_a_lightning_module_that_traces_trains_in_the_kernel_and_alike_in_a_trai
             for x in ("list", "deque", "iterator", "hparams")
         ),
         ("Remembering step=previous", "otherwise after other steps"),
+        ("Remembering step=parameter", "an attribute of its tensor"),
+        ("Remembering step=method", "the owner of"),
+        ("Remembering step=buffer", "otherwise after other steps"),
+        ("Peeking step=optimiser", "configure_optimizers changes the module"),
         ("Validated", "validation_step changes"),
         *((f"Constraining step={x}", "validation_step changes") for x in ("clamp", "freeze")),
         ("Constraining step=clip", "it sets trainer.gradient_clip_val"),

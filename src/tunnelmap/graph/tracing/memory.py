@@ -8,7 +8,15 @@ import random
 import sys
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
-from types import CodeType, FrameType, FunctionType, MethodType, ModuleType
+from types import (
+    BuiltinMethodType,
+    CodeType,
+    FrameType,
+    FunctionType,
+    MethodType,
+    MethodWrapperType,
+    ModuleType,
+)
 from typing import Any
 
 import numpy as np
@@ -24,6 +32,10 @@ from tunnelmap.graph.tracing.tracer import TRACED_POINTS, Trace, outputs_of, tri
 
 # How far a snapshot follows attributes and entries beyond what the code names.
 _DEPTH = 3
+# Methods that are written in C, such as an iterator's `__next__` or a list's `pop`.
+_BOUND = BuiltinMethodType | MethodWrapperType
+# A step is repeated so often, or less if it would take over so many calls of PyTorch in all.
+_MOST_STEPS, _MOST_CALLS = 1024, 2**13
 
 
 class Snapshot:
@@ -34,18 +46,26 @@ class Snapshot:
     ) -> None:
         reach = Reach(module, package, every_method)
         self.content = {place: repr(value) for place, value in reach.values.items()}
+        owners = [
+            (place, getattr(each, "__self__", None))
+            for place, each in reach.objects
+            if isinstance(each, _BOUND)
+        ]
+        objects = [*reach.objects, *((f"the owner of {place}", each) for place, each in owners)]
         # What an iterator has left cannot be seen.
         self.iterators = {
             id(each): place
-            for place, each in reach.objects
+            for place, each in objects
             if isinstance(each, Iterator) and not isinstance(each, io.IOBase)
         }
         own = set(map(id, tensors.values()))
         # Holding the objects keeps their addresses from being used again.
-        self._objects, self._seen = reach.objects, own | {id(each) for _, each in reach.objects}
-        for place, each in reach.objects:
+        self._objects, self._seen = objects, own | {id(each) for _, each in objects}
+        for place, each in objects:
             if id(each) not in own:
                 self._look_into(place, each, _DEPTH)
+        for name, each in tensors.items():
+            self._look_into(f"an attribute of its tensor {name}", vars(each), _DEPTH)
 
     def changes(self, later: "Snapshot") -> list[str]:
         places = {*self.content, *later.content}
@@ -115,27 +135,34 @@ def _obstacle(module: nn.Module, package: str, dim: int) -> str:
     if place := _view_in(Reach(module, package), tensors.values()):
         return f"{spoken(place)} is a view of one of its tensors"
 
-    def step(points: Tensor) -> str:
+    def results(points: Tensor) -> str:
         torch.default_generator.manual_seed(0)
+        return repr([each.tolist() for each in tensors_in(outputs_of(module(points.clone()), TRACED_POINTS))])
+
+    def step(points: Tensor) -> tuple[str, list[str]]:
         with Calls() as calls:
-            result = module(points.clone())
-        return repr([calls.words, [each.tolist() for each in tensors_in(outputs_of(result, TRACED_POINTS))]])
+            found = results(points)
+        return found, list(map(repr, calls.words))
 
     with undisturbed(module, training=True), torch.inference_mode(False), torch.enable_grad():
         with calls_of_python() as called:
-            steps, snapshots = [step(batch)], []
+            first, snapshots = step(batch), []
         if makes_a_generator(called):
             return "it draws from a generator that it makes as it runs"
         try:
             step(-batch.flip(0))
+            is_steady = True
             for _ in range(2):
-                steps.append(step(batch))
+                is_steady &= step(batch) == first
                 snapshots.append(Snapshot(module, package, tensors))
+            if changed := snapshots[0].changes(snapshots[1]) or list(snapshots[0].iterators.values()):
+                return f"it changes {spoken(changed[0])} as it runs"
+            # A count that no snapshot shows may still end a warm-up.
+            later = range(min(_MOST_STEPS, _MOST_CALLS // len(first[1])))
+            is_steady = is_steady and all(results(batch) == first[0] for _ in later) and step(batch) == first
         except (Exception, SystemExit) as error:
             return f"it raises {type(error).__name__} in a later step"
-    if changed := snapshots[0].changes(snapshots[1]) or list(snapshots[0].iterators.values()):
-        return f"it changes {spoken(changed[0])} as it runs"
-    return "it computes otherwise after other steps than in its first" * (len(set(steps)) > 1)
+    return "it computes otherwise after other steps than in its first" * (not is_steady)
 
 
 def _view_in(reach: Reach, tensors: Collection[Tensor]) -> str:

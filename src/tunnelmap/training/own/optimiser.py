@@ -93,7 +93,10 @@ def _state_of(cell: Cell, built: Built) -> str:
         for name, x in tensors_of(module).items()
     ]
     modes = [(name, part.training) for name, part in module.named_modules()]
-    return repr([reach.values, sorted(reach.code), reach.tensors, tensors, modes, dict(module.hparams)])
+    objects = [(place, type(each).__name__) for place, each in reach.objects]
+    return repr(
+        [reach.values, objects, sorted(reach.code), reach.tensors, tensors, modes, dict(module.hparams)]
+    )
 
 
 def _settings(optimisers: list[Any], schedules: list[Any]) -> dict[str, set[Any]]:
