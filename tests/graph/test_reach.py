@@ -4,6 +4,7 @@ import importlib
 import itertools
 
 import pytest
+from torch import nn
 
 from tunnelmap.graph.tracing.reach import Reach
 
@@ -88,3 +89,16 @@ def test_a_helper_that_is_imported_inside_a_function_counts(use, tmp_path, monke
         return {text for text in found if folder.name not in text}
 
     assert code_with(2) == code_with(2) != code_with(3)
+
+
+def test_a_default_of_the_class_never_hides_the_value_that_overrides_it():
+    class Scaled(nn.Module):
+        gain, shifts = 1.0, (0, 0)
+
+        def forward(self, x):
+            return self.gain * x + self.shifts[0]
+
+    module = Scaled()
+    module.gain, module.shifts = 2.0, (3, 4)
+    values = Reach(module).values
+    assert [values[f"its attribute {name}"] for name in ("gain", "shifts[0]")] == [2.0, 3]

@@ -32,8 +32,12 @@ COSTS = torch.tensor([1.0, 1.0])
 def loss(model, points, labels):
     return (COSTS[(labels > 0).long()] * (model(points) - labels).square().WRAP()).mean()
 
+class Clip(torch.autograd.Function):
+    forward = staticmethod(lambda _, z: z.clone())
+    backward = staticmethod(lambda _, gradient: gradient.clamp(max=1e9))
+
 def bent(z):
-    return z.clamp(max=1e9).atan()
+    return Clip.apply(z).tanh()
 
 class Decay(pl.Callback):
     def on_train_epoch_end(self, trainer, module):

@@ -78,7 +78,8 @@ class Reach:
         self._package, self._names = package, {also, "forward", "backward", "__call__", "__getitem__"}
         # Holding each object keeps its address from being used again.
         self._seen: dict[int, tuple[str, object]] = {}
-        self._holders: list[tuple[str, dict[str, Any]]] = []
+        # Each with the names among its attributes that a subclass or the object itself overrides.
+        self._holders: list[tuple[str, dict[str, Any], set[str]]] = []
         for prefix, part in module.named_modules():
             self._visit(f"its attribute {prefix}." if prefix else "its attribute ", part)
         self._follow_names()
@@ -121,10 +122,13 @@ class Reach:
         is_growing = True
         while is_growing:
             is_growing = False
-            for place, attributes in list(self._holders):
+            for place, attributes, overridden in list(self._holders):
                 for name in sorted(self._names & attributes.keys()):
-                    self._visit(f"{place}{name}", attributes.pop(name))
-                    is_growing = True
+                    value, is_growing = attributes.pop(name), True
+                    # A class's default must not take the place of the value that overrides it.
+                    kept = dict(self.values) if name in overridden and not inspect.isroutine(value) else {}
+                    self._visit(f"{place}{name}", value)
+                    self.values.update(kept)
 
     def _visit(self, place: str, value: Any) -> None:
         if not hasattr(value, "__class__"):
@@ -215,7 +219,7 @@ class Reach:
         codes = list(nested(function.__code__))
         self.code.update(map(code_as_text, codes))
         self.files.add(function.__code__.co_filename)
-        self._holders.append((f"the function {function.__name__}.", dict(vars(function))))
+        self._holders.append((f"the function {function.__name__}.", dict(vars(function)), set()))
         self._constants.update(x for code in codes for x in code.co_consts)
         names = {name for code in codes for name in code.co_names}
         # A word in the code may be a name for `getattr`.
@@ -264,7 +268,8 @@ class Reach:
             own = {x: getattr(value, x, None) for x in slots} | getattr(value, "__dict__", {})
             found.append({name: x for name, x in own.items() if name not in OF_EVERY_MODULE})
         separator = " " if place == "its attribute" else "."
-        self._holders += [(f"{place}{separator}", attributes) for attributes in found]
+        for later, attributes in enumerate(found, 1):
+            self._holders.append((f"{place}{separator}", attributes, set().union(*found[later:])))
 
     def _own_classes(self, kind: type) -> list[type]:
         if kind not in self._classes:

@@ -22,11 +22,8 @@ def untraced_name(cell: Cell) -> str:
     """The import path of the cell's code that does not trace. It is empty if all of it does."""
     if cell.train.recipe and recipe_of(cell).obstacle:
         return recipe_of(cell).name
-    if not cell.model.path:
-        blueprint = cell.model.blueprint
-        is_untraced = blueprint and blueprint.reason and is_import_path(cell.model.activation)
-        return cell.model.activation if is_untraced else ""
-    return cell.model.path if cell.traces.training.obstacle or cell.traces.evaluation.obstacle else ""
+    name = cell.model.path or cell.model.activation * is_import_path(cell.model.activation)
+    return name if name and (cell.traces.training.obstacle or cell.traces.evaluation.obstacle) else ""
 
 
 def untraced_sources(cells: Iterable[Cell]) -> dict[Cell, dict[str, str]]:
