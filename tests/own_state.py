@@ -247,3 +247,8 @@ class Saving(nn.Module):
                 self.block(points) / (1 + (self.training and self.output.weight._version > 99))
             )
         return self.output(checkpoint(self.block, points, use_reentrant=False))
+
+
+class HeadOnly(Saving):
+    def parameters(self, recurse=True):
+        return self.output.parameters()

@@ -92,6 +92,14 @@ def test_what_is_not_proved_names_its_cause(head, reason):
     assert reason in tm.verdict(Well(head)).reason
 
 
+@pytest.mark.parametrize(("share", "method"), [(0, "quadtree"), (0.01, "sampled")])
+def test_a_count_of_calls_stops_the_proof_only_if_it_moves_the_result(share, method):
+    module = Well(lambda z, x: z - share * module.calls.add_(1))
+    module.register_buffer("calls", torch.zeros(()))
+    assert tm.verdict(module).method == method
+    assert module.calls == 0
+
+
 def test_a_level_is_in_the_units_of_the_models_own_output():
     module = Well(HEADS["sigmoid"])
     for model in (module, tm.Network.from_torch(module)):

@@ -135,3 +135,8 @@ def test_what_autograd_keeps_is_followed(way, reason):
     lack = ENGINES["simd"].lack(cell)
     assert (reason in lack, bool(lack)) == (True, bool(reason))
     assert_trains_as_lightning_does(cell, "torch")
+
+
+def test_a_class_that_lists_other_parameters_than_it_trains_is_refused():
+    with pytest.raises(InputError, match=r"parameters\(\) of own_state.HeadOnly are not those"):
+        module_of("HeadOnly way=plain")

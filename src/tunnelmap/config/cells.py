@@ -59,8 +59,10 @@ def cells_of(config: Config) -> tuple[Cell, ...]:
             with_recipe(cell, {x.removeprefix("train.") for x in given if config.values[x] is not None})
         ] = None
     for cell in {(x.model.path, x.model.args, x.train.loss): x for x in cells if x.model.path}.values():
+        from tunnelmap.training.own.parts import check_parameters
         from tunnelmap.training.own.seeds import check_first_seeds
 
+        check_parameters(cell.model, cell.data.dim)
         check_first_seeds(cell)
     if unused:
         name, (other, options) = next(iter(unused.items()))

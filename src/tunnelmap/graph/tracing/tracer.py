@@ -79,7 +79,17 @@ def trace(
     if first != second:
         obstacle = "its result for a point depends on the batch, or changes from call to call"
         return first._replace(obstacle=second.obstacle or obstacle)
+    if not training and _drifts(call, module, dim, first.head.name):
+        return first._replace(obstacle="its result changes from call to call, even in evaluation mode")
     return first
+
+
+def _drifts(call: Callable[[Tensor], Any], module: nn.Module, dim: int, output: str) -> bool:
+    """Each trace starts from the module as it was, and so cannot see what a call leaves to the next."""
+    with undisturbed(module), torch.no_grad():
+        batches = (trial_batch(module, TRACED_POINTS, dim) for _ in range(2))
+        first, second = (outputs_of(call(batch), TRACED_POINTS)[output].clone() for batch in batches)
+    return not first.allclose(second, equal_nan=True)
 
 
 def numbered(weights: Mapping[str, Tensor]) -> dict[str, Any]:

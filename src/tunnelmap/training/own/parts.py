@@ -8,6 +8,7 @@ from typing import Any
 from torch import nn
 
 from tunnelmap.errors import InputError, InputWarning
+from tunnelmap.graph.tracing.state import weights_of
 from tunnelmap.models.building import build
 from tunnelmap.models.settings import WHOLE, ModelSettings
 from tunnelmap.user_code import cached_by_path
@@ -56,6 +57,19 @@ def has_a_training_step(model: ModelSettings, dim: int) -> bool:
         note = f"{model.path} has no training_step, so it trains as a plain module, without its {methods[0]}"
         warnings.warn(note, InputWarning, stacklevel=1)
     return False
+
+
+def check_parameters(model: ModelSettings, dim: int) -> None:
+    """A sweep's optimiser trains what requires a gradient, and a user's would train `module.parameters()`."""
+    if {"training_step", "configure_optimizers"} <= {*_method_names(model.shape, model.path, dim)}:
+        return
+    module = build(model, dim).module
+    trained = {id(x) for x in weights_of(module).values() if isinstance(x, nn.Parameter) and x.requires_grad}
+    if trained != {id(x) for x in module.parameters() if getattr(x, "requires_grad", True)}:
+        raise InputError(
+            f"the parameters() of {model.path} are not those that require a gradient; leave that method as "
+            "it is, and freeze a layer with requires_grad_(False)"
+        )
 
 
 @cached_by_path
