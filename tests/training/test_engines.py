@@ -146,7 +146,7 @@ def test_an_edit_recompiles_the_kernels_only_if_they_read_it_and_a_wrong_gradien
 
     assert (right := check()).returncode == 0, right.stderr
     kernels = compiled()
-    assert {path.name.partition("-")[0] for path in kernels} >= {"training", "bounds", "flood"}
+    assert {path.name.partition("-")[0] for path in kernels} >= {"training", "bounds", "ask"}
     for name in (
         "proofs/judge",
         "proofs/bounds/high_precision",

@@ -87,6 +87,8 @@ def _options_of(trainer: Any) -> dict[str, str]:
 def _state_of(cell: Cell, built: Built) -> str:
     """All that the module's step could notice of it."""
     module: Any = built.module
+    # First, since Lightning adds an attribute to the module when these are first read.
+    hyperparameters = dict(module.hparams)
     reach = Reach(module, package_of(cell.model.path), also=TRAINING_STEP)
     tensors = [
         (name, id(x), x.tolist(), x.requires_grad, x._backward_hooks, x._post_accumulate_grad_hooks)
@@ -94,9 +96,7 @@ def _state_of(cell: Cell, built: Built) -> str:
     ]
     modes = [(name, part.training) for name, part in module.named_modules()]
     objects = [(place, type(each).__name__) for place, each in reach.objects]
-    return repr(
-        [reach.values, objects, sorted(reach.code), reach.tensors, tensors, modes, dict(module.hparams)]
-    )
+    return repr([reach.values, objects, sorted(reach.code), reach.tensors, tensors, modes, hyperparameters])
 
 
 def _settings(optimisers: list[Any], schedules: list[Any]) -> dict[str, set[Any]]:
