@@ -70,6 +70,26 @@ define float @"card.shfl.sync.bfly.f32"(i32 %mask, float %value, i32 %flipped, i
   call void @"card.bar.warp.sync"(i32 %mask)
   ret float %found
 }
+define i32 @"card.shfl.sync.idx.i32"(i32 %mask, i32 %value, i32 %other, i32 %clamp) {
+  %thread = load i32, ptr @tid
+  %flipped = xor i32 %thread, %other
+  %bits = bitcast i32 %value to float
+  %found = call float @"card.shfl.sync.bfly.f32"(i32 %mask, float %bits, i32 %flipped, i32 %clamp)
+  %number = bitcast float %found to i32
+  ret i32 %number
+}
+define i32 @"card.vote.ballot.sync"(i32 %mask, i1 %holds) {
+  %thread = load i32, ptr @tid
+  %mine = getelementptr i32, ptr @offered, i32 %thread
+  %own = zext i1 %holds to i32
+  store i32 %own, ptr %mine
+  call void @"card.bar.warp.sync"(i32 %mask)
+  %all = load <32 x i32>, ptr @offered, align 4
+  call void @"card.bar.warp.sync"(i32 %mask)
+  %flags = trunc <32 x i32> %all to <32 x i1>
+  %bits = bitcast <32 x i1> %flags to i32
+  ret i32 %bits
+}
 define void @one_thread() {
   LOADS
   call void @kernel(ARGUMENTS)

@@ -4,15 +4,17 @@ import re
 import subprocess
 import sysconfig
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
 from reference import assert_matches_reference, assert_trains_as_pytorch_does, members
-from stand_in_card import Card
+from stand_in_card import Card, HostKernel
 
-from tunnelmap.jit.code import Code
+from tunnelmap.bench.any_model import GATED
+from tunnelmap.jit.code import ENTRY, INT32, INT64, Code
 from tunnelmap.jit.targets import ptx
 from tunnelmap.models.resolving import completed
 from tunnelmap.models.settings import ModelSettings
@@ -23,7 +25,8 @@ from tunnelmap.training.engines import cuda, self_check
 from tunnelmap.training.ensemble import Ensemble
 from tunnelmap.training.fitting import fit
 from tunnelmap.training.optimisers import Rule
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.training.order import Shuffled, batch_orders, order_key, shuffle_in_a_warp
+from tunnelmap.training.settings import Cell, Member, TrainSettings
 
 needs_a_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 PTXAS = Path(sysconfig.get_path("purelib"), "nvidia", "cuda_nvcc", "bin", "ptxas")
@@ -39,6 +42,15 @@ OPTIONS = [
     {"train_size": 1000, "batch_size": 999, "protocol": "rollback"},
     {"train_size": 4000, "batch_size": 3999, "protocol": "rollback"},
 ]
+OTHER_MODELS = [
+    (engine, model)
+    for engine in ("cuda", "torch")
+    for model in (
+        replace(GATED, depth=3),
+        ModelSettings(0.5, 0.3, 3, block="highway"),
+        ModelSettings(0.5, 0.3, 2, batch_norm=False, kind="ode", solver_steps=2),
+    )
+]
 
 
 @pytest.fixture
@@ -52,7 +64,7 @@ def card(monkeypatch):
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
 @pytest.mark.parametrize("on_chip", [True, False])
 def test_the_kernel_assembles(tmp_path, capability, model, on_chip):
-    bodies = plan_of(Cell(completed(model, 2))).bodies
+    bodies = plan_of(Cell(completed(model, 2)), recomputes=True).bodies
     code = kernel_code(bodies, Rule("adamw", True, False, True), 2, 1, on_chip)
     (source := tmp_path / "kernel.ptx").write_text(text := ptx("training", code, capability))
     command = [PTXAS, f"--gpu-name=sm_{capability}", "--verbose", "-o", tmp_path / "kernel.cubin", source]
@@ -71,6 +83,32 @@ def test_the_kernel_assembles(tmp_path, capability, model, on_chip):
 @pytest.mark.parametrize("options", OPTIONS, ids=str)
 def test_the_compiled_code_matches_the_reference(card, options):
     assert_matches_reference("cuda", members(**options))
+
+
+@pytest.mark.parametrize(("engine", "model"), OTHER_MODELS)
+def test_other_models_train_as_pytorch_trains_them(card, engine, model):
+    assert_trains_as_pytorch_does(engine, model)
+
+
+def test_a_layer_keeps_only_its_state_for_the_backward_pass():
+    shallow, deep = (plan_of(Cell(ModelSettings(depth=k, width=3)), recomputes=True) for k in (5, 9))
+    assert deep.streams - shallow.streams == (9 - 5) * 3
+
+
+@pytest.mark.parametrize("size", [1, 2, 31, 32, 33, 100, 1400, 70_001])
+def test_a_warp_shuffles_as_one_thread_does(card, size):
+    code, keys = Code(on_gpu=True), np.array([order_key(seed) for seed in range(2 + 2000 // size)])
+    with code.function(ENTRY, 7) as (orders, own_keys, count, epoch, *_):
+        order, key = (
+            code.memory(orders, INT32) + code.warp() * count,
+            code.memory(own_keys, INT64)[code.warp()],
+        )
+        code.shared_memory()
+        shuffle_in_a_warp(Shuffled(order, key, 7), count, epoch, 3)
+    found = np.full((len(keys) + 1, size), -1, np.int32)
+    HostKernel(str(code.module)).run([found.ctypes.data, keys.ctypes.data, size, 5, 0, 0, 0], len(keys), 0)
+    assert np.array_equal(found[:-1], 7 + 3 * batch_orders(keys, 5, size))
+    assert (found[-1] == -1).all()
 
 
 def test_a_parameter_without_a_gradient_does_not_decay(card):
@@ -102,7 +140,12 @@ def test_threads_that_do_not_wait_for_each_other_are_caught(card, monkeypatch):
 
 
 def synchronised(method, wait=Code.synchronise):
-    return lambda writer, *arguments: (method(writer, *arguments), wait(writer.code))
+    def with_barriers(writer, *arguments):
+        writer.code.synchronise = partial(wait, writer.code)
+        method(writer, *arguments)
+        del writer.code.synchronise
+
+    return with_barriers
 
 
 @pytest.mark.parametrize("model", [Cell().model, MIXED], ids=["outer", "own"])
@@ -110,9 +153,11 @@ def test_the_self_check_passes_a_sound_card(card, model):
     assert self_check.self_check_failure(Cell(completed(model, 2)), "cpu") == ""
 
 
-@pytest.mark.parametrize(("depth", "least", "most"), [(10, 40, 48), (40, 49, 227), (80, 0, 0)])
-def test_the_self_check_is_launched_as_its_cell_will_be(card, depth, least, most):
-    cell = Cell(replace(Cell().model, depth=depth))
+@pytest.mark.parametrize(
+    ("depth", "batch", "least", "most"), [(10, 128, 20, 24), (40, 128, 49, 227), (40, 700, 0, 0)]
+)
+def test_the_self_check_is_launched_as_its_cell_will_be(card, depth, batch, least, most):
+    cell = Cell(ModelSettings(depth=depth), TrainSettings(batch_size=batch))
     assert self_check.self_check_failure(cell.shape, "cpu") == ""
     cuda.train(Ensemble([Member(cell, 0)]), range(1), "cpu")
     (shared_bytes,) = {size for _, size in card.launches}
@@ -148,13 +193,6 @@ def test_a_real_card_passes_the_self_check():
 
 
 @needs_a_card
-@pytest.mark.parametrize(
-    ("engine", "model"),
-    [
-        *((engine, MIXED) for engine in ("cuda", "torch")),
-        *((engine, ModelSettings(0.5, 0.3, 3, block="highway")) for engine in ("cuda", "torch")),
-        ("torch", ModelSettings(0.5, 0.3, 2, batch_norm=False, kind="ode", solver_steps=2)),
-    ],
-)
+@pytest.mark.parametrize(("engine", "model"), OTHER_MODELS)
 def test_a_real_card_trains_other_models_as_pytorch_does(engine, model):
     assert_trains_as_pytorch_does(engine, model, on_gpu=True)

@@ -19,7 +19,6 @@ from tunnelmap.training.fitting import fit
 from tunnelmap.training.order import batch_orders
 from tunnelmap.training.settings import Cell, Member, TrainSettings
 
-# The deep one is too large for the memory on the chip.
 _MODELS = {
     "default": ModelSettings(),
     "no batch norm": ModelSettings(batch_norm=False),

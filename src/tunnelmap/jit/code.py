@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from llvmlite import ir
 
-from tunnelmap.jit.lanes import Lanes, Operand
+from tunnelmap.jit.lanes import Lanes, Operand, where
 
 ENTRY = "kernel"
 WARP = 32
@@ -194,6 +194,25 @@ class Code:
             mask, last = INT32(2**step), INT32(WARP - 1)
             value = value + self._nvvm("shfl.sync.bfly.f32", FLOAT32, _ALL_THREADS, value.raw, mask, last)
         return value
+
+    def of_thread(self, number: Lanes, thread: Lanes | int) -> Lanes:
+        """That thread's own `number`, of up to 32 bits. All the threads must ask together."""
+        words = (number.to(INT32).raw, self.integer(thread).to(INT32).raw, INT32(WARP - 1))
+        return self._nvvm("shfl.sync.idx.i32", INT32, _ALL_THREADS, *words).to(INT64)
+
+    def threads_where(self, condition: Lanes) -> Lanes:
+        """A bit for each thread in which it holds. All the threads must ask together."""
+        bits = self._nvvm("vote.ballot.sync", INT32, _ALL_THREADS, condition.raw)
+        return bits.holding(self.builder.zext(bits.raw, INT64))
+
+    def threads_with(self, number: Lanes, limit: Lanes) -> Lanes:
+        """A bit for each thread that has the same `number`, which is under the `limit` in all of them."""
+        same, bit = self.variable(2**WARP - 1), self.variable(self.constant(INT32, 1))
+        with self.repeat(lambda: bit < limit):
+            is_set = (bit & number) > 0
+            same.set(same & (self.threads_where(is_set) ^ where(is_set, same.like(0), -1)))
+            bit += bit
+        return same.now()
 
     def shared_memory(self) -> Lanes:
         """The address on the chip of the warp's memory there, whose size is set at the launch."""

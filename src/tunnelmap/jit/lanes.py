@@ -162,6 +162,11 @@ def sqrt(value: Lanes) -> Lanes:
     return _intrinsic("sqrt", value)
 
 
+def bit_length(whole: Lanes) -> Lanes:
+    zeros = whole.builder.ctlz(whole.raw, ir.IntType(1)(0))
+    return whole.holding(whole.builder.sub(whole.kind(whole.kind.width), zeros))
+
+
 def tame_quotient(above: Lanes, below: Lanes) -> Lanes:
     """For a divisor from 1 to 2^100.
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from tunnelmap.jit.code import ENTRY, INT32, INT64, Code, Memory
-from tunnelmap.jit.lanes import Lanes
+from tunnelmap.jit.code import ENTRY, INT32, INT64, WARP, Code, Memory
+from tunnelmap.jit.lanes import Lanes, bit_length, where
 from tunnelmap.jit.targets import HostKernel
 from tunnelmap.models.seeding import Stream, generator
 
@@ -47,9 +47,62 @@ def shuffle(networks: Sequence[Shuffled], size: Lanes, epoch: Lanes, stride: int
     with code.loop(0, size) as index:
         for (order, _, first), state in zip(networks, states, strict=True):
             state.set(state * _MULTIPLIER)
-            place = ((state >> 32) * (index + 1)) >> 32
+            place = _place(state, index)
             order[index] = order[place]
             order[place] = index * stride + first
+
+
+def shuffle_in_a_warp(network: Shuffled, size: Lanes, epoch: Lanes, stride: int) -> None:
+    """Writes code that gives the order of `shuffle`, with each thread taking one step of each round of 32.
+
+    A step moves the number at a drawn place to the end, and puts its own number there.
+    """
+    (order, key, first), code = network, network.order.code
+    thread, state = code.thread(), code.variable(mixed(key, epoch) | 1)
+    with code.loop(0, thread + 1):
+        state.set(state * _MULTIPLIER)
+    with code.loop(0, size, WARP) as start:
+        index = start + thread
+        # A step beyond the end draws a place that no other has.
+        place = where(index < size, _place(state, index), index)
+        peers = code.threads_with(place, start + WARP)
+        source = _source(code, place, peers, start.now())
+        moved = code.variable((start - 1 - source) * stride + first)
+        with code.when((source >= 0) & (source < start)):
+            moved.set(order[source])
+        code.synchronise()
+        with code.when(index < size):
+            order[index] = moved
+        code.synchronise()
+        # Of the steps that drew one place, the last leaves its number there.
+        with code.when((index < size) & (peers >> thread).equals(1)):
+            order[place] = index * stride + first
+        code.synchronise()
+        state.set(state * pow(_MULTIPLIER, WARP, 2**64))
+
+
+def _source(code: Code, place: Lanes, peers: Lanes, start: Lanes) -> Lanes:
+    """Where the number that a thread's step moves was before the round, or -1 - the thread that adds it.
+
+    `peers` are the threads that drew the same `place`, and the round begins at the index `start`.
+    """
+    thread = code.thread()
+    earlier = peers & ((code.integer(1) << thread) - 1)
+    source = code.variable(where(earlier > 0, -bit_length(earlier), place))
+
+    def is_moved_first() -> Lanes:
+        """By the earlier step of this round that has the source for its index."""
+        is_in_the_round: Lanes = (source >= start) & (source < start + thread)
+        return is_in_the_round
+
+    with code.repeat(lambda: code.threads_where(is_moved_first()) > 0):
+        source.set(code.of_thread(source, where(is_moved_first(), source - start, thread)))
+    return source.now()
+
+
+def _place(state: Lanes, index: Lanes) -> Lanes:
+    """Drawn from 0 to the index."""
+    return ((state >> 32) * (index + 1)) >> 32
 
 
 def batch_orders(keys: NDArray[np.int64], epoch: int, size: int) -> NDArray[np.int32]:

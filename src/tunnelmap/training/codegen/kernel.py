@@ -15,7 +15,7 @@ from tunnelmap.training.codegen.gather import gather
 from tunnelmap.training.codegen.pack import Header
 from tunnelmap.training.codegen.passes import Body
 from tunnelmap.training.optimisers import Rates, Rule, Step, Update, clipping
-from tunnelmap.training.order import Shuffled, mixed, shuffle
+from tunnelmap.training.order import Shuffled, mixed, shuffle, shuffle_in_a_warp
 
 _WORST_SCORE = float(np.finfo(np.float32).min)
 _SHUFFLED_TOGETHER = 4
@@ -123,8 +123,11 @@ class _KernelWriter:
 
     def _shuffle(self, lanes: Memory, places: Memory, epoch: Lanes) -> None:
         code, at = self.code, self._at
-        together = min(self._lanes, _SHUFFLED_TOGETHER)
-        with code.shared_loop(0, self._lanes // together) as group:
+        if code.on_gpu:
+            shuffle_in_a_warp(Shuffled(places, lanes[1], lanes[0]), at["train_size"], epoch, self._columns)
+            return
+        together = _SHUFFLED_TOGETHER
+        with code.loop(0, self._lanes // together) as group:
             own = (group * together + k for k in range(together))
             networks = [Shuffled(places + x * at["points"], lanes[2 * x + 1], lanes[2 * x]) for x in own]
             # Lanes with one seed have one order, which is quicker to copy.
@@ -138,7 +141,6 @@ class _KernelWriter:
                     each.order[index] = place
             with code.when(is_repeat ^ 1):
                 shuffle(networks, at["train_size"], epoch, self._columns)
-        code.synchronise()
 
     def _optimise(self, steps: Memory, table: Memory) -> None:
         """`steps` has this step's numbers for each group."""

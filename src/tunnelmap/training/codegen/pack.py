@@ -60,9 +60,9 @@ class Data(NamedTuple):
 class Pack:
     """`table` is the same for all lanes, and `state` (slots, networks) is what their first slots hold."""
 
-    def __init__(self, ensemble: Ensemble, epochs: range) -> None:
+    def __init__(self, ensemble: Ensemble, epochs: range, recomputes: bool = False) -> None:
         cell, self._ensemble = ensemble.cell, ensemble
-        self.plan = plan = plan_of(cell)
+        self.plan = plan = plan_of(cell, recomputes)
         self.rule = Rule.of(cell)
         parts = [getattr(ensemble, name) for name in STATE]
         results = np.pad(ensemble.weights, [(0, 1), (0, 0)])

@@ -14,6 +14,7 @@ from tunnelmap.tasks.objective import Objective
 from tunnelmap.tasks.settings import DataSettings
 from tunnelmap.training.codegen.backward import Backward, PerPoint
 from tunnelmap.training.codegen.passes import Body, Pass, Schedule
+from tunnelmap.training.codegen.recomputing import recomputed
 from tunnelmap.training.own.recipe import training_trace
 from tunnelmap.training.settings import Cell, TrainSettings
 
@@ -41,25 +42,29 @@ class Plan(NamedTuple):
         return sum(body.work for body in self.bodies)
 
 
-def plan_of(cell: Cell) -> Plan:
+def plan_of(cell: Cell, recomputes: bool = False) -> Plan:
+    """A plan that `recomputes` each layer in the backward pass takes more arithmetic and less memory."""
     if cell.model.blueprint or cell.train.recipe:
-        return _traced_plan(cell)
+        return _traced_plan(cell, recomputes)
     train = TrainSettings(protocol=cell.train.protocol, loss=cell.train.loss)
-    return _stored_plan(Cell(cell.model.shape, train, DataSettings(cell.data.name, dim=cell.data.dim)))
+    data = DataSettings(cell.data.name, dim=cell.data.dim)
+    return _stored_plan(Cell(cell.model.shape, train, data), recomputes)
 
 
 @functools.lru_cache(maxsize=64)
-def _stored_plan(cell: Cell) -> Plan:
+def _stored_plan(cell: Cell, recomputes: bool) -> Plan:
     """The paper's blocks depend on no code of the user's, so their sweeps need not load PyTorch."""
-    identity = f"{source_digest(_READ_BY_A_PLAN)} {metadata.version('torch')} {cell}"
-    plan: Plan = pickle.loads(cached("plan", identity, lambda: pickle.dumps(_traced_plan(cell))))
+    identity = f"{source_digest(_READ_BY_A_PLAN)} {metadata.version('torch')} {cell} {recomputes}"
+    plan: Plan = pickle.loads(cached("plan", identity, lambda: pickle.dumps(_traced_plan(cell, recomputes))))
     return plan
 
 
-def _traced_plan(cell: Cell) -> Plan:
+def _traced_plan(cell: Cell, recomputes: bool) -> Plan:
     evaluation, _, size, trainable, _ = cell.traces
     training, scored = training_trace(cell), evaluation.graph if cell.train.protocol == "rollback" else None
-    return _plan(training.graph, training.updated, scored, size, trainable, cell.data.dim, cell.objective)
+    return _plan(
+        training.graph, training.updated, scored, size, trainable, cell.data.dim, cell.objective, recomputes
+    )
 
 
 @functools.lru_cache(maxsize=64)
@@ -71,6 +76,7 @@ def _plan(
     trainable: int,
     dim: int,
     objective: Objective,
+    recomputes: bool,
 ) -> Plan:
     """The graph is a model's or, if it takes the target as one more input, that of a batch's loss."""
     *point, target = leaves("input", dim + 1)
@@ -83,11 +89,14 @@ def _plan(
         outputs, updates = objective.outputs_in(traced)
         result, adjoint = objective.descent(outputs, target)
         adjoint /= Scalar("count")
-    backward = Backward(set(ends))
+    backward, start = Backward(set(ends)), Scalar("mark").serial
     gradients = backward.gradients(result, weights[:trainable], adjoint)
     results = {k: x for k, x in enumerate(gradients) if x is not ZERO}
     results |= zip(updated, updates, strict=True)
-    step = Schedule(results, [*backward.cuts, *(each.serial + 1 for each in ends)], len(point) + 1, constants)
+    cuts = [*backward.cuts, *(each.serial + 1 for each in ends)]
+    if recomputes:
+        results, cuts = recomputed(results, cuts, start)
+    step = Schedule(results, cuts, len(point) + 1, constants)
     schedules = [step]
     if scored:
         traced = scored.scalars(point, weights)

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 MAX_KERNEL_WORK = 6000
 # A block of the paper's stays within that up to this many weights in a matrix, which saves tracing it to ask.
 MAX_MATRIX = 256
-# A multiprocessor works on five default networks at once. With this many, little of a trial is its tail.
+# A multiprocessor works on nine default networks at once. With this many, little of a trial is its tail.
 NETWORKS_A_MULTIPROCESSOR = 32
 
 TRAINER = "lightning"

@@ -30,7 +30,7 @@ def train(ensemble: Ensemble, epochs: range, device: str, least_words: int = 0) 
     """
     cell, count = ensemble.cell, len(ensemble)
     with _TRACING:
-        pack = Pack(ensemble, epochs)
+        pack = Pack(ensemble, epochs, recomputes=True)
     # The driver's calls need the context that PyTorch makes current at a thread's first copy to the card.
     table, rows, lanes = (torch.from_numpy(x).to(device) for x in (pack.table, *pack.data(np.arange(count))))
     size = max(_words(pack), least_words)
@@ -55,7 +55,7 @@ def train(ensemble: Ensemble, epochs: range, device: str, least_words: int = 0) 
 def words_needed(shape: Cell) -> int:
     """The memory that one network of this shape works in."""
     with _TRACING:
-        return _words(Pack(Ensemble([Member(shape, 0)]), range(0)))
+        return _words(Pack(Ensemble([Member(shape, 0)]), range(0), recomputes=True))
 
 
 def _words(pack: Pack) -> int:
