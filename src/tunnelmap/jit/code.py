@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from llvmlite import ir
 
-from tunnelmap.jit.lanes import Lanes, Operand, where
+from tunnelmap.jit.lanes import CACHE_LINE, Lanes, Operand, where
 
 ENTRY = "kernel"
 WARP = 32
@@ -99,6 +99,9 @@ class Code:
         function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [INT64] * words), name)
         if self.on_gpu:
             function.attributes.add("convergent")
+        else:
+            # Otherwise a vector that is spilled to the stack straddles two cache lines.
+            function.attributes.alignstack = CACHE_LINE
         if name != ENTRY:
             function.linkage = "internal"
             function.attributes.add("noinline")

@@ -17,7 +17,7 @@ import numpy as np
 from llvmlite import ir
 from numpy.typing import DTypeLike, NDArray
 
-_CACHE_LINE = 64
+CACHE_LINE = 64
 
 
 def _arithmetic(on_floats: str, on_integers: str, reflected: bool = False) -> Callable[[Any, Operand], Lanes]:
@@ -218,8 +218,8 @@ def split(x: Lanes) -> tuple[Lanes, Lanes]:
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """Zeros that start on a cache line, so that no vector straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + _CACHE_LINE, np.uint8)
-    start = -address_of(raw) % _CACHE_LINE
+    raw = np.zeros(size + CACHE_LINE, np.uint8)
+    start = -address_of(raw) % CACHE_LINE
     return np.ndarray(shape, dtype, raw, start)
 
 
