@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 QUIET_SECONDS = 3.0
@@ -30,10 +30,14 @@ def shown(first_stage: str) -> Iterator[None]:
         _stages.reset(token)
 
 
-@contextmanager
-def stage(describe: Callable[[], str]) -> Iterator[None]:
+def stage(describe: Callable[[], str]) -> AbstractContextManager[None]:
     """`describe` is called from another thread, also while compiled code runs in this one."""
-    stages = _stages.get() or []
+    stages = _stages.get()
+    return _listed(describe, stages) if stages else nullcontext()
+
+
+@contextmanager
+def _listed(describe: Callable[[], str], stages: list[Callable[[], str]]) -> Iterator[None]:
     stages.append(describe)
     try:
         yield

@@ -9,7 +9,7 @@ from problems import changed, exact, random_network
 
 from tunnelmap.proofs.bounds import symbols
 from tunnelmap.proofs.bounds.network import NetworkBounds
-from tunnelmap.proofs.bounds.program import Runner, program_of
+from tunnelmap.proofs.bounds.program import program_of, runner_for
 from tunnelmap.proofs.certificates.certify import slope_bounds
 
 networks = st.builds(
@@ -94,7 +94,7 @@ def test_the_excess_shrinks_with_the_square_of_the_box(seed, depth):
 def test_logits_lie_within_their_bounds_however_often_symbols_are_merged(net, radius, seed):
     random = np.random.default_rng(seed)
     with mock.patch.object(symbols, "_SYMBOLS_A_VALUE", random.choice([0, 0.5, 1, 2])):
-        runner = Runner(program_of.__wrapped__(net.computation.graph), net.weights)
+        runner = runner_for(program_of.__wrapped__(net.computation.graph), net.weights)
     centres = random.integers(-2560, 2560, (3, net.dim)) / 1024
     (lows,), (highs,) = runner(centres, radius)
     offsets = [*itertools.product((-1, 1), repeat=net.dim), *random.integers(-64, 64, (4, net.dim)) / 64]

@@ -280,7 +280,7 @@ class Network:
     @property
     def is_flow(self) -> bool:
         """Whether this is a neural ODE."""
-        return bool(self.computation.view) and self.blocks is None
+        return self.blocks is None and bool(self.computation.view)
 
     @property
     def is_general(self) -> bool:

@@ -6,13 +6,14 @@ A block folds if the determinant of its Jacobian has both signs there. Two input
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from tunnelmap import progress
-from tunnelmap.arrays import Flags, Floats
+from tunnelmap.arrays import Flags, Floats, Ids
 from tunnelmap.errors import InputError
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar
@@ -30,7 +31,8 @@ from tunnelmap.schema import MAX_DIM
 _PROBES, _PROBES_NEARBY = 256, 16
 # The search goes on in a block whose least |determinant| so far is under this share of its greatest.
 _PROMISING = 0.4
-_VALUES_AT_ONCE = 2**16
+_VALUES_AT_ONCE = 2**17
+_SIGNS = np.array([1, -1])
 
 
 @exact_subnormals()
@@ -111,10 +113,10 @@ def folded_blocks(networks: Sequence[Network]) -> list[dict[int, Floats]]:
         size = 1 + _VALUES_AT_ONCE // (len(graph.outputs) * max(_PROBES, _PROBES_NEARBY * len(graph.outputs)))
         for chosen in (indices[start : start + size] for start in range(0, len(indices), size)):
             weights = np.array([vectors[index] for index in chosen])
-            witnesses = _most_extreme(graph, weights, _inside(networks[chosen[0]].domain))
-            for rank, block in np.argwhere(_have_both_signs(graph, weights, witnesses)).tolist():
+            extremes = _most_extreme(graph, weights, _inside(networks[chosen[0]].domain))
+            for rank, block in np.argwhere(_have_both_signs(graph, weights, extremes)).tolist():
                 first = int(bool(networks[chosen[rank]].blocks))
-                found[chosen[rank]][first + block] = witnesses[rank, block]
+                found[chosen[rank]][first + block] = extremes.points[rank, block]
     return found
 
 
@@ -128,50 +130,63 @@ def _determinants(network: Network) -> Graph | None:
     return _of_layers(network.computation.graph_for("folds"))
 
 
-@np.errstate(all="ignore")
-def _most_extreme(determinants: Graph, weights: Floats, domain: Domain) -> Floats:
-    """The points with the greatest and the least determinant found, as (networks, blocks, 2, dim).
+class _Extremes(NamedTuple):
+    """Where each determinant was greatest, and then least, among some points.
 
-    The search starts all over the domain, and then looks around each block's least |determinant|.
+    `values` and `ranks`, the numbers of those points, are (networks, blocks, 2). `points` has one axis more.
     """
+
+    values: Floats
+    ranks: Ids
+    points: Floats
+
+
+@np.errstate(all="ignore")
+def _most_extreme(determinants: Graph, weights: Floats, domain: Domain) -> _Extremes:
+    """The search starts all over the domain, and then looks around each block's least |determinant|."""
     places, offsets = _probes(determinants.dim)
-    probes = domain.points(places)
-    points, values = (
-        np.broadcast_to(probes, (len(weights), *probes.shape)),
-        _values(determinants, weights, probes),
-    )
-    greatest, least = values.max(axis=2), values.min(axis=2)
+    found = _extremes_among(determinants, weights, domain.points(places))
+    greatest, least = np.moveaxis(found.values, -1, 0)
     is_positive = least > 0
     nearest, farthest = np.where(is_positive, (least, greatest), (-greatest, -least))
     is_open = (nearest >= 0) & (nearest < _PROMISING * farthest)
-    if count := is_open.sum(axis=1).max():
-        # A network with fewer open blocks than another repeats its first probe, so that it finds no more.
-        ranks = np.argsort(~is_open, axis=1, kind="stable")[:, :count]
-        starts = np.take_along_axis(
-            np.where(is_positive, values.argmin(axis=2), values.argmax(axis=2)), ranks, 1
-        )
-        nearby = (places[starts][:, :, None] + offsets).clip(-1, 1)
-        nearby[~np.take_along_axis(is_open, ranks, 1)] = places[0]
-        more = domain.points(nearby.reshape(len(weights), -1, determinants.dim))
-        points = np.concatenate([points, more], axis=1)
-        values = np.concatenate([values, _values(determinants, weights, more)], axis=2)
-    best = np.stack([values.argmax(axis=2), values.argmin(axis=2)], axis=2)
-    return np.asarray(points[np.arange(len(weights))[:, None, None], best])
+    if not (count := is_open.sum(axis=1).max()):
+        return found
+    # A network with fewer open blocks than another repeats its first probe, so that it finds no more.
+    blocks = np.argsort(~is_open, axis=1, kind="stable")[:, :count]
+    starts = np.take_along_axis(np.where(is_positive, found.ranks[..., 1], found.ranks[..., 0]), blocks, 1)
+    nearby = (places[starts][:, :, None] + offsets).clip(-1, 1)
+    nearby[~np.take_along_axis(is_open, blocks, 1)] = places[0]
+    more = _extremes_among(
+        determinants, weights, domain.points(nearby.reshape(len(weights), -1, determinants.dim))
+    )
+    is_better = more.values * _SIGNS > found.values * _SIGNS
+    found.values[is_better], found.points[is_better] = more.values[is_better], more.points[is_better]
+    return found
 
 
-def _values(determinants: Graph, weights: Floats, points: Floats) -> Floats:
-    """With 0, which has neither sign, where a determinant is undefined."""
+def _extremes_among(determinants: Graph, weights: Floats, points: Floats) -> _Extremes:
+    """The points are ([networks,] N, dim). An undefined determinant counts as 0, which has neither sign."""
     values = estimates(determinants, weights, points)
     values[np.isnan(values)] = 0
-    return values
+    ranks = np.stack([values.argmax(axis=2), values.argmin(axis=2)], axis=2)
+    own = points[np.arange(len(weights))[:, None, None], ranks] if points.ndim > 2 else points[ranks]
+    return _Extremes(np.take_along_axis(values, ranks, 2), ranks, own)
 
 
-def _have_both_signs(determinants: Graph, weights: Floats, witnesses: Floats) -> Flags:
-    """Whether each determinant is proved positive at its first witness, and negative at its second."""
-    points = witnesses.reshape(len(weights), -1, determinants.dim)
-    low, high = bounds_of_each(program_of(determinants, with_forms=0), weights, points, 0.0)
-    blocks = np.arange(len(determinants.outputs))
-    return np.asarray((low[:, blocks, 2 * blocks] > 0) & (high[:, blocks, 2 * blocks + 1] < 0))
+def _have_both_signs(determinants: Graph, weights: Floats, extremes: _Extremes) -> Flags:
+    """Whether each determinant is proved positive at its first point, and negative at its second."""
+    is_likely: Flags = np.asarray((extremes.values * _SIGNS > 0).all(axis=2))
+    is_proved, (chosen,) = np.zeros_like(is_likely), np.nonzero(is_likely.any(axis=1))
+    if len(chosen):
+        blocks = np.argsort(~is_likely[chosen], axis=1, kind="stable")[:, : is_likely.sum(axis=1).max()]
+        points = extremes.points[chosen[:, None], blocks].reshape(len(chosen), -1, determinants.dim)
+        low, high = bounds_of_each(program_of(determinants, with_forms=0), weights[chosen], points, 0.0)
+        rows, firsts = np.arange(len(chosen))[:, None], 2 * np.arange(blocks.shape[1])
+        is_proved[chosen[:, None], blocks] = (low[rows, blocks, firsts] > 0) & (
+            high[rows, blocks, firsts + 1] < 0
+        )
+    return is_proved
 
 
 def _inside(domain: Domain) -> Domain:

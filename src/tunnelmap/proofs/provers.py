@@ -45,9 +45,15 @@ def _has_bounds(network: Network) -> bool:
     return not goal_named(network.goal).needs_second_derivatives or is_flow_without_critical_points(network)
 
 
-def _by_bounds(network: Network, certificates: Certificates, level: float, tolerance: float) -> Verdict:
+def by_bounds(
+    network: Network,
+    certificates: Certificates,
+    level: float,
+    tolerance: float,
+    ready: NetworkBounds | None = None,
+) -> Verdict:
     goal = goal_named(network.goal)
-    bounds = FlowBounds(network) if network.is_flow else NetworkBounds(network)
+    bounds = ready or (FlowBounds(network) if network.is_flow else NetworkBounds(network))
     sign = bounds.is_inner if isinstance(bounds, FlowBounds) else partial(is_inner, network, bounds)
     if is_flow_without_critical_points(network):
         certificates = certificates | {THEOREM_3_9: _FLOWS_NEVER_FOLD}
@@ -109,7 +115,7 @@ def _from_values(
 
 
 PROVERS = (
-    Prover(_has_bounds, _by_bounds),
+    Prover(_has_bounds, by_bounds),
     Prover(is_flow_without_critical_points, partial(_from_values, _by_theorem_3_9)),
     Prover(lambda _: True, partial(_from_values, _by_raster)),
 )

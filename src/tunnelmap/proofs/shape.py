@@ -148,7 +148,7 @@ def _between(domain: Domain, low: Floats, high: Floats) -> tuple[Floats, Floats]
 
 def _subdivision(network: Network, level: float) -> tuple[_Boxes, bool]:
     bounds, domain, left = NetworkBounds(network), network.domain, derivative_budget(network)
-    tree, centres, radius, generations = Subdivision(np.zeros(2)), np.zeros((1, 2)), 1.0, []
+    tree, centres, radius, generations = Subdivision((0.0, 0.0)), np.zeros((1, 2)), 1.0, []
     while True:
         low, high = bounds.logits(*_between(domain, centres - radius, centres + radius))
         final, inner = (high < level) | (low > level), np.repeat((high < level)[:, None], 4, axis=1)

@@ -18,7 +18,7 @@ _STEP = 2.0**-200
 
 def is_inner(network: Network, bounds: NetworkBounds, point: Floats, level: float) -> bool | None:
     """Whether the logit is below the level; None when even 512 bits do not tell."""
-    (low,), (high,) = bounds.logits(point[None], 0.0)
+    low, high = bounds.at(point)
     if low < level <= high:
         logit = _precise_logit(network, point)
         low, high = logit.a, logit.b

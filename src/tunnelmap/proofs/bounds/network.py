@@ -2,7 +2,10 @@
 
 import functools
 import itertools
+from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,17 +16,48 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, dot, leaves, ordered
 from tunnelmap.graph.waists import minors_of, stretches
 from tunnelmap.networks.network import Network
-from tunnelmap.proofs.bounds.program import Bounds, Program, Runner, program_of
+from tunnelmap.proofs.bounds.program import (
+    Bounds,
+    Program,
+    Runner,
+    bounds_of_each,
+    program_of,
+    runner_for,
+    runners_for,
+)
 
 
 class NetworkBounds:
     """For finite weights and a graph. Radii broadcast against the centres (boxes, dim)."""
 
-    def __init__(self, network: Network) -> None:
-        self._network, self._weights = network, network.weights
-        self._graph = network.computation.graph_for("a proof")
+    def __init__(self, network: Network, runner: Runner | None = None) -> None:
+        self._network, self._graph = network, network.computation.graph_for("a proof")
         program = program_of(self._graph)
-        self.runner, self.cost = Runner(program, self._weights), program.cost
+        self.runner, self.cost = runner or runner_for(program, self._weights), program.cost
+        self._at_points: dict[bytes, tuple[float, float]] = {}
+
+    @classmethod
+    def of_each(cls, networks: Sequence[Network]) -> list[Self | None]:
+        """Far sooner than one by one, but only for use in one thread.
+
+        It is None for a flow, and for a network that lacks a graph or has a weight that is not finite.
+        """
+        found: list[Self | None] = [None] * len(networks)
+        vectors, alike = [network.weights for network in networks], defaultdict(list)
+        for index, network in enumerate(networks):
+            if graph := not network.is_flow and network.graph:
+                alike[graph, len(vectors[index]), network.anchors.tobytes()].append(index)
+        for (graph, *_), indices in alike.items():
+            program, anchors = program_of(graph), networks[indices[0]].anchors
+            weights = np.array([vectors[index] for index in indices])
+            is_finite = np.isfinite(weights).all(axis=1)
+            chosen, weights = itertools.compress(indices, is_finite), weights[is_finite]
+            at_anchors = np.stack(bounds_of_each(program, weights, anchors, 0.0), axis=-1)[:, 0].tolist()
+            keys = [anchor.tobytes() for anchor in anchors]
+            for index, runner, own in zip(chosen, runners_for(program, weights), at_anchors, strict=True):
+                found[index] = bounds = cls(networks[index], runner)
+                bounds._at_points.update(zip(keys, own, strict=True))
+        return found
 
     def __reduce__(self) -> tuple[type, tuple[Network]]:
         """A verdict holds these for its evidence, and addresses mean nothing in a copy."""
@@ -34,10 +68,17 @@ class NetworkBounds:
         low, high = self.runner(centres, radii)
         return Bounds(low[0], high[0])
 
+    def at(self, point: Floats) -> tuple[float, float]:
+        """The bounds at one point."""
+        if known := self._at_points.get(point.tobytes()):
+            return known
+        (low,), (high,) = self.logits(point[None], 0.0)
+        return low, high
+
     def after(self, patch: Graph) -> tuple[Runner, int]:
         """What bounds the logit at the points that the patch gives, and the cost of a box of parameters."""
         program = _after(self._graph, patch)
-        return Runner(program, self._weights), program.cost
+        return runner_for(program, self._weights), program.cost
 
     def derivatives(self, centres: Floats, radii: Floats | float) -> tuple[Bounds, Bounds]:
         """Bounds on each box's gradient (boxes, dim) and Hessian (boxes, dim, dim)."""
@@ -63,16 +104,20 @@ class NetworkBounds:
         return np.asarray((full_rank & not_zero).any(axis=0))
 
     @cached_property
+    def _weights(self) -> Floats:
+        return self._network.weights
+
+    @cached_property
     def _at_waists(self) -> Runner:
-        return Runner(program_of(_at_waists(self._graph)[0]), self._weights)
+        return runner_for(program_of(_at_waists(self._graph)[0]), self._weights)
 
     @cached_property
     def _gradients(self) -> Runner:
-        return Runner(program_of(_with_derivatives(self._graph, False)), self._weights)
+        return runner_for(program_of(_with_derivatives(self._graph, False)), self._weights)
 
     @cached_property
     def _derivatives(self) -> Runner:
-        return Runner(program_of(_with_derivatives(self._graph), with_forms=1), self._weights)
+        return runner_for(program_of(_with_derivatives(self._graph), with_forms=1), self._weights)
 
 
 @functools.lru_cache(maxsize=64)

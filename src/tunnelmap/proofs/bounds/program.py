@@ -20,6 +20,7 @@ _FUNCTION_COST = 100
 # Past these, in entries of a form for one box, only the inputs get symbols.
 _MOST_COST, _MOST_SLOTS = 2e9, 2**21
 _UP = 1 + 2.0**-50
+_Call = ctypes.c_int64 * 5
 
 
 class Bounds(NamedTuple):
@@ -182,19 +183,13 @@ class Program:
 
 
 class Runner:
-    """A program with the weights of one network. One that has a radius is another number at each use."""
+    """A program with the weights of one network. `runner_for` and `runners_for` make one."""
 
-    def __init__(self, program: Program, weights: Floats, radii: Floats | float = 0.0) -> None:
-        self._outputs, self._kernel = program.outputs, kernel()
-        self._arrays = (
-            program.words,
-            program.coefficients(weights[None], radii),
-            aligned_zeros((program.slots, ROW), float),
-        )
-        words, *others = (address_of(each) for each in self._arrays)
-        self._fixed = words, len(program.words), *others
+    def __init__(self, outputs: int, words: Sequence[int], arrays: object) -> None:
+        """The kernel's first `words` point into the `arrays`, which this keeps alive."""
+        self._outputs, self._arrays, self.words = outputs, arrays, words
         # For another kernel, which adds the places, the dimension, the count and the results.
-        self.call = (ctypes.c_int64 * 5)(self._kernel.address, *self._fixed)
+        self.call = _Call(kernel().address, *words)
 
     def __call__(self, centres: Floats, radii: Floats | float) -> Bounds:
         """Bounds (outputs, boxes) on boxes centre ± radii, infinite where they overflow or are undefined."""
@@ -204,9 +199,33 @@ class Runner:
         memory = np.empty(2 * (centres.size + self._outputs * padded))
         boxes, address = memory[: 2 * centres.size].reshape(2, count, dim), address_of(memory)
         boxes[0], boxes[1] = centres, radii
-        self._kernel(*self._fixed, address, dim, count, address + boxes.nbytes)
+        kernel()(*self.words, address, dim, count, address + boxes.nbytes)
         results = memory[boxes.size :].reshape(self._outputs, 2, padded)
         return Bounds(results[:, 0, :count], results[:, 1, :count])
+
+
+def runner_for(program: Program, weights: Floats, radii: Floats | float = 0.0) -> Runner:
+    """A weight that has a radius is another number at each use."""
+    return runners_for(program, weights[None], radii)[0]
+
+
+def runners_for(program: Program, weights: Floats, radii: Floats | float = 0.0) -> list[Runner]:
+    """For weights (networks, size). They share the memory that they work in, so they must take turns."""
+    coefficients, scratch = program.coefficients(weights, radii), aligned_zeros((program.slots, ROW), float)
+    arrays, steps, slots = (
+        (program.words, coefficients, scratch),
+        address_of(program.words),
+        address_of(scratch),
+    )
+    return [
+        Runner(program.outputs, (steps, len(program.words), own, slots), arrays)
+        for own in _row_addresses(coefficients)
+    ]
+
+
+def _row_addresses(array: Floats) -> list[int]:
+    first = address_of(array)
+    return [first + array.strides[0] * row for row in range(len(array))]
 
 
 def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Floats | float) -> Bounds:
@@ -218,12 +237,9 @@ def bounds_of_each(program: Program, weights: Floats, centres: Floats, radii: Fl
     boxes = np.empty((networks, 2, count, dim))
     boxes[:, 0], boxes[:, 1] = centres, radii
     results = np.empty((networks, program.outputs, 2, count + -count % ROW))
-    arrays = program.coefficients(weights), boxes, results
-    scratch = aligned_zeros((program.slots, ROW), float)
-    words, slots, run = address_of(program.words), address_of(scratch), kernel()
-    addresses = ((address_of(each) + each.strides[0] * np.arange(networks)).tolist() for each in arrays)
-    for coefficients, own_boxes, own_results in zip(*addresses, strict=True):
-        run(words, len(program.words), coefficients, slots, own_boxes, dim, count, own_results)
+    addresses = zip(_row_addresses(boxes), _row_addresses(results), strict=True)
+    for runner, (own_boxes, own_results) in zip(runners_for(program, weights), addresses, strict=True):
+        kernel()(*runner.words, own_boxes, dim, count, own_results)
     return Bounds(results[:, :, 0, :count], results[:, :, 1, :count])
 
 

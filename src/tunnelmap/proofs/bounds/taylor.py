@@ -19,7 +19,7 @@ from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, Scalar, dot, leaves, ordered
 from tunnelmap.graph.tracing import formulas
 from tunnelmap.networks.blocks import Blocks, traced_blocks
-from tunnelmap.proofs.bounds.program import Program, Runner
+from tunnelmap.proofs.bounds.program import Program, Runner, runner_for
 
 _ORDER = 3
 # The state's errors are merged into new symbols this often in a whole flow, so forms stay short.
@@ -45,7 +45,7 @@ def runner_of(blocks: Blocks, steps: int, first: Graph | None = None) -> tuple[R
     program = _program(blocks.shapes, activation_named(blocks.activation), blocks.input_layer, steps, first)
     weights = np.append(blocks.weights, [0.0, 0.5, 0.0])
     radii = np.append(np.zeros(len(blocks.weights)), [1.0, 0.5, _growth(blocks, steps)])
-    return Runner(program, weights, radii), program.cost
+    return runner_for(program, weights, radii), program.cost
 
 
 @np.errstate(all="ignore")

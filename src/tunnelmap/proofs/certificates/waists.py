@@ -17,7 +17,7 @@ from tunnelmap.graph.derivatives import slopes
 from tunnelmap.graph.graph import Graph
 from tunnelmap.graph.scalar import ONE, ZERO, Scalar
 from tunnelmap.graph.waists import Stretch, minors_of, stretches
-from tunnelmap.proofs.bounds.program import Runner, program_of
+from tunnelmap.proofs.bounds.program import program_of, runner_for
 from tunnelmap.proofs.certificates.certificate import CERTIFIED, NOT_APPLICABLE, NOT_CERTIFIED, Certificate
 from tunnelmap.schema import MAX_DIM
 
@@ -54,7 +54,7 @@ def margins(graph: Graph, cut: Cutting, weights: Floats, centres: Floats, radii:
     If its Jacobian is square, it is injective there too, as the slopes of its secants have the same bounds.
     """
     plan = _plan(graph, cut)
-    low, high = Runner(program_of(plan.slopes, with_forms=1), weights)(centres, radii)
+    low, high = runner_for(program_of(plan.slopes, with_forms=1), weights)(centres, radii)
     if not np.isfinite(low).all():
         return np.full(len(plan.starts), -np.inf)
     least, greatest, ranks = low[1:].min(axis=1), high[1:].max(axis=1), np.array(plan.ranks, int)
@@ -64,7 +64,7 @@ def margins(graph: Graph, cut: Cutting, weights: Floats, centres: Floats, radii:
     points[:, is_spread] = middle = (least + greatest)[is_spread] / 2
     spreads = np.zeros(len(ranks))
     spreads[is_spread] = np.maximum(greatest[is_spread] - middle, middle - least[is_spread]) * (1 + 2.0**-50)
-    low, high = Runner(program_of(plan.minors, with_forms=0), weights)(points, spreads)
+    low, high = runner_for(program_of(plan.minors, with_forms=0), weights)(points, spreads)
     found = np.maximum(low.min(axis=1), -high.max(axis=1)) / np.maximum(-low, high).max(axis=1)
     return np.maximum.reduceat(np.where(np.isnan(found), -np.inf, found), plan.starts)
 

@@ -19,10 +19,15 @@ from tunnelmap.jit.targets import HostKernel
 from tunnelmap.proofs.bounds import affine
 from tunnelmap.proofs.bounds.affine import ROW
 
-# A box's floats, after which comes its centre, and its integers, after which come its neighbours.
+# A box is a row: these floats, its centre, and then in 32 bits these integers and its neighbours.
 RADIUS, LOW, HIGH, CENTRE = range(4)
 ELDEST, MARK, NEIGHBOURS = range(3)
 SOURCES = (Path(__file__).parent, Path(affine.__file__))
+
+
+def row_length(dim: int) -> int:
+    """Of a box, in floats."""
+    return CENTRE + dim + NEIGHBOURS // 2 + dim
 
 
 class Ending(IntEnum):
@@ -33,7 +38,7 @@ class Ending(IntEnum):
 
 _WHOLE = (
     # Addresses. `frame` has the domain's centre, half-widths and overlap, and `bounds` a kernel's call.
-    *("floats", "integers", "frame", "bounds", "places", "results", "stack", "waiting"),
+    *("boxes", "frame", "bounds", "places", "results", "stack", "waiting"),
     # The boxes that exist, and those that have their own bounds. Then the most that this flood may make,
     # that the question may, and that the memory holds, and the most entries that a stack holds.
     *("count", "bounded", "limit", "budget", "capacity", "room"),
@@ -100,10 +105,12 @@ class FloodWriter:
         return code
 
     def floats(self, box: Lanes) -> Memory:
-        return self.code.memory(self.at["floats"], FLOAT64) + box * (CENTRE + self.dim)
+        return self.code.memory(self.at["boxes"], FLOAT64) + box * row_length(self.dim)
 
     def integers(self, box: Lanes) -> Memory:
-        return self.code.memory(self.at["integers"], INT32) + box * (NEIGHBOURS + 2 * self.dim)
+        return self.code.memory(self.at["boxes"], INT32) + 2 * (
+            box * row_length(self.dim) + CENTRE + self.dim
+        )
 
     def split_all(self, boxes: Lanes, count: Lanes) -> None:
         with self.code.loop(0, count) as index:

@@ -4,7 +4,7 @@ import numpy as np
 
 from tunnelmap.arrays import Floats
 from tunnelmap.networks.domain import Domain, cube_grid
-from tunnelmap.proofs.regions.flood import HIGH, LOW, RADIUS
+from tunnelmap.proofs.regions.flood import ELDEST, HIGH, LOW, RADIUS
 from tunnelmap.proofs.regions.subdivision import FloodedSubdivision
 from tunnelmap.proofs.sampling import Function, finite
 
@@ -49,14 +49,14 @@ class SampledSubdivision(FloodedSubdivision):
         state = self._state
         state.ready_radius = state.least_radius
         while True:
-            boxes = self._own()
+            boxes, links = self._own()
             is_unknown = (boxes[:, HIGH] >= state.inner_below) & (boxes[:, LOW] < state.outer_from)
-            radii = boxes[:, RADIUS] * (is_unknown & self._are_leaves())
+            radii = boxes[:, RADIUS] * (is_unknown & (links[:, ELDEST] == 0))
             if (radius := radii.max()) <= state.least_radius:
                 return True
             widest = np.flatnonzero(radii == radius)
             if len(self) + (len(widest) << self.dim) > state.budget:
                 return False
             places = self._domain.points(self.split(widest))
-            new, state.bounded = self._own()[state.bounded :], len(self)
+            new, state.bounded = self._own()[0][state.bounded :], len(self)
             new[:, LOW], new[:, HIGH] = self._raster.logits(places, self._domain.radii(radius / 2))

@@ -7,6 +7,7 @@ resolutions. They split only the unknown boxes that they run into, and the tree 
 
 import ctypes
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -27,6 +28,7 @@ from tunnelmap.proofs.regions.flood import (
     NEIGHBOURS,
     RADIUS,
     Flood,
+    row_length,
     splitting,
 )
 
@@ -54,27 +56,39 @@ class Boxes(NamedTuple):
     neighbours: Ids
 
 
-@functools.cache
-def _seedling(dim: int) -> tuple[Floats, NDArray[np.int32]]:
-    """The floats and the integers of the anchor, of the sides of the boundary, and of box 0."""
-    floats = np.zeros((2 + 2 * dim, CENTRE + dim))
-    integers = np.zeros((2 + 2 * dim, NEIGHBOURS + 2 * dim), np.int32)
-    floats[1:, RADIUS], floats[-1, LOW], floats[-1, HIGH] = 1, -np.inf, np.inf
+@functools.lru_cache(maxsize=64)
+def _seedling(*anchor: float) -> Floats:
+    """The rows of the anchor, of the sides of the boundary, and of box 0."""
+    dim = len(anchor)
+    rows = np.zeros((2 + 2 * dim, row_length(dim)))
+    floats, integers = _parts(rows, dim)
+    floats[0, CENTRE:], floats[1:, RADIUS], floats[-1, LOW], floats[-1, HIGH] = anchor, 1, -np.inf, np.inf
     for face in range(2 * dim):
         floats[-2 - face, CENTRE + face // 2] = 2 if face % 2 else -2
         integers[-1, NEIGHBOURS + face] = -1 - face
-    return floats, integers
+    return rows
+
+
+def _parts(rows: Floats, dim: int) -> tuple[Floats, NDArray[np.int32]]:
+    return rows[:, : CENTRE + dim], rows.view(np.int32)[:, 2 * (CENTRE + dim) :]
+
+
+@functools.lru_cache(maxsize=64)
+def _placed(*rows: tuple[float, ...]) -> tuple[ctypes.Array[ctypes.c_double], list[float]]:
+    """A flood's `frame`, and the anchor in the cube ±1, from a domain's centre and half, and the anchor."""
+    centre, half, anchor = np.array(rows, float)
+    domain = Domain(centre, half)
+    frame = [*centre, *half, *domain.overlap]
+    return (ctypes.c_double * len(frame))(*frame), domain.in_cube(anchor).tolist()
 
 
 class Subdivision:
     """The boxes alone. It starts with the whole cube, which is box 0."""
 
-    def __init__(self, anchor: Floats) -> None:
-        self.dim, self._state = len(anchor), Flood(count=1)
+    def __init__(self, anchor: Sequence[float]) -> None:
+        self.dim, self._state, self._rows = len(anchor), Flood(count=1), _seedling(*anchor)
         self._address, self._before = ctypes.addressof(self._state), 1 + 2 * self.dim
-        self._floats, self._integers = _seedling(self.dim)
         self._reserve(2 * _FIRST_TURN)
-        self._floats[0, CENTRE:] = anchor
 
     def __len__(self) -> int:
         return int(self._state.count)
@@ -85,12 +99,12 @@ class Subdivision:
         if (needed := first + (len(boxes) << self.dim)) > self._state.capacity:
             self._reserve(2 * needed)
         splitting(self.dim)(self._address, address_of(boxes), len(boxes))
-        return self._own()[first:, CENTRE:]
+        return self._own()[0][first:, CENTRE:]
 
     def boxes(self) -> Boxes:
-        floats, integers = self._own(), self._integers[self._before :][: len(self)].astype(np.int64)
+        floats, integers = self._own()
         centres, radii = floats[:, CENTRE:], floats[:, RADIUS]
-        eldest, neighbours = integers[:, ELDEST], integers[:, NEIGHBOURS:]
+        eldest, neighbours = integers[:, ELDEST].astype(np.int64), integers[:, NEIGHBOURS:].astype(np.int64)
         own, faces = np.nonzero(neighbours >= 0)
         while len(own):
             other = neighbours[own, faces]
@@ -101,41 +115,28 @@ class Subdivision:
             )
         return Boxes(centres, radii, floats[:, LOW], floats[:, HIGH], eldest == 0, neighbours)
 
-    def _own(self) -> Floats:
-        return self._floats[self._before :][: len(self)]
-
-    def _are_leaves(self) -> Flags:
-        return np.asarray(self._integers[self._before :][: len(self), ELDEST] == 0)
+    def _own(self) -> tuple[Floats, NDArray[np.int32]]:
+        """The floats and the integers of the boxes."""
+        return _parts(self._rows[self._before :][: len(self)], self.dim)
 
     def _reserve(self, capacity: int) -> None:
-        self._state.capacity, used = capacity, self._before + len(self)
-        for name in ("floats", "integers"):
-            old = getattr(self, f"_{name}")
-            new = np.empty((self._before + capacity, old.shape[1]), old.dtype)
-            new[:used] = old[:used]
-            setattr(self, f"_{name}", new)
-            setattr(self._state, name, address_of(new) + self._before * new.strides[0])
+        used, pitch = self._before + len(self), row_length(self.dim)
+        old, self._rows = self._rows, np.empty((self._before + capacity, pitch))
+        self._rows[:used] = old[:used]
+        self._state.capacity, self._state.boxes = capacity, address_of(self._rows) + 8 * pitch * self._before
 
 
 class FloodedSubdivision(Subdivision):
     """A question may take the tree up to `limit` boxes. Without `bounds`, a subclass must split them."""
 
     def __init__(self, bounds: LogitBounds | None, domain: Domain, anchor: Floats) -> None:
-        super().__init__(domain.in_cube(anchor))
-        most, state = 2 * ROW + 2**self.dim, self._state
-        self._bounds, self._kernel = bounds, asking(self.dim)
+        self._frame, in_cube = _placed(*[tuple(each.tolist()) for each in (*domain, anchor)])
+        super().__init__(in_cube)
+        self._bounds, self._kernel, state = bounds, asking(self.dim), self._state
         # Floods start at the boundary, since the wall is mostly found sooner where the logit is flatter.
         state.least_radius, state.first_turn = _FIRST_RADIUS, _FIRST_TURN
-        self._memory = np.empty(3 * self.dim + 2 * (self.dim + 1) * most)
-        self._memory[: 3 * self.dim] = (
-            *domain.centre.tolist(),
-            *domain.half.tolist(),
-            *domain.overlap.tolist(),
-        )
-        state.frame = address_of(self._memory)
+        state.frame = ctypes.addressof(self._frame)
         state.bounds = ctypes.addressof(bounds.runner.call) if bounds else 0
-        state.results = state.frame + 8 * 3 * self.dim
-        state.places = state.results + 8 * 2 * most
 
     def ask(self, inner_below: float, outer_from: float, limit: int) -> tuple[Outcome, float]:
         """Whether there is a tunnel below the first level, or a closed region at the second.
@@ -183,7 +184,10 @@ class FloodedSubdivision(Subdivision):
         super()._reserve(capacity)
         state = self._state
         state.room = 2 * self.dim * capacity
-        # One step of a flood adds no more than these before it looks at the room.
-        self._stacks = np.empty((2, state.room + 2**self.dim + 2 * self.dim, 2), np.int32)
-        state.stack = address_of(self._stacks)
-        state.waiting = state.stack + self._stacks.strides[0]
+        # One step of a flood adds no more than these to a stack before it looks at the room.
+        stack, at_once = state.room + 2**self.dim + 2 * self.dim, 2 * ROW + 2**self.dim
+        self._memory = np.empty(2 * stack + 2 * at_once * (1 + self.dim))
+        state.stack = address_of(self._memory)
+        state.waiting = state.stack + 8 * stack
+        state.results = state.waiting + 8 * stack
+        state.places = state.results + 8 * 2 * at_once

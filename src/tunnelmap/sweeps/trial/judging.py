@@ -5,7 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,8 +21,8 @@ from tunnelmap.proofs.certificates.certify import certify, proof_among
 from tunnelmap.proofs.certificates.conditions import Certificates
 from tunnelmap.proofs.folds import folded_blocks
 from tunnelmap.proofs.goals import goal_named
-from tunnelmap.proofs.judge import judge
-from tunnelmap.proofs.outcome import DIVERGED, SAMPLED
+from tunnelmap.proofs.judge import judge_all
+from tunnelmap.proofs.outcome import DIVERGED, SAMPLED, Verdict
 from tunnelmap.proofs.provers import is_flow_without_critical_points
 from tunnelmap.store import shards
 from tunnelmap.store.histories import first_times
@@ -35,6 +36,14 @@ from tunnelmap.training.settings import Cell, Member
 # Networks are folded and certified this many at a time, which bounds the memory that they take.
 _GROUP = 256
 _STATES_AT_ONCE = 16
+
+
+class _Step(NamedTuple):
+    """A row or a step of its history, and what its weights stand for."""
+
+    state: Row
+    network: Network
+    certificates: Certificates
 
 
 def add_metrics(work: Unjudged) -> None:
@@ -79,18 +88,23 @@ def _points(task: Task, seed: int) -> NDArray[np.float32]:
 
 
 def _judge_all(by_cell: dict[Cell, list[Row]], box: float | None) -> None:
-    states: list[tuple[Row, Cell]] = []
+    states: list[Row] = []
     networks: list[Network] = []
-    for cell, own in by_cell.items():
-        steps = [state for row in own for state in _states(row)]
-        states += [(state, cell) for state in steps]
-        networks += shards.networks_of(steps, cell, box, _has_its_code(cell))
-    tracked = []
-    for (state, cell), network, certificates in zip(states, networks, certify(networks), strict=True):
-        _judge(cell, state, network, certificates)
-        if state.get("history") or "epoch" in state:
-            tracked.append((state, network, certificates))
-    _track(tracked)
+    may_be_sound: list[bool] = []
+    for cell, rows in by_cell.items():
+        own = [state for row in rows for state in _states(row)]
+        states += own
+        networks += shards.networks_of(own, cell, box, _has_its_code(cell))
+        # A user's own loss may have no value for a sound network, as when it needs a Trainer.
+        may_be_sound += [bool(cell.train.recipe) or _has_finite_losses(state) for state in own]
+    certificates = certify(networks)
+    verdicts = iter(
+        judge_all(list(compress(networks, may_be_sound)), list(compress(certificates, may_be_sound)))
+    )
+    steps = list(map(_Step, states, networks, certificates))
+    for step, is_judged in zip(steps, may_be_sound, strict=True):
+        _enter(next(verdicts) if is_judged else DIVERGED, step)
+    _track([step for step in steps if step.state.get("history") or "epoch" in step.state])
     for row in (row for row in chain(*by_cell.values()) if row["history"]):
         last = row["history"][-1]
         last.update({name: x for name, x in row.items() if name != "history"})
@@ -108,7 +122,7 @@ def _add_initial_conditions(by_cell: dict[Cell, list[Row]], box: float | None) -
         row.update(_condition_columns(network, certificates, INITIAL), box=network.box)
 
 
-def _track(steps: list[tuple[Row, Network, Certificates]]) -> None:
+def _track(steps: list[_Step]) -> None:
     """Adds what a history has besides the verdicts. Of a network that is not finite, nothing is known."""
     may_fold = []
     for state, network, certificates in steps:
@@ -147,12 +161,12 @@ def _condition_columns(
         yield f"{stage}{name}_block", certificate.block
 
 
-def _judge(cell: Cell, state: Row, network: Network, certificates: Certificates) -> None:
-    # A user's own loss may have no value for a sound network, as when it needs a Trainer.
-    is_finite = cell.train.recipe or (
-        math.isfinite(state["train_loss"]) and math.isfinite(state["test_loss"])
-    )
-    result = judge(network, certificates) if is_finite else DIVERGED
+def _has_finite_losses(state: Row) -> bool:
+    return math.isfinite(state["train_loss"]) and math.isfinite(state["test_loss"])
+
+
+def _enter(result: Verdict, step: _Step) -> None:
+    state, network, certificates = step
     state.update(outcome=result.outcome.value, method=result.method, boxes=result.boxes)
     state.update(_condition_columns(network, certificates, ""))
     state["barrier_low"], state["barrier_high"] = result.barrier or (None, None)
