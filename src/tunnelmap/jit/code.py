@@ -100,7 +100,9 @@ class Code:
         if self.on_gpu:
             function.attributes.add("convergent")
         else:
-            # Otherwise a vector that is spilled to the stack straddles two cache lines.
+            # A vector that is spilled must not straddle two cache lines. llvmlite writes the alignment
+            # only beside another attribute.
+            function.attributes.add("nounwind")
             function.attributes.alignstack = CACHE_LINE
         if name != ENTRY:
             function.linkage = "internal"
