@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from tunnelmap.checker import claims
 from tunnelmap.proofs import budgets, judge, provers
 from tunnelmap.proofs.bounds.network import NetworkBounds
 from tunnelmap.proofs.certificates.certificate import CONDITIONS, Certificate
+from tunnelmap.proofs.certificates.certify import certify
 from tunnelmap.proofs.regions import subdivision as quadtree
 
 CLOSED = next(
@@ -163,3 +165,15 @@ def test_floods_from_either_end_and_in_short_turns_agree(seed, dim, monkeypatch)
     for level, expected in ((low - 0.02, "closed"), (high + 0.02, "tunnel")):
         tree = quadtree.FloodedSubdivision(NetworkBounds(net), net.domain, anchor)
         assert tree.ask(level, level, budgets.MAX_BOXES)[0] == expected
+
+
+def test_networks_judged_together_get_the_verdicts_that_they_get_alone():
+    known = [tm.Network.from_dict(case) for case in CASES]
+    moved = [replace(CLOSED, anchors=[[2.0, 2.0]]), replace(CLOSED, anchors=[[0, 0], [0.1, 0]], box=1.0)]
+    diverged = [replace(CLOSED, b_out=np.nan), replace(well(3, 0.0), b_out=np.inf)]
+    networks = [*diverged, *known, *moved]
+    certificates = certify(networks)
+    together = judge.judge_all(networks, certificates)
+    alone = list(map(judge.judge, networks, certificates))
+    assert {each.outcome for each in alone} >= {"closed", "tunnel", "unfitted", "diverged"}
+    assert [(each, each.barrier, each.box) for each in together] == [(x, x.barrier, x.box) for x in alone]
