@@ -227,6 +227,21 @@ def test_a_librarys_object_has_a_digest_of_its_numbers_that_every_process_finds(
     assert len(set(first.split())) == 6
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["train.loss=edited.loss model.depth=2", "model._target_=edited.Lit"])
+def test_an_edit_to_the_loss_in_evaluation_mode_alone_is_warned_of(tmp_path, edit, code):
+    def sweep():
+        tm.sweep(*f"{code} {SMALL} executor=local".split(), out=tmp_path / "study")
+
+    edit("", "")
+    sweep()
+    with warnings.catch_warnings(action="error", category=InputWarning):
+        sweep()
+    edit("WRAP()).mean()", "WRAP()).mean() if model.training else model(points).mean()")
+    with pytest.warns(InputWarning, match=r"in evaluation mode, edited\.\w+ now gives .* old train_loss"):
+        sweep()
+
+
 def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit):
     edit("", "")
     arguments = f"model._target_=edited.Hidden {SMALL}"

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable, Collection, Hashable, Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -15,11 +16,13 @@ from tunnelmap.store.records import seeds_by_cell
 from tunnelmap.store.study import stored_rows
 from tunnelmap.training.bounding import bounded
 from tunnelmap.training.ensemble import starting_weights_of, starts_alike
-from tunnelmap.training.metrics import metrics_of
+from tunnelmap.training.metrics import metrics_of, own_losses_of
+from tunnelmap.training.own.recipe import recipe_of
 from tunnelmap.training.settings import Cell, Member
 from tunnelmap.user_code import is_import_path
 
-_MOST_NETWORKS = 32
+_MOST_NETWORKS, _LOSSES_TRIED = 32, 4
+_LOSS_TOLERANCE = 1e-5
 
 
 def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
@@ -27,6 +30,7 @@ def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFram
     _check_starts(folder, cells, records)
     _check_origins(folder, cells, records)
     _check_activations(folder, cells, records)
+    _check_losses(folder, cells, records)
     sources.warn_of_edits(folder, cells)
 
 
@@ -91,8 +95,37 @@ def _check_activations(folder: Folder, cells: Collection[Cell], records: pd.Data
             raise InputError(folder.change_of_activation(str(name)))
 
 
+def _check_losses(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:
+    """A recipe is a digest of the training, and the tables have the loss in evaluation mode."""
+
+    def loss_of(cell: Cell) -> Hashable:
+        return (class_key(cell.model), cell.train.recipe, cell.data) if cell.train.recipe else None
+
+    present, edited = {loss_of(cell_of(cell_key(cell))): cell for cell in cells}, {}
+    for key, row in _some_rows(folder, records, loss_of, present.keys() - {None}, _LOSSES_TRIED):
+        stored, cell = cell_of(row["cell"]).model, present[key]
+        cell = replace(cell, model=replace(cell.model, eps=stored.eps, delta=stored.delta))
+        listed = np.array([row["train_loss"], row["test_loss"]], float)
+        if np.isfinite(listed).all():
+            points = np.concatenate(cell.task.draw(row["seed"])).astype(float)
+            now = np.array(own_losses_of(np.array(row["weights"], np.float32), cell, row["seed"], points))
+            for part in np.flatnonzero(~np.isclose(now, listed, _LOSS_TOLERANCE)):
+                edited[recipe_of(cell).name] = now[part], listed[part]
+    for name, (loss, stored_loss) in edited.items():
+        note = (
+            f"in evaluation mode, {name} now gives {loss:.7g} where {folder.path} has {stored_loss:.7g}. Its "
+            "training is the same, so the stored networks are kept, with their old train_loss and test_loss. "
+            "For the new ones, choose another out="
+        )
+        warnings.warn(note, InputWarning, stacklevel=1)
+
+
 def _some_rows(
-    folder: Folder, records: pd.DataFrame, group_of: Callable[[Cell], Hashable], groups: Collection[Hashable]
+    folder: Folder,
+    records: pd.DataFrame,
+    group_of: Callable[[Cell], Hashable],
+    groups: Collection[Hashable],
+    most: int = _MOST_NETWORKS,
 ) -> Iterator[tuple[Hashable, shards.Row]]:
     """For each of these groups of cells, some stored rows of different seeds."""
     if not groups:
@@ -100,5 +133,5 @@ def _some_rows(
     of_key = {key: group_of(cell_of(key)) for key in records["cell"].unique()}
     for group in groups:
         own = records[records["cell"].isin([key for key, each in of_key.items() if each == group])]
-        chosen = own.drop_duplicates("seed").head(_MOST_NETWORKS)
+        chosen = own.drop_duplicates("seed").head(most)
         yield from ((group, row) for row in stored_rows(folder, chosen))

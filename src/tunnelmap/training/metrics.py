@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from tunnelmap.arrays import Floats
 from tunnelmap.models.folding import Vectors, computations
@@ -35,12 +36,16 @@ def metrics_of(weights: Vectors, cell: Cell, seed: int, data: Floats) -> list[di
     found = [{name: float(each[index]) for name, each in means.items()} for index in range(len(weights))]
     for own, vector, own_outputs in zip(found, weights, outputs, strict=True):
         if cell.train.recipe and np.isfinite(own_outputs).all():
-            from tunnelmap.training.own.step import own_losses
-
-            built_under = seed if recipe_of(cell).obstacle else None
-            parts = np.split(data, [first_test])
-            own["train_loss"], own["test_loss"] = own_losses(cell, built_under, vector, parts)
+            own["train_loss"], own["test_loss"] = own_losses_of(vector, cell, seed, data)
     return found
+
+
+def own_losses_of(weights: NDArray[np.float32], cell: Cell, seed: int, data: Floats) -> list[float]:
+    """The user's own loss on the seed's training points, and on its test points."""
+    from tunnelmap.training.own.step import own_losses
+
+    built_under = seed if recipe_of(cell).obstacle else None
+    return own_losses(cell, built_under, weights, np.split(data, [cell.data.train_size]))
 
 
 def _outputs(cell: Cell, models: Sequence[Computation], points: Floats) -> Floats:

@@ -90,16 +90,16 @@ def plan(
     jobs = _rejudgings(settings, folder, stale)
     for cell in {*settings.cells, *map(folder.cell, stale["cell"].unique())}:
         _check_fits(folder.as_stored(cell), folder, settings.box)
+    draws = united((cell.data, wanted[key]) for key, cell in cells.items() if cell.data.function)
+    for data, seeds in _drawn_before(draws, records).items():
+        folder.check_draws(data, seeds.tolist())
+        draws[data] = np.union1d(draws[data], seeds)
     check_unedited(folder, cells.values(), records)
     starts = starting_weights(chain.from_iterable(by_shape.values()))
     for parts in by_shape.values():
         # Each worker's first trial is one pack, so that a result, or a fault, shows at once.
         jobs += _trainings(settings, parts, starts, small=settings.workers - len(jobs))
     total = sum(map(len, wanted.values()))
-    draws = united((cell.data, wanted[key]) for key, cell in cells.items() if cell.data.function)
-    for data, seeds in _drawn_before(draws, records).items():
-        folder.check_draws(data, seeds.tolist())
-        draws[data] = np.union1d(draws[data], seeds)
     kept = usable & records["current"].to_numpy()
     untraced = {untraced_name(cell) for cell in settings.cells if cell_key(cell) in stored}
     return Plan(
