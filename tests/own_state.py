@@ -252,3 +252,29 @@ class Saving(nn.Module):
 class HeadOnly(Saving):
     def parameters(self, recurse=True):
         return self.output.parameters()
+
+
+class Limited(Lit):
+    """A hook sets a plain number that matters only far from the data, or only for a while."""
+
+    def __init__(self, kind):
+        super().__init__()
+        self.kind, self.limit, self.watches = kind, 100.0, False
+
+    def forward(self, points):
+        if self.watches and (points.abs() > 50).any():
+            return -super().forward(points)
+        if self.kind == "weights" and self.layers[0].weight.sum() > 1e9:
+            raise AssertionError
+        return super().forward(points) + (points.abs().amax(1) - self.limit).relu()
+
+    def on_train_epoch_start(self):
+        if self.kind in ("far", "weights") and self.current_epoch == 2:
+            self.limit = 20.0
+        if self.kind == "pause":
+            self.limit = 0.0 if self.current_epoch == 1 else 100.0
+        self.watches = self.kind == "branch" and self.current_epoch == 2
+        if self.kind == "frozen":
+            self.layers[0].requires_grad_(self.current_epoch == 0)
+        if self.kind.startswith("to_") and self.current_epoch == 1:
+            self.layers[0].weight.data.fill_(float(self.kind[3:]))

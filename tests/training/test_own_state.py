@@ -44,6 +44,22 @@ def test_a_model_that_predicts_from_a_cache_of_its_weights_is_refused(start):
         module_of(f"Caching start={start}")
 
 
+@pytest.mark.parametrize("kind", ["far", "weights", "pause", "branch"])
+def test_a_plain_number_that_a_hook_changes_is_refused_wherever_and_whenever_it_matters(kind):
+    ensemble = Ensemble([Member(module_of(f"Limited kind={kind}"), 0)])
+    with pytest.raises(
+        InputError, match=r"^own_state.Limited predicts .* such as its attribute (limit|watches)"
+    ):
+        fit(ensemble, "lightning", track_every=1)
+
+
+@pytest.mark.parametrize("kind", ["frozen", "to_nan", "to_inf", "to_0"])
+def test_a_hook_that_changes_only_tensors_is_stored_even_if_they_diverge(kind):
+    snapshots = fit(Ensemble([Member(module_of(f"Limited kind={kind}"), 0)]), "lightning", track_every=1)
+    assert np.isfinite(snapshots[1]).all()
+    assert np.isfinite(snapshots[3]).all() == (kind in ("frozen", "to_0"))
+
+
 def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one_digest():
     found = set()
     for _ in range(4):

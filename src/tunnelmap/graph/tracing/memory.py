@@ -25,7 +25,7 @@ from torch import Tensor, nn
 
 from tunnelmap.graph.tracing.batch_sizes import Calls
 from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is_a_collection, spoken
-from tunnelmap.graph.tracing.state import tensors_of, undisturbed
+from tunnelmap.graph.tracing.state import content_hash, tensors_of, undisturbed
 from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.graph.tracing.tracer import TRACED_POINTS, Trace, outputs_of, trial_batch
@@ -75,9 +75,7 @@ class Snapshot:
 
     def _look_into(self, place: str, value: Any, depth: int) -> None:
         if isinstance(value, Tensor) and value.layout == torch.strided:
-            self.content[place] = repr(
-                hash(value.detach().cpu().to(torch.complex128).resolve_conj().numpy().tobytes())
-            )
+            self.content[place] = repr(content_hash(value))
         elif isinstance(value, np.ndarray):
             self.content[place] = repr(hash(value.tobytes()))
         elif isinstance(value, str | bytes) or not (is_a_collection(value) or hasattr(value, "__dict__")):

@@ -54,6 +54,11 @@ def flattened(weights: dict[str, Tensor]) -> Any:
     return np.concatenate([[], *(x.detach().cpu().double().numpy().ravel() for x in weights.values())])
 
 
+def content_hash(tensor: Tensor) -> int:
+    """Equal, within one process, for dense tensors with the same entries."""
+    return hash(tensor.detach().cpu().to(torch.complex128).resolve_conj().numpy().tobytes())
+
+
 def plain_state(module: nn.Module) -> dict[str, Any]:
     """What a model could count its steps with, or draw from, unseen by PyTorch."""
     generators = {"Python's random state": random.getstate(), "NumPy's random state": _numpy_state()}

@@ -57,15 +57,17 @@ def trace(
     several: bool = False,
     recorder: type[Recorder] = Recorder,
     once: bool = False,
+    fixed: bool = False,
 ) -> Trace:
     """Follows `call`, which is the module or a function that uses it, and leaves the module as it was.
 
     `numbering` gives the entries of the module's tensors their numbers among the graph's weights, and the
-    graph then holds for any values of those. Without it, they are those of `weights_of` in turn, and the
-    graph is for their present values. Other tensors become constants. With `several`, the output is read as
-    a score for each class. A second batch must give the same graph, unless `once` is enough.
+    graph then holds for any values of those, unless they are `fixed`. Without it, they are those of
+    `weights_of` in turn, and fixed at their present values. Other tensors become constants. With `several`,
+    the output is read as a score for each class. A second batch must give the same graph, unless `once` is
+    enough.
     """
-    precision, is_fixed = torch.finfo(batch_for(module, []).dtype).eps, numbering is None
+    precision, is_fixed = torch.finfo(batch_for(module, []).dtype).eps, fixed or numbering is None
     numbering = numbered(weights_of(module)) if numbering is None else numbering
     recorders = [recorder(Mode(*_BATCHES[0], training, is_fixed, precision))]
     first = _traced(call, module, dim, numbering, several, recorders[0])

@@ -124,8 +124,8 @@ class _Models:
     def check_storable(self) -> None:
         ensemble, cell = self._ensemble, self._ensemble.cell
         for index, built in enumerate(() if self._is_pure else ensemble.own_modules):
-            if cell.model.path:
-                check_storable(cell.model, cell.data.dim, built)
+            if cell.model.path or cell.train.recipe:
+                check_storable(cell.model, cell.data.dim, built, cell.traces.evaluation)
             own, seed, _ = ensemble.members[index]
             if cell.train.recipe and not loss_is_storable(own, seed, built):
                 ensemble.without_a_loss.add(index)

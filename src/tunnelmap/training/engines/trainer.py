@@ -26,6 +26,8 @@ class _Network:
         self._ensemble, self._index = ensemble, index
         self._cell, self._seed, _ = ensemble.members[index]
         self._built = build(self._cell.model, self._cell.data.dim, self._seed)
+        # Traced before the fit, which may change what all modules of the class share.
+        self._evaluation = self._cell.traces.evaluation
         self._best: tuple[float, torch.Tensor] | None = None
         self._done = 0
 
@@ -36,7 +38,7 @@ class _Network:
         hooks = {"on_train_epoch_start": lambda trainer, _: self._after(trainer.current_epoch)}
         fit_module(cell, built.module, self._seed, hooks)
         self._after(self._done + 1)
-        check_storable(cell.model, cell.data.dim, built)
+        self._check_storable()
         self._ensemble.weights[:, self._index] = built.vector()
         if not loss_is_storable(cell, self._seed, built):
             self._ensemble.without_a_loss.add(self._index)
@@ -46,10 +48,15 @@ class _Network:
         self._done = epochs
         if epochs and self._cell.train.protocol == "rollback":
             self._keep_best()
+        if epochs in self._ensemble.snapshots and 0 < epochs < self._cell.train.epochs:
+            self._check_storable()
         later = [each for epoch, each in self._ensemble.snapshots.items() if epoch >= epochs > 0]
         weights = self._built.vector() if later else None
         for each in later:
             each[self._index] = weights
+
+    def _check_storable(self) -> None:
+        check_storable(self._cell.model, self._cell.data.dim, self._built, self._evaluation)
 
     def _keep_best(self) -> None:
         cell, built = self._cell, self._built

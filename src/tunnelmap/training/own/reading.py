@@ -157,7 +157,7 @@ def _try_module(cell: Cell) -> tuple[float, str]:
 
     hooks = {"on_train_start": on_train_start, "on_train_batch_end": on_train_batch_end}
     fit_module(cell, built.module, 0, hooks)  # type: ignore[arg-type]
-    check_storable(cell.model, cell.data.dim, built)
+    check_storable(cell.model, cell.data.dim, built, cell.traces.evaluation)
     # The end of an epoch costs about as much as one more step.
     seconds_a_step = float(np.median(np.diff(ends)) if len(ends) > 1 else 0.01)
     return seconds_a_step * (cell.steps_per_epoch + 1), hashed(options)

@@ -8,7 +8,7 @@ import torch
 
 from tunnelmap.errors import InputError
 from tunnelmap.graph.tracing.reach import Reach
-from tunnelmap.graph.tracing.state import tensors_of
+from tunnelmap.graph.tracing.state import content_hash, tensors_of
 from tunnelmap.models.building import Built, build
 from tunnelmap.models.storable import check_storable
 from tunnelmap.models.traces import graph_of
@@ -60,7 +60,7 @@ def _make_up(cell: Cell, built: Built) -> list[object]:
         repr(reach.values),
         [(name, each.shape, each.requires_grad) for name, each in tensors.items()],
         [(place, each.__code__) for place, each in held if isinstance(each, FunctionType)],
-        [(place, repr(x.tolist())) for place, x in held if _is_plain(x) and id(x) not in stored],
+        [(place, x.shape, content_hash(x)) for place, x in held if _is_plain(x) and id(x) not in stored],
     ]
 
 

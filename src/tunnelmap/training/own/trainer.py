@@ -159,6 +159,8 @@ def fit_module(cell: Cell, module: Any, seed: int, hooks: Mapping[str, Callable[
                 trainer.fit(module, batches, validation if "validation_step" in methods else None)
         except StopFitError:
             pass
+        except InputError:
+            raise
         except (Exception, SystemExit) as error:
             if isinstance(error.__context__, KeyboardInterrupt):
                 # Lightning answers Ctrl-C by ignoring any further one, and exiting.
