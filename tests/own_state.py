@@ -12,6 +12,7 @@ import torch
 from own_training import Lit, bce
 from torch import nn, optim
 from torch.nn import functional
+from torch.nn.utils import prune
 from torch.utils.checkpoint import checkpoint
 
 from tunnelmap.models.seeding import Stream, generator
@@ -278,3 +279,39 @@ class Limited(Lit):
             self.layers[0].requires_grad_(self.current_epoch == 0)
         if self.kind.startswith("to_") and self.current_epoch == 1:
             self.layers[0].weight.data.fill_(float(self.kind[3:]))
+
+
+class Bypassing(nn.Linear):
+    """In evaluation mode it reads a weight that only the hook of its training mode keeps up to date."""
+
+    def __init__(self):
+        super().__init__(2, 1)
+        self.layer = nn.Linear(2, 2)
+        prune.l1_unstructured(self.layer, "weight", 1)
+
+    def forward(self, points):
+        return super().forward(self.layer(points) if self.training else points @ self.layer.weight.T)
+
+
+class Trusting(nn.Linear):
+    """It uses its running statistics only after some batches."""
+
+    def __init__(self):
+        super().__init__(2, 1)
+        self.norm = nn.BatchNorm1d(2)
+
+    def forward(self, points):
+        is_ready = self.training or self.norm.num_batches_tracked >= 5
+        return super().forward(self.norm(points) if is_ready else points)
+
+
+class Lucky(Lit):
+    """Its rate is the same under nearly all seeds."""
+
+    def __init__(self, source):
+        super().__init__()
+        self.source = source
+
+    def configure_optimizers(self):
+        luck = self.layers[0].weight[0, 0] if self.source == "weights" else random.random()
+        return optim.Adam(self.parameters(), lr=0.3 if abs(luck) < 1e-6 else 0.03)

@@ -242,6 +242,20 @@ def test_an_edit_to_the_loss_in_evaluation_mode_alone_is_warned_of(tmp_path, edi
         sweep()
 
 
+def test_a_gradient_of_0_in_place_of_none_is_refused_where_weights_decay(tmp_path, edit):
+    def cells_with(term):
+        edit("(model(points) - labels)", f"(model.output(points)[:, 0] - labels{term})")
+        return [cell_of(f"train.loss=edited.loss model.depth=1 train.weight_decay={x}") for x in (0, 0.1)]
+
+    sources.record(folder := Folder(tmp_path), before := cells_with(""))
+    sources.check_for_edits(folder, before)
+    plain, decaying = after = cells_with(" + 0 * model.input.bias.sum()")
+    assert after == before
+    sources.check_for_edits(folder, [plain])
+    with pytest.raises(tm.InputError, match="differ in the parameters that get no gradient"):
+        sources.check_for_edits(folder, [decaying])
+
+
 def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit):
     edit("", "")
     arguments = f"model._target_=edited.Hidden {SMALL}"
@@ -249,7 +263,7 @@ def test_a_librarys_object_that_is_set_from_outside_is_warned_of(tmp_path, edit)
     sys.modules["edited"].LOG = io.StringIO("2")
     tm.user_code.forget()
     with pytest.warns(InputWarning, match="changed in the variable LOG"):
-        sources.warn_of_edits(Folder(tmp_path), [cell_of(arguments)])
+        sources.check_for_edits(Folder(tmp_path), [cell_of(arguments)])
 
 
 def test_the_command_line_and_the_choice_of_a_file_are_watched_though_they_are_read_late(
@@ -264,9 +278,9 @@ def test_the_command_line_and_the_choice_of_a_file_are_watched_though_they_are_r
 
     sources.record(Folder(tmp_path), [cell_with("0.1", "a.txt")])
     with warnings.catch_warnings(action="error", category=InputWarning):
-        sources.warn_of_edits(Folder(tmp_path), [cell_with("0.1", "a.txt")])
+        sources.check_for_edits(Folder(tmp_path), [cell_with("0.1", "a.txt")])
     with pytest.warns(InputWarning, match=r"changed in the command line, the file \S+a\.txt\. No"):
-        sources.warn_of_edits(Folder(tmp_path), [cell_with("0.9", "b.txt")])
+        sources.check_for_edits(Folder(tmp_path), [cell_with("0.9", "b.txt")])
 
 
 def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_no_log(tmp_path, monkeypatch):
@@ -282,7 +296,7 @@ def test_a_file_that_training_names_and_its_optimisers_options_are_watched_but_n
     with pytest.warns(
         InputWarning, match=r"changed in its optimiser, the environment, the file costs\.npz\. No"
     ):
-        sources.warn_of_edits(Folder(tmp_path), [cell_with(2, "0.5")])
+        sources.check_for_edits(Folder(tmp_path), [cell_with(2, "0.5")])
 
 
 def test_a_scripts_global_counts_only_where_its_code_loads_it():

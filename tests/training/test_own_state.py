@@ -60,6 +60,23 @@ def test_a_hook_that_changes_only_tensors_is_stored_even_if_they_diverge(kind):
     assert np.isfinite(snapshots[3]).all() == (kind in ("frozen", "to_0"))
 
 
+def test_a_model_that_predicts_from_a_weight_that_a_hook_computes_is_refused():
+    with pytest.raises(InputError, match="a study cannot store"):
+        module_of("Bypassing")
+
+
+def test_a_model_that_predicts_from_batch_norms_count_is_refused_once_that_matters():
+    cell = module_of("Trusting")
+    assert choose_engine(cell, "auto", has_gpu=False) == "torch"
+    with pytest.raises(InputError, match="a study cannot store"):
+        fit(Ensemble([Member(cell, 0)]), "torch")
+
+
+@pytest.mark.parametrize("source", ["weights", "chance"])
+def test_an_optimiser_that_could_depend_on_the_seed_gets_a_trainer(source):
+    assert "depends on the seed" in ENGINES["simd"].lack(module_of(f"Lucky source={source}"))
+
+
 def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one_digest():
     found = set()
     for _ in range(4):

@@ -9,7 +9,7 @@ from tunnelmap.commands.arguments import folder_path
 from tunnelmap.store.folder import Folder
 from tunnelmap.store.merge import companions, copy_into, gaps, joint_manifest
 from tunnelmap.store.repair import warn_of_lost_shards
-from tunnelmap.store.sources import merge_sources
+from tunnelmap.store.sources import add_sources, joint_sources
 from tunnelmap.sweeps import terminal
 from tunnelmap.sweeps.planning.settings import wandb_mode
 from tunnelmap.sweeps.publish import publish, set_aside
@@ -35,6 +35,7 @@ def _merge(paths: Sequence[Path], out: Path, mode: str) -> None:
     # Before the lock, which makes the folder.
     joint_manifest(sources)
     files = companions(target, [*sources, *[target] * target.is_study()], _leave_out)
+    of_the_code = joint_sources([target, *sources])
     with target.locked():
         manifest = joint_manifest([*sources, *[target] * target.is_study()])
         with Tracker(mode, out, {"merged": [path.name for path in paths]}) as tracker:
@@ -42,7 +43,7 @@ def _merge(paths: Sequence[Path], out: Path, mode: str) -> None:
             target.write_manifest(**manifest)
             for name, path in files.items():
                 target.write(name, path.read_bytes())
-            merge_sources(target, sources)
+            add_sources(target, of_the_code)
             target.records(manifest["box"], columns=(), on_damage=set_aside(target))
             for source in sources:
                 copy_into(target, source, _leave_out)

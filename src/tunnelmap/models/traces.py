@@ -186,12 +186,17 @@ def _blueprint(model: ModelSettings, _path: str, dim: int) -> Blueprint:
 def try_one_step(model: ModelSettings, dim: int) -> None:
     built = build(model, dim)
     set_mode(built.module, True)
+
+    def move() -> None:
+        """As an optimiser does, which leaves behind whatever was computed from the weights."""
+        moved = built.vector() + 0.125 * (np.arange(built.size) < built.trainable)
+        built.load(torch.tensor([*moved, model.eps, model.delta]))
+
+    move()
     with seeded(0), uncompiled():
         built.module(trial_batch(built.module, TRACED_POINTS, dim))
-    # An optimiser would now move the weights, and leave behind whatever was computed from them.
-    moved = built.vector() + 0.125 * (np.arange(built.size) < built.trainable)
-    built.load(torch.tensor([*moved, model.eps, model.delta]))
-    check_storable(model, dim, built)
+    move()
+    check_storable(model, dim, built, traces_of(model, dim).evaluation)
 
 
 def _check_weights_stay(model: ModelSettings, built: Built) -> None:

@@ -31,7 +31,7 @@ def check_unedited(folder: Folder, cells: Collection[Cell], records: pd.DataFram
     _check_origins(folder, cells, records)
     _check_activations(folder, cells, records)
     _check_losses(folder, cells, records)
-    sources.warn_of_edits(folder, cells)
+    sources.check_for_edits(folder, cells)
 
 
 def _check_starts(folder: Folder, cells: Collection[Cell], records: pd.DataFrame) -> None:

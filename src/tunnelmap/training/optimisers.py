@@ -85,6 +85,11 @@ def rates_of(cell: Cell) -> Rates:
     )
 
 
+def idle_in(cell: Cell) -> tuple[int, ...]:
+    """The numbers of the trainable weights that the cell's loss gives no gradient, not even one of 0."""
+    return recipe_of(cell).idle if cell.train.recipe else cell.idle
+
+
 def runs_of(cell: Cell) -> list[tuple[int, int, int]]:
     """The weights that are updated, in runs: the first of each, its end, and its group.
 
@@ -92,7 +97,7 @@ def runs_of(cell: Cell) -> list[tuple[int, int, int]]:
     """
     own = own_groups(cell)
     groups = own.of_each_weight.copy() if own else np.zeros(cell.trainable, int)
-    groups[list(recipe_of(cell).idle if cell.train.recipe else cell.idle)] = -1
+    groups[list(idle_in(cell))] = -1
     ends = [0, *(1 + np.flatnonzero(np.diff(groups))).tolist(), len(groups)]
     return [(start, end, int(groups[start])) for start, end in pairwise(ends) if groups[start] >= 0]
 

@@ -14,6 +14,7 @@ from tunnelmap.graph.tracing.torch_calls import tensors_in
 _LEAVING = ("numpy", "tolist", "item", "apply_", "map_", "map2_", "data_ptr", "untyped_storage")
 _CONVERTING = ("__array__", "__dlpack__", "__float__", "__reduce_ex__", "__deepcopy__")
 _DECIDING = ("__bool__", "__int__", "__index__", "__contains__", "is_nonzero", "equal", "allclose")
+INTO_PYTHON = (*_LEAVING, *_CONVERTING, *_DECIDING)
 _COPYING = ("tensor", "new_tensor", "as_tensor", "asarray")
 _AROUND_AUTOGRAD = ("data", "_version", "grad_fn", "register_hook", "register_post_accumulate_grad_hook")
 _WRITING = re.compile(r".*[^_]_|__set(item)?__|__i(add|sub|mul|truediv|floordiv|mod|pow)__|register_.*")
@@ -50,7 +51,7 @@ class Readings(TorchFunctionMode):
     def __torch_function__(
         self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
     ) -> Any:
-        if (name := getattr(func, "__name__", "")) in (*_LEAVING, *_CONVERTING, *_DECIDING):
+        if (name := getattr(func, "__name__", "")) in INTO_PYTHON:
             self.names.append(name)
         return func(*args, **(kwargs or {}))
 

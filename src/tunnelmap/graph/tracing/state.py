@@ -61,9 +61,8 @@ def content_hash(tensor: Tensor) -> int:
 
 def plain_state(module: nn.Module) -> dict[str, Any]:
     """What a model could count its steps with, or draw from, unseen by PyTorch."""
-    generators = {"Python's random state": random.getstate(), "NumPy's random state": _numpy_state()}
-    values = Reach(module).values
-    return {place: x for place, x in values.items() if isinstance(x, int | float) and x == x} | generators
+    numbers = {place: x for place, x in Reach(module).values.items() if isinstance(x, int | float) and x == x}
+    return numbers | generator_states()
 
 
 def counters_of(module: nn.Module) -> dict[str, Any]:
@@ -79,9 +78,10 @@ def frozen_in(module: nn.Module) -> set[str]:
     return {name for name, each in module.named_parameters() if not each.requires_grad}
 
 
-def _numpy_state() -> tuple[bytes, int]:
+def generator_states() -> dict[str, Any]:
     _, key, position, *_ = np.random.get_state()
-    return np.asarray(key).tobytes(), int(position)
+    of_numpy = np.asarray(key).tobytes(), int(position)
+    return {"Python's random state": random.getstate(), "NumPy's random state": of_numpy}
 
 
 def uncompiled() -> AbstractContextManager[Any]:

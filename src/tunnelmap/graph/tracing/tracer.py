@@ -163,7 +163,7 @@ def _traced(
                     tensors[name], formulas.weights(numbers, TRAINED * tensors[name].requires_grad)
                 )
             for name, each in tensors.items():
-                if training and name.endswith("num_batches_tracked"):
+                if (training or not recorder.mode.has_fixed_weights) and name.endswith("num_batches_tracked"):
                     recorder.write(each, Scalar("opaque", value="it counts its batches"))
             counters = {name: each.clone() for name, each in tensors.items() if not recorder.follows(each)}
             before = plain_state(module)

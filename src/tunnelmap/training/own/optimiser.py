@@ -11,8 +11,9 @@ from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimize
 from torch.overrides import TorchFunctionMode
 
 from tunnelmap.arguments import canonical
+from tunnelmap.graph.tracing.escapes import INTO_PYTHON
 from tunnelmap.graph.tracing.reach import Reach
-from tunnelmap.graph.tracing.state import plain_state, tensors_of, weights_of
+from tunnelmap.graph.tracing.state import generator_states, plain_state, tensors_of, weights_of
 from tunnelmap.graph.tracing.texts import plain
 from tunnelmap.graph.tracing.torch_calls import tensors_in
 from tunnelmap.models.building import Built, build
@@ -27,6 +28,7 @@ _LACKING_OPTIONS = ("amsgrad", "maximize", "dampening", "differentiable")
 # Steps times groups.
 _LONGEST_SCHEDULE = 2_000_000
 _LOOKS = 64
+_BY_SEED = "its optimiser depends on the seed"
 
 
 class Optimiser(NamedTuple):
@@ -45,7 +47,7 @@ def optimiser_in(cell: Cell) -> Optimiser:
     """Lightning itself calls `configure_optimizers`, so each form of its result means what it does there."""
     first = _read(cell, seed=0)
     if first.groups and has_other_groups(cell, 1, first.groups):
-        return first._replace(groups=None, obstacle="its optimiser depends on the seed")
+        return first._replace(groups=None, obstacle=_BY_SEED)
     return first
 
 
@@ -57,25 +59,38 @@ def has_other_groups(cell: Cell, seed: int, groups: Groups) -> bool:
 def _read(cell: Cell, seed: int) -> Optimiser:
     built, found = build(cell.model, cell.data.dim, seed), list[Optimiser]()
     before, options = _state_of(cell, built), dict[str, str]()
+    reads, generators = _Reads(weights_of(built.module)), list[object]()
 
     def on_fit_start(trainer: Any, _: object) -> None:
         optimisers, schedules = trainer.optimizers, trainer.lr_scheduler_configs
+        may_vary = reads.has_used_values or generators != _random_states()
         settings = _settings(optimisers, schedules)
         try:
             if _state_of(cell, built) != before:
                 raise _ObstacleError("its setup or configure_optimizers changes the module")
             if changed := dict(_options_of(trainer).items() - options.items()):
                 raise _ObstacleError(f"it sets trainer.{min(changed)}")
-            found.append(Optimiser(settings, _groups(cell, built, optimisers, schedules), ""))
+            groups = _groups(cell, built, optimisers, schedules)
+            if may_vary:
+                raise _ObstacleError(_BY_SEED)
+            found.append(Optimiser(settings, groups, ""))
         except _ObstacleError as error:
             found.append(Optimiser(settings, None, str(error)))
         raise StopFitError
 
     def setup(trainer: Any, *_: object, **__: object) -> None:
         options.update(_options_of(trainer))
+        # A module that asks for the number of steps would start the data loader, which draws a seed.
+        trainer.fit_loop.setup_data()
+        generators[:], reads.has_used_values = _random_states(), False
 
-    fit_module(cell, built.module, seed, {"setup": setup, "on_fit_start": on_fit_start})
+    with reads:
+        fit_module(cell, built.module, seed, {"setup": setup, "on_fit_start": on_fit_start})
     return found[0]
+
+
+def _random_states() -> list[object]:
+    return [torch.get_rng_state().tolist(), *generator_states().values()]
 
 
 def _options_of(trainer: Any) -> dict[str, str]:
@@ -184,15 +199,19 @@ def _numbers(optimiser: Any) -> list[list[float]]:
 
 
 class _Reads(TorchFunctionMode):
-    """Notices any use of these tensors."""
+    """Notices any use of these tensors, and any that goes beyond their shapes and flags."""
 
     def __init__(self, tensors: dict[str, torch.Tensor]) -> None:
         super().__init__()
-        self._watched, self.has_read = set(map(id, tensors.values())), False
+        self._watched, self.has_read, self.has_used_values = set(map(id, tensors.values())), False, False
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        self.has_read |= not self._watched.isdisjoint(map(id, tensors_in((args, kwargs))))
-        return func(*args, **kwargs or {})
+        result = func(*args, **kwargs or {})
+        if not self._watched.isdisjoint(map(id, tensors_in((args, kwargs)))):
+            makes_a_tensor = not self._watched.issuperset(map(id, tensors_in(result)))
+            self.has_read = True
+            self.has_used_values |= makes_a_tensor or getattr(func, "__name__", "") in INTO_PYTHON
+        return result
 
 
 class _Untouchable:
