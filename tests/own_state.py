@@ -296,13 +296,15 @@ class Bypassing(nn.Linear):
 class Trusting(nn.Linear):
     """It uses its running statistics only after some batches."""
 
-    def __init__(self):
+    def __init__(self, branches):
         super().__init__(2, 1)
-        self.norm = nn.BatchNorm1d(2)
+        self.norm, self.branches = nn.BatchNorm1d(2), branches
 
     def forward(self, points):
-        is_ready = self.training or self.norm.num_batches_tracked >= 5
-        return super().forward(self.norm(points) if is_ready else points)
+        is_ready, h = self.training or self.norm.num_batches_tracked >= 5, self.norm(points)
+        if self.branches or self.training:
+            return super().forward(h if is_ready else points)
+        return super().forward(h.where(is_ready, points))
 
 
 class Lucky(Lit):

@@ -65,8 +65,9 @@ def test_a_model_that_predicts_from_a_weight_that_a_hook_computes_is_refused():
         module_of("Bypassing")
 
 
-def test_a_model_that_predicts_from_batch_norms_count_is_refused_once_that_matters():
-    cell = module_of("Trusting")
+@pytest.mark.parametrize("branches", [True, False])
+def test_a_model_that_predicts_from_batch_norms_count_is_refused_once_that_matters(branches):
+    cell = module_of(f"Trusting branches={branches}")
     assert choose_engine(cell, "auto", has_gpu=False) == "torch"
     with pytest.raises(InputError, match="a study cannot store"):
         fit(Ensemble([Member(cell, 0)]), "torch")

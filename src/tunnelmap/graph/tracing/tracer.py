@@ -21,6 +21,7 @@ from tunnelmap.graph.tracing.state import frozen_in, plain_state, tensors_of, un
 # The size of each of two batches, and the point that is followed. No layer is likely to be as wide.
 TRACED_POINTS = 11
 _BATCHES = ((TRACED_POINTS, 0), (13, 12))
+_COUNTS = "it counts its batches"
 TOO_LARGE = f"it has over {MAX_PRODUCTS:,} weights or products for a point, which is the limit"
 
 
@@ -164,7 +165,7 @@ def _traced(
                 )
             for name, each in tensors.items():
                 if (training or not recorder.mode.has_fixed_weights) and name.endswith("num_batches_tracked"):
-                    recorder.write(each, Scalar("opaque", value="it counts its batches"))
+                    recorder.write(each, Scalar("opaque", value=_COUNTS))
             counters = {name: each.clone() for name, each in tensors.items() if not recorder.follows(each)}
             before = plain_state(module)
             with Escapes(recorder, training), recorder:
@@ -202,7 +203,7 @@ def _traced(
         idle = ()
     replaces_a_tensor = any(after.get(name) is not tensors[name] for name in numbering)
     is_pure = not (recorder.obstacle or recorder.is_random or (training and replaces_a_tensor))
-    is_pure &= recorder.can_be_batched
+    is_pure &= recorder.can_be_batched and (training or graph.obstacle != _COUNTS)
     with_second = None if training or several else heads.with_second(dim, judged, outputs[head.name])
     return Trace(graph, head, obstacle, tuple(updates), is_pure, recorder.takes_statistics, idle, with_second)
 
