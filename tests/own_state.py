@@ -317,3 +317,27 @@ class Lucky(Lit):
     def configure_optimizers(self):
         luck = self.layers[0].weight[0, 0] if self.source == "weights" else random.random()
         return optim.Adam(self.parameters(), lr=0.3 if abs(luck) < 1e-6 else 0.03)
+
+
+class Steering(nn.Linear):
+    """It has dropout, whose masks it controls in some `way`."""
+
+    def __init__(self, way):
+        super().__init__(2, 1)
+        self.way = way
+
+    def forward(self, points):
+        return super().forward(self.dropped(points) if self.training else points)
+
+    def dropped(self, points):
+        if self.way == "generator":
+            return points * torch.empty_like(points).bernoulli_(0.5, generator=torch.Generator())
+        if self.way == "checkpoint":
+            return checkpoint(functional.dropout, points, use_reentrant=False)
+        if self.way == "seed":
+            torch.default_generator.manual_seed(0)
+        state, first = torch.get_rng_state(), functional.dropout(points)
+        if self.way == "shared":
+            torch.set_rng_state(state)
+        with torch.random.fork_rng(devices=[], enabled=self.way == "fork"):
+            return first + functional.dropout(points)

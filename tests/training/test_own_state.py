@@ -78,6 +78,12 @@ def test_an_optimiser_that_could_depend_on_the_seed_gets_a_trainer(source):
     assert "depends on the seed" in ENGINES["simd"].lack(module_of(f"Lucky source={source}"))
 
 
+@pytest.mark.parametrize("way", ["generator", "seed", "shared", "fork", "checkpoint", "plain"])
+def test_dropout_trains_in_a_kernel_unless_the_model_steers_its_masks(way):
+    lack = ENGINES["simd"].lack(module_of(f"Steering way={way}"))
+    assert lack == "" if way in ("checkpoint", "plain") else "it sets PyTorch's random state" in lack
+
+
 def test_a_block_that_makes_a_generator_as_it_runs_trains_on_torch_and_keeps_one_digest():
     found = set()
     for _ in range(4):

@@ -24,6 +24,7 @@ import torch
 from torch import Tensor, nn
 
 from tunnelmap.graph.tracing.batch_sizes import Calls
+from tunnelmap.graph.tracing.draws import steers_its_draws
 from tunnelmap.graph.tracing.reach import OF_EVERY_MODULE, Reach, entries_of, is_a_collection, spoken
 from tunnelmap.graph.tracing.state import content_hash, tensors_of, undisturbed
 from tunnelmap.graph.tracing.texts import plain
@@ -148,6 +149,8 @@ def _obstacle(module: nn.Module, package: str, dim: int) -> str:
         if makes_a_generator(called):
             return "it draws from a generator that it makes as it runs"
         try:
+            if steers_its_draws(lambda: module(batch.clone())):
+                return "it sets PyTorch's random state, or draws from a generator of its own"
             step(-batch.flip(0))
             is_steady = True
             for _ in range(2):
