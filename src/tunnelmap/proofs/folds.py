@@ -157,9 +157,8 @@ def _most_extreme(determinants: Graph, weights: Floats, domain: Domain) -> _Extr
     starts = np.take_along_axis(np.where(is_positive, found.ranks[..., 1], found.ranks[..., 0]), blocks, 1)
     nearby = (places[starts][:, :, None] + offsets).clip(-1, 1)
     nearby[~np.take_along_axis(is_open, blocks, 1)] = places[0]
-    more = _extremes_among(
-        determinants, weights, domain.points(nearby.reshape(len(weights), -1, determinants.dim))
-    )
+    points = domain.points(nearby.reshape(len(weights), -1, determinants.dim))
+    more = _extremes_among(determinants, weights, points)
     is_better = more.values * _SIGNS > found.values * _SIGNS
     found.values[is_better], found.points[is_better] = more.values[is_better], more.points[is_better]
     return found
@@ -179,13 +178,13 @@ def _have_both_signs(determinants: Graph, weights: Floats, extremes: _Extremes) 
     is_likely: Flags = np.asarray((extremes.values * _SIGNS > 0).all(axis=2))
     is_proved, (chosen,) = np.zeros_like(is_likely), np.nonzero(is_likely.any(axis=1))
     if len(chosen):
+        # Only the likely blocks are bounded, which come first in this order.
         blocks = np.argsort(~is_likely[chosen], axis=1, kind="stable")[:, : is_likely.sum(axis=1).max()]
         points = extremes.points[chosen[:, None], blocks].reshape(len(chosen), -1, determinants.dim)
         low, high = bounds_of_each(program_of(determinants, with_forms=0), weights[chosen], points, 0.0)
         rows, firsts = np.arange(len(chosen))[:, None], 2 * np.arange(blocks.shape[1])
-        is_proved[chosen[:, None], blocks] = (low[rows, blocks, firsts] > 0) & (
-            high[rows, blocks, firsts + 1] < 0
-        )
+        is_positive, is_negative = low[rows, blocks, firsts] > 0, high[rows, blocks, firsts + 1] < 0
+        is_proved[chosen[:, None], blocks] = is_positive & is_negative
     return is_proved
 
 

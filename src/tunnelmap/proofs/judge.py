@@ -1,6 +1,6 @@
 """Gives a network its one outcome."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tunnelmap import progress
@@ -22,27 +22,34 @@ from tunnelmap.proofs.provers import PROVERS, by_bounds
 
 @exact_subnormals()
 def judge(
-    network: Network, certificates: Certificates, level: float = 0.0, tolerance: float = TOLERANCE
+    network: Network,
+    certificates: Certificates,
+    level: float = 0.0,
+    tolerance: float = TOLERANCE,
+    ready: NetworkBounds | None = None,
 ) -> Verdict:
-    """The verdict on the network's own domain, given what `certify` says of it."""
-    return _confirmed(_on_its_own(network, certificates, level, tolerance), network, tolerance)
+    """The verdict on the network's own domain, given what `certify` says of it, and any `ready` bounds.
+
+    A proof on a graph stands only if the user's own model, where it is at hand, agrees along the evidence.
+    """
+    result = _on_its_own(network, certificates, level, tolerance, ready)
+    with progress.stage(lambda: "confirming the evidence on the model"):
+        own = confirmed(network, lambda count: points_along(result.evidence, network, count))
+    if own is not network:
+        result = _on_its_own(own, certify([own])[0], level, tolerance, None)
+    return result
 
 
-@exact_subnormals()
-def judge_all(networks: Sequence[Network], certificates: Sequence[Certificates]) -> list[Verdict]:
-    """The `judge` of each, sooner. Their evidence may be asked for in one thread only."""
-    return [
-        _confirmed(_on_its_own(network, own, 0.0, TOLERANCE, bounds), network, TOLERANCE)
-        for network, own, bounds in zip(networks, certificates, NetworkBounds.of_each(networks), strict=True)
-    ]
+def judge_all(networks: Sequence[Network], certificates: Sequence[Certificates]) -> Iterator[Verdict]:
+    """The `judge` of each, sooner, for use in one thread. They come one by one, as evidence may be large."""
+    with exact_subnormals():
+        ready = NetworkBounds.of_each(networks)
+    for network, own, bounds in zip(networks, certificates, ready, strict=True):
+        yield judge(network, own, ready=bounds)
 
 
 def _on_its_own(
-    network: Network,
-    certificates: Certificates,
-    level: float,
-    tolerance: float,
-    ready: NetworkBounds | None = None,
+    network: Network, certificates: Certificates, level: float, tolerance: float, ready: NetworkBounds | None
 ) -> Verdict:
     result = DIVERGED
     if ready:
@@ -51,13 +58,6 @@ def _on_its_own(
         prover = next(each for each in PROVERS if each.can_take(network))
         result = prover.verdict(network, certificates, level, tolerance)
     return replace(result, box=network.box, level=level, units=network.computation.units)
-
-
-def _confirmed(result: Verdict, network: Network, tolerance: float) -> Verdict:
-    """A proof on a graph stands only if the user's model, where it is at hand, agrees along the evidence."""
-    with progress.stage(lambda: "confirming the evidence on the model"):
-        own = confirmed(network, lambda count: points_along(result.evidence, network, count))
-    return result if own is network else _on_its_own(own, certify([own])[0], result.level, tolerance)
 
 
 def check_judgeable(network: Network) -> None:

@@ -212,11 +212,8 @@ def runner_for(program: Program, weights: Floats, radii: Floats | float = 0.0) -
 def runners_for(program: Program, weights: Floats, radii: Floats | float = 0.0) -> list[Runner]:
     """For weights (networks, size). They share the memory that they work in, so they must take turns."""
     coefficients, scratch = program.coefficients(weights, radii), aligned_zeros((program.slots, ROW), float)
-    arrays, steps, slots = (
-        (program.words, coefficients, scratch),
-        address_of(program.words),
-        address_of(scratch),
-    )
+    arrays = program.words, coefficients, scratch
+    steps, slots = address_of(program.words), address_of(scratch)
     return [
         Runner(program.outputs, (steps, len(program.words), own, slots), arrays)
         for own in _row_addresses(coefficients)

@@ -108,9 +108,8 @@ class FloodWriter:
         return self.code.memory(self.at["boxes"], FLOAT64) + box * row_length(self.dim)
 
     def integers(self, box: Lanes) -> Memory:
-        return self.code.memory(self.at["boxes"], INT32) + 2 * (
-            box * row_length(self.dim) + CENTRE + self.dim
-        )
+        floats_before = box * row_length(self.dim) + CENTRE + self.dim
+        return self.code.memory(self.at["boxes"], INT32) + 2 * floats_before
 
     def split_all(self, boxes: Lanes, count: Lanes) -> None:
         with self.code.loop(0, count) as index:

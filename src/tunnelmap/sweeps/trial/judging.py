@@ -98,9 +98,7 @@ def _judge_all(by_cell: dict[Cell, list[Row]], box: float | None) -> None:
         # A user's own loss may have no value for a sound network, as when it needs a Trainer.
         may_be_sound += [bool(cell.train.recipe) or _has_finite_losses(state) for state in own]
     certificates = certify(networks)
-    verdicts = iter(
-        judge_all(list(compress(networks, may_be_sound)), list(compress(certificates, may_be_sound)))
-    )
+    verdicts = judge_all([*compress(networks, may_be_sound)], [*compress(certificates, may_be_sound)])
     steps = list(map(_Step, states, networks, certificates))
     for step, is_judged in zip(steps, may_be_sound, strict=True):
         _enter(next(verdicts) if is_judged else DIVERGED, step)
