@@ -114,6 +114,45 @@ def test_a_falsified_history_is_refuted(outcomes, refuted):
     assert "its folds at epoch 0 is listed as" in refuted(outcomes)
 
 
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda x: pd.concat([x, x[x["seed"] == 0].assign(seed=9)]), "are not the tracked epochs"),
+        (lambda x: x[x["outcome"] != "tunnel"], "are not the tracked epochs"),
+        (lambda x: x.assign(fold_epoch=7), "the column fold_epoch of histories.parquet differs"),
+    ],
+)
+def test_histories_that_do_not_fit_the_networks_are_refuted_whatever_the_sample(
+    outcomes, capsys, change, words
+):
+    change(pd.read_parquet(outcomes / "histories.parquet")).to_parquet(outcomes / "histories.parquet")
+    assert main(["check", str(outcomes), "--sample", "1"]) == 1
+    assert words in capsys.readouterr().out
+
+
+def at_step(index, **change):
+    return lambda row, _: {"history": [x | change if k == index else x for k, x in enumerate(row["history"])]}
+
+
+FAR = {"barrier_low": 50.0, "barrier_high": 51.0}
+
+
+@pytest.mark.parametrize(
+    ("change", "options", "words"),
+    [
+        (lambda *_: FAR, [], "its barrier lies outside"),
+        (at_step(1, **FAR), ["--retrain"], "its barrier at epoch 20 lies outside"),
+        (at_step(1, weights=[0.0]), [], "its weights_digest at epoch 20 is listed as"),
+        (at_step(2, outcome="unfitted"), [], "its outcome at its last tracked epoch is listed as"),
+    ],
+)
+def test_false_barriers_and_snapshots_are_refuted(study, refuted, change, options, words):
+    forge(study, change)
+    out = refuted(study, *options)
+    assert words in out
+    assert ("checked only with --retrain" in out) == (not options)
+
+
 @pytest.mark.parametrize("data", ["xor", "parabola"])
 def test_saddles_and_minima_are_verified(data, tmp_path, refuted):
     width = ["model.width=1"] * (data == "parabola")

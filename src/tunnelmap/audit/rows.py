@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from tunnelmap.audit.verdicts import compare, verify
+from tunnelmap.audit.verdicts import barrier_of, compare, compare_barriers, verify
 from tunnelmap.checker.balls import CannotCheckError
 from tunnelmap.checker.pieces import RefutedError
 from tunnelmap.errors import InputError
@@ -67,6 +67,7 @@ class OfAStudy:
                 raise RefutedError("its seed gives other starting weights")
             _compare_runs(row, row["history"] or [], again)
         (network,) = networks_of(self._folder, [row | {"method": ""}])
+        _check_snapshots(row)
         verify(row, cell, network, again is not None)
 
 
@@ -101,9 +102,6 @@ class OfOutcomes:
     def _check(self, row: Row, steps: list[Row], cell: Cell, again: Row) -> None:
         never = {name: None for name in FIRST_TIMES if again.get(name) == NEVER}
         _compare_runs(row, steps, again | never)
-        low, high = np.array([[x.get("barrier_low"), x.get("barrier_high")] for x in (row, again)], float).T
-        if low.max() > high.min() or np.isnan(low[0]) != np.isnan(low[1]):
-            raise RefutedError("its barrier lies outside the listed bounds")
         verify(again, cell, shards.network_of(again, cell, again["box"]), True)
 
 
@@ -148,9 +146,20 @@ def _trained_again(cell: Cell, rows: list[Row], box: float | None) -> dict[int, 
 
 def _compare_runs(row: Row, steps: list[Row], again: Row) -> None:
     compare(row, {name: again.get(name) for name in _OF_A_ROW if name in row})
+    compare_barriers(row, barrier_of(again))
     by_epoch = {step[EPOCH]: step for step in again["history"] or ()}
     if steps and [step[EPOCH] for step in steps] != list(by_epoch):
         raise RefutedError("its history has other epochs than were tracked")
     for step in steps:
-        true = {name: by_epoch[step[EPOCH]].get(name) for name in (*_OF_A_STEP, FOLDS) if name in step}
-        compare(step, true, f" at epoch {step[EPOCH]}")
+        true, when = by_epoch[step[EPOCH]], f" at epoch {step[EPOCH]}"
+        compare(step, {name: true.get(name) for name in (*_OF_A_STEP, FOLDS) if name in step}, when)
+        compare_barriers(step, barrier_of(true), when)
+
+
+def _check_snapshots(row: Row) -> None:
+    """Histories of earlier releases have no digests."""
+    steps = [step for step in row["history"] or () if step.get(DIGEST)]
+    for step in steps:
+        compare(step, {DIGEST: shards.weights_digest(step["weights"])}, f" at epoch {step[EPOCH]}")
+    if steps:
+        compare(steps[-1], {name: row[name] for name in _OF_A_STEP}, " at its last tracked epoch")

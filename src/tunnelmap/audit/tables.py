@@ -9,13 +9,13 @@ import pandas as pd
 
 from tunnelmap.store import shards
 from tunnelmap.store.folder import Folder
-from tunnelmap.store.keys import CELL_COLUMNS, UNSET, setting_columns
-from tunnelmap.store.outcomes import NETWORKS, read_outcomes
+from tunnelmap.store.keys import CELL_COLUMNS, EPOCH, UNSET, setting_columns
+from tunnelmap.store.outcomes import HISTORIES, NETWORKS, read_outcomes
 from tunnelmap.store.shards import DIGEST
 from tunnelmap.store.study import Study, stored_rows
 from tunnelmap.store.tables import as_csv, cell_table, grouped
 from tunnelmap.training.ensemble import starting_weights_of
-from tunnelmap.training.settings import Cell, Member
+from tunnelmap.training.settings import Cell, Member, tracked_epochs
 
 _ADVICE = "; if its sweep was interrupted or is running, let that finish"
 
@@ -42,6 +42,24 @@ def faults_of_outcomes(path: Path, networks: pd.DataFrame) -> Iterator[str]:
         yield f"{repeats:,} networks are listed twice"
     if DIGEST in networks:
         yield from _of_copies(sum(map(len, _sharing(networks, networks[DIGEST]))))
+    if (path / HISTORIES).exists():
+        yield from _of_histories(read_outcomes(path / HISTORIES), networks)
+
+
+def _of_histories(histories: pd.DataFrame, networks: pd.DataFrame) -> Iterator[str]:
+    """They must have each tracked epoch of each tracked network once, and agree with that network's row."""
+    keys = [name for name in (*setting_columns(networks), "seed") if name in histories]
+    runs = list(zip(networks["epochs"], networks["track_every"], strict=True))
+    epochs = {run: sorted(tracked_epochs(*run)) for run in set(runs)}
+    expected = networks.assign(**{EPOCH: [epochs[run] for run in runs]}).explode(EPOCH).dropna(subset=EPOCH)
+    both = histories.merge(expected.astype({EPOCH: int}), on=[*keys, EPOCH], suffixes=("", "_true"))
+    if not len(both.drop_duplicates([*keys, EPOCH])) == len(histories) == len(expected):
+        yield f"the rows of {HISTORIES} are not the tracked epochs of the networks in {NETWORKS}"
+        return
+    for column in (name for name in shards.SCHEMA.names if f"{name}_true" in both):
+        rows = both[both[EPOCH] == both["epochs"]] if column in shards.STEP.names else both
+        if count := int((~_agree(rows[column].to_numpy(), rows[f"{column}_true"].to_numpy())).sum()):
+            yield f"the column {column} of {HISTORIES} differs from {NETWORKS} in {count:,} rows"
 
 
 def _of_copies(count: int) -> Iterator[str]:

@@ -1,5 +1,6 @@
 """Checks one stored network: the prover draws up its evidence again, and the checker verifies it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -46,6 +47,8 @@ def verify(row: Row, cell: Cell, network: Network, is_retrained: bool) -> None:
             "this release's prover finds no evidence" if claims_a_proof else "it claims no proof"
         )
     if found.outcome == stored and claims_a_proof:
+        if row[DIGEST]:
+            compare_barriers(row, found.barrier or (None, None))
         return check(network, stored, found.evidence)
     # Rows without a digest come from weaker provers.
     if found.outcome == stored or (stored == Outcome.UNDECIDED and not row[DIGEST]):
@@ -79,6 +82,17 @@ def compare(listed: Row, true: Row, when: str = "") -> None:
     for name, value in true.items():
         if not _is_same(listed[name], value):
             raise RefutedError(f"its {name}{when} is listed as {listed[name]}, but is {value}")
+
+
+def compare_barriers(listed: Row, true: Sequence[float | None], when: str = "") -> None:
+    """Two true pairs of bounds overlap, though they may differ with the processor and the release."""
+    low, high = np.array([barrier_of(listed), true], float).T
+    if low.max() > high.min() or np.isnan(low[0]) != np.isnan(low[1]):
+        raise RefutedError(f"its barrier{when} lies outside the listed bounds")
+
+
+def barrier_of(row: Row) -> Sequence[float | None]:
+    return row.get("barrier_low"), row.get("barrier_high")
 
 
 def _is_same(listed: Any, true: Any) -> bool:

@@ -57,6 +57,8 @@ def _check_study(path: Path, sample: int | None, seed: int, retrains: bool) -> N
         print(f"Among several classes, the verdicts are about the class {asked}.")
     if retrains:
         print(f"Trained again from their seeds, {counts['retrained']:,} came out as listed, bit for bit.")
+    elif chosen["track_every"].any():
+        print("The verdicts at earlier epochs, and the first times, are checked only with --retrain.")
     tally = ", ".join(f"{counts[name]:,} {name}" for name in (CONFIRMED, NOT_CHECKED, REFUTED))
     print(f"Of {len(table):,} verdicts, {len(chosen):,} were taken: {tally}.")
     if counts[REFUTED]:
