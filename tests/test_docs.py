@@ -171,6 +171,7 @@ def test_the_guide_to_one_network(follow):
     assert_pictures("training.gif", frames=3)
 
 
+@pytest.mark.slow
 def test_the_analysis_guide_runs_on_the_published_results(follow):
     Path("analysis").symlink_to(ROOT / "analysis")
     output, _ = follow("analysis")

@@ -154,6 +154,7 @@ def test_the_default_exporters_file_with_its_weights_beside_it(tmp_path):
     assert proved(tmp_path / "m.onnx") == "closed"
 
 
+@pytest.mark.slow
 def test_zero_weights_cost_no_bounds_and_hide_nothing(saved):
     steps = [*LAYERS[:2], ("MatMul", "rm", "q"), ("MatMul", "qv", "s"), LAYERS[3]]
     sparse = {

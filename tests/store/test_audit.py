@@ -148,9 +148,11 @@ FAR = {"barrier_low": 50.0, "barrier_high": 51.0}
 )
 def test_false_barriers_and_snapshots_are_refuted(study, refuted, change, options, words):
     forge(study, change)
-    out = refuted(study, *options)
-    assert words in out
-    assert ("checked only with --retrain" in out) == (not options)
+    assert words in refuted(study, *options)
+
+
+def test_a_check_that_leaves_out_the_histories_says_so(true_study):
+    assert "checked only with --retrain" in command_here("check", true_study, "--sample", 1)[1]
 
 
 @pytest.mark.parametrize("data", ["xor", "parabola"])

@@ -163,6 +163,7 @@ def test_every_edit_to_the_training_makes_a_new_cell_and_a_comment_none(edit, se
     assert len({first, *(cell_after(*each) for each in edits)}) == 1 + len(edits)
 
 
+@pytest.mark.slow
 def test_an_edit_that_no_digest_shows_is_warned_of_unless_the_training_traces(tmp_path, edit, undrawn):
     def is_warned(name, out, old="", new=""):
         edit(old, new)

@@ -1,6 +1,7 @@
 """`tunnelmap check` verifies a study's tables, and a sample of its networks."""
 
 import argparse
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def _check_study(path: Path, sample: int | None, seed: int, retrains: bool) -> N
     if retrains:
         print(f"Trained again from their seeds, {counts['retrained']:,} came out as listed, bit for bit.")
     elif chosen["track_every"].any():
-        print("The verdicts at earlier epochs, and the first times, are checked only with --retrain.")
+        print("note: earlier epochs and first times are checked only with --retrain", file=sys.stderr)
     tally = ", ".join(f"{counts[name]:,} {name}" for name in (CONFIRMED, NOT_CHECKED, REFUTED))
     print(f"Of {len(table):,} verdicts, {len(chosen):,} were taken: {tally}.")
     if counts[REFUTED]:
