@@ -51,8 +51,9 @@ def _of_histories(histories: pd.DataFrame, networks: pd.DataFrame) -> Iterator[s
     keys = [name for name in (*setting_columns(networks), "seed") if name in histories]
     runs = list(zip(networks["epochs"], networks["track_every"], strict=True))
     epochs = {run: sorted(tracked_epochs(*run)) for run in set(runs)}
-    expected = networks.assign(**{EPOCH: [epochs[run] for run in runs]}).explode(EPOCH).dropna(subset=EPOCH)
-    both = histories.merge(expected.astype({EPOCH: int}), on=[*keys, EPOCH], suffixes=("", "_true"))
+    tracked = pd.Series([epochs[run] for run in runs], networks.index, name=EPOCH).explode().dropna()
+    expected = networks.join(tracked.astype(int), how="inner")
+    both = histories.merge(expected, on=[*keys, EPOCH], suffixes=("", "_true"))
     if not len(both.drop_duplicates([*keys, EPOCH])) == len(histories) == len(expected):
         yield f"the rows of {HISTORIES} are not the tracked epochs of the networks in {NETWORKS}"
         return
