@@ -67,6 +67,7 @@ def test_any_result_is_a_latex_table(study):
     assert tm.latex(tm.folds(study.network(alpha=1, seed=0))).count(r"\\") == 4
 
 
+@pytest.mark.slow
 def test_the_report_and_wandb_have_the_epochs(folder, study):
     command_here("report", folder)
     epochs = pd.read_csv(folder / "report" / "epochs.csv")

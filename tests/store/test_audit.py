@@ -70,6 +70,7 @@ def test_a_true_study_is_confirmed_with_and_without_its_weights(true_study, outc
 
 
 @pytest.mark.parametrize("fixture", sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
+@pytest.mark.slow
 def test_no_study_of_an_earlier_release_is_refuted(fixture):
     assert " 0 refuted" in command_here("check", fixture, "--sample", 6)[0]
 

@@ -311,6 +311,7 @@ def test_a_scripts_global_counts_only_where_its_code_loads_it():
     assert reached(gain=2, n=1) == reached(gain=2) != reached(gain=3)
 
 
+@pytest.mark.slow
 def test_a_trainers_networks_are_stored_resumed_proved_and_announced(tmp_path, undrawn):
     arguments = (
         f"sweep model._target_=own_training.Lit model.args.optimiser=[plateau,groups] {SMALL} out={tmp_path}"

@@ -41,6 +41,7 @@ def test_refining_takes_under_a_third_of_a_uniform_grid(runs):
     assert np.maximum(*widths).min() > 0.05
 
 
+@pytest.mark.slow
 def test_the_final_seeds_are_fresh(runs):
     for found, oracle in runs:
         first = found[0].seeds.start
