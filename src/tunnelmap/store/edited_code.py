@@ -99,10 +99,11 @@ def _check_losses(folder: Folder, cells: Collection[Cell], records: pd.DataFrame
     """A recipe is a digest of the training, and the tables have the loss in evaluation mode."""
 
     def loss_of(cell: Cell) -> Hashable:
-        return (class_key(cell.model), cell.train.recipe, cell.data) if cell.train.recipe else None
+        return class_key(cell.model), cell.train.recipe, cell.data
 
-    present, edited = {loss_of(cell_of(cell_key(cell))): cell for cell in cells}, {}
-    for key, row in _some_rows(folder, records, loss_of, present.keys() - {None}, _LOSSES_TRIED):
+    present = {loss_of(cell_of(cell_key(cell))): cell for cell in cells if cell.train.recipe}
+    edited = {}
+    for key, row in _some_rows(folder, records, loss_of, present, _LOSSES_TRIED):
         stored, cell = cell_of(row["cell"]).model, present[key]
         cell = replace(cell, model=replace(cell.model, eps=stored.eps, delta=stored.delta))
         listed = np.array([row["train_loss"], row["test_loss"]], float)
